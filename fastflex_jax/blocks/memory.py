@@ -1,0 +1,60 @@
+"""A baseline that only remembers. It shows how much of a score is plain recall.
+
+>>> learner = MemoryLearner()
+>>> learner.learn(Request(((1,), (2,)), "drop red"), ((1,), ()))
+>>> learner.predict(Request(((0,), (3, 3)), "drop it"))
+((0,), (3,))
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fastflex_jax.blocks import encoding
+from fastflex_jax.blocks.world import Pile, Request, State
+
+
+class _Change(NamedTuple):
+    removed: int
+    added: Pile
+
+    @classmethod
+    def between(cls, before: Pile, after: Pile) -> "_Change":
+        kept = max(n for n in range(len(before) + 1) if before[:n] == after[:n])
+        return cls(len(before) - kept, after[kept:])
+
+    def apply(self, pile: Pile) -> Pile:
+        return pile[: max(len(pile) - self.removed, 0)] + self.added
+
+
+class MemoryLearner:
+    """Repeats, pile by pile from the left, the change that the most similar utterance made.
+
+    Similarity is the Jaccard index of the two sets of words, and the latest wins a tie.
+    """
+
+    def __init__(self) -> None:
+        self._changes: dict[frozenset[str], list[_Change]] = {}
+
+    def predict(self, request: Request) -> State:
+        if not self._changes:
+            return request.state
+        words = frozenset(encoding.split_words(request.utterance))
+        closest = max(reversed(self._changes), key=lambda old: len(old & words) / len(old | words))
+        changed = tuple(map(_Change.apply, self._changes[closest], request.state))
+        return changed + request.state[len(changed) :]
+
+    def learn(self, request: Request, target: State) -> None:
+        words = frozenset(encoding.split_words(request.utterance))
+        self._changes.pop(words, None)  # So that it moves to the end.
+        self._changes[words] = list(map(_Change.between, request.state, target))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        return {}
+
+    def restore(
+        self, lessons: Sequence[tuple[Request, State]], _: Mapping[str, np.ndarray]
+    ) -> None:
+        for request, target in lessons:
+            self.learn(request, target)

@@ -1,0 +1,129 @@
+"""Learn each speaker's language online, predicting every turn before learning from it.
+
+    fastflex adapt --sessions FILE_OR_FOLDER --out DIR
+    fastflex adapt --dataset shrdlurn --split validation --out DIR
+
+Settings left out take the values tuned for the regime that --reuse and --adapt name.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from absl import flags
+
+from fastflex_jax import bundled, runs
+from fastflex_jax.blocks import adaptation, encoding, outcomes, readers, regimes, report
+from fastflex_jax.blocks.world import Session
+from fastflex_jax.cli import progress, shell
+from fastflex_jax.datasets import sources
+from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.models import folders
+from fastflex_jax.online import selection, steps
+from fastflex_jax.online.journal import Journal
+from fastflex_jax.reports import page
+
+_SETTINGS = ("copies", "steps", "optimizer", "learning_rate", "l2", "select")
+_ENSEMBLE_FLAGS = ("model", "reuse", "adapt", *_SETTINGS)
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    text = functools.partial(flags.DEFINE_string, flag_values=values)
+    choice = functools.partial(flags.DEFINE_enum, flag_values=values)
+    integer = functools.partial(flags.DEFINE_integer, flag_values=values)
+    number = functools.partial(flags.DEFINE_float, flag_values=values)
+    flags.DEFINE_multi_string(
+        "sessions", None, "A session file or a folder of them. Repeatable.", flag_values=values
+    )
+    choice("dataset", None, ["shrdlurn", "word_recovery"], "Public data to download instead.")
+    choice("split", "all", readers.SPLITS, "Which speakers of a folder with turkers.txt.")
+    choice("subset", "all", readers.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
+    shell.define_output_flags(values)
+    choice("learner", "ensemble", ["ensemble", *adaptation.BASELINES], "Who learns.")
+    text("model", None, "A folder that pretrain wrote. By default, the bundled model.")
+    choice("reuse", "all", list(regimes.REUSED_PARTS), "The pre-trained weights to keep.")
+    choice(
+        "adapt",
+        None,
+        list(regimes.ADAPTED_PARTS),
+        "The weights to train. By default encoder, or all with --reuse none.",
+    )
+    integer("copies", None, "Copies trained side by side (k).")
+    integer("steps", None, "Gradient steps for each copy after each turn.")
+    choice("optimizer", None, list(steps.OPTIMIZERS), "It starts afresh at each turn.")
+    number("learning_rate", None, "The optimiser's step size.")
+    number("l2", None, "The weight of the L2 penalty on adapted weights.")
+    choice("select", None, list(selection.RULES), "How the copies make one prediction.")
+    integer("seed", 0, "Seeds new weights and the choice of examples.")
+    progress.define_tile_flag(values)
+    shell.define_host_flags(values)
+
+
+def main(call: shell.Call) -> None:
+    values = call.flags
+    shell.out_folder(call)
+    if bool(values.sessions) == bool(values.dataset):
+        raise InputError("give either --sessions PATH or --dataset NAME")
+    shell.start_devices(values, online=True)
+    method = _method(values)
+    paths = [sources.fetch(values.dataset)] if values.dataset else map(Path, values.sessions)
+    sessions = readers.read_sessions(paths, values.split, values.subset)
+    _warn_about(sessions, method)
+    run_sessions(call, "adapt", method, sessions, split=values.split, subset=values.subset)
+
+
+def run_sessions(
+    call: shell.Call,
+    command: str,
+    method: adaptation.Method,
+    sessions: Sequence[Session],
+    **choices: str,
+) -> None:
+    """Runs or resumes, writes the three outputs, and prints the result."""
+    config = {
+        **method.describe(),
+        "seed": call.flags.seed,
+        "tile_width": progress.tile_width(call.flags),
+        **choices,
+        "sessions": {session.name: session.fingerprint() for session in sessions},
+    }
+    with shell.open_run(call, command, config) as run:
+        if (results := run.results) is None:
+            turns = sum(len(session.turns) for session in sessions)
+            with progress.engine(call, Journal(run.progress), turns) as engine:
+                played = adaptation.adapt(method, sessions, engine)
+            html = page.render(f"fastflex {command}", report.adaptation_sections(played, config))
+            results = run.finish(outcomes.figures(played), html, outcomes.prediction_rows(played))
+    shell.say(
+        f"Online accuracy {results['online_accuracy']:.1%} over {results['turns']:,} turns in "
+        f"{len(sessions)} session{'s' * (len(sessions) > 1)}; "
+        f"{results['second_half_accuracy']:.1%} in the second half.\n"
+        f"Report: {run.folder / runs.REPORT}"
+    )
+
+
+def _method(values: flags.FlagValues) -> adaptation.Method:
+    if values.learner != "ensemble":
+        require_range("seed", values.seed, 0, 2**32 - 1)
+        if unused := [f"--{name}" for name in _ENSEMBLE_FLAGS if values[name].present]:
+            shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
+        return adaptation.BaselineMethod(values.learner)
+    adapt = values.adapt or ("all" if values.reuse == "none" else "encoder")
+    regime = regimes.Regime(values.reuse, adapt)
+    given = {name: values[name].value for name in _SETTINGS if values[name].present}
+    settings = dataclasses.replace(bundled.tuned_settings(regime), seed=values.seed, **given)
+    model = bundled.model() if values.model is None else folders.load_model(Path(values.model))
+    return adaptation.EnsembleMethod(model, regime, settings)
+
+
+def _warn_about(sessions: Sequence[Session], method: adaptation.Method) -> None:
+    for session in sessions:
+        for note in session.skipped:
+            shell.warn(note)
+        beyond = sum(not encoding.can_express(turn.state, turn.target) for turn in session.turns)
+        if beyond and isinstance(method, adaptation.EnsembleMethod):
+            shell.warn(
+                f"{session.name}: in {beyond} of its turns a pile grows by more than one block, "
+                "which the networks cannot predict; those turns will count as wrong"
+            )

@@ -1,0 +1,31 @@
+"""Watch the bundled model learn a generated speaker whose words are all new. No download.
+
+fastflex demo --out DIR
+"""
+
+import dataclasses
+
+from absl import flags
+
+from fastflex_jax import bundled
+from fastflex_jax.blocks import adaptation, grammar, speakers
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.cli import adapt, progress, shell
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shell.define_output_flags(values)
+    flags.DEFINE_integer("seed", 0, "Seeds the speaker and the learner.", flag_values=values)
+    progress.define_tile_flag(values)
+
+
+def main(call: shell.Call) -> None:
+    shell.out_folder(call)
+    shell.start_devices(call.flags, online=True)
+    regime = Regime("all", "new_words")
+    settings = dataclasses.replace(bundled.tuned_settings(regime), seed=call.flags.seed)
+    speaker = speakers.corrupted_speaker(grammar.WORDS, seed=settings.seed, name="demo")
+    examples = " and ".join(f'"{turn.utterance}"' for turn in speaker.turns[:2])
+    shell.say(f"This speaker says things like {examples}. The model knows none of the words.")
+    method = adaptation.EnsembleMethod(bundled.model(), regime, settings)
+    adapt.run_sessions(call, "demo", method, [speaker])

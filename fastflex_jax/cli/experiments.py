@@ -1,0 +1,155 @@
+"""The frame of a launch script: its flags, its run folder, and the work that it can resume."""
+
+import dataclasses
+import hashlib
+import json
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent import futures
+from pathlib import Path
+from typing import Any
+
+import jax
+from absl import flags
+
+from fastflex_jax import bundled, runs, runtime
+from fastflex_jax.blocks import pretraining, readers
+from fastflex_jax.blocks.world import Session
+from fastflex_jax.cli import progress, shell
+from fastflex_jax.datasets import sources
+from fastflex_jax.errors import InputError, StoppedError
+from fastflex_jax.models import folders
+from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.journal import Journal
+from fastflex_jax.reports import page
+from fastflex_jax.training.loop import Hooks
+
+Figures = dict[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Lab:
+    """What an experiment works with. All that it does through this is kept, and resumes."""
+
+    folder: Path
+    engine: Engine
+    data: Mapping[str, Path]
+    model: folders.Model | None
+    _progress: Path
+
+    def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
+        return readers.read_sessions([self.data[dataset]], split, subset)
+
+    def model_or(self, recipe: pretraining.Pretraining | None) -> folders.Model:
+        """`--model` if it was given, else one trained to `recipe`, else the bundled one."""
+        return self.model or (self.pretrain([recipe])[0].model if recipe else bundled.model())
+
+    def pretrain(self, recipes: Sequence[pretraining.Pretraining]) -> list[pretraining.Pretrained]:
+        """Small models cannot use a second core well, so on a CPU each core trains its own."""
+        abandoned = threading.Event()
+
+        def relay_stop(*_: object) -> None:
+            if self.engine.stop.is_set():
+                abandoned.set()
+
+        def train(recipe: pretraining.Pretraining) -> pretraining.Pretrained:
+            if abandoned.is_set():
+                raise StoppedError("stopped and saved")
+            key = hashlib.sha256(json.dumps(dataclasses.asdict(recipe)).encode()).hexdigest()[:16]
+            return pretraining.pretrain(recipe, self._progress / key, Hooks(abandoned, relay_stop))
+
+        alone = jax.default_backend() == "cpu" and jax.device_count() == 1
+        with futures.ThreadPoolExecutor(runtime.usable_cores() if alone else 1) as pool:
+            try:
+                return list(pool.map(train, recipes))
+            finally:
+                abandoned.set()
+
+
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """A launch script.
+
+    Attributes:
+      sizes: a frozen dataclass for each of "two_cores", "paper" and "tiny".
+      measure: does the work, and returns figures small enough to keep in the repository.
+      present: turns those figures into the report, which is also the script's part of the docs.
+    """
+
+    name: str
+    title: str
+    help: str
+    sizes: Mapping[str, Any]
+    measure: Callable[[Lab, Any], Figures]
+    present: Callable[[Figures], list[page.Section]]
+    datasets: tuple[str, ...] = ()
+    takes_model: bool = False
+    outputs: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__doc__", self.help)
+
+    def launch(self) -> None:
+        sys.exit(shell.run(f"launch/{self.name}.py", self, sys.argv[1:]))
+
+    def define_flags(self, values: flags.FlagValues) -> None:
+        shell.define_output_flags(values)
+        flags.DEFINE_bool("paper", False, "The paper's size, for accelerators.", flag_values=values)
+        flags.DEFINE_bool("tiny", False, "A size that only shows that it runs.", flag_values=values)
+        flags.DEFINE_string(
+            "data",
+            None,
+            "A folder with shrdlurn/ and blocks/. By default, the data is downloaded.",
+            flag_values=values,
+        )
+        if self.takes_model:
+            flags.DEFINE_multi_string(
+                "share",
+                [],
+                "Another run's folder. Sessions that it played under the same model and settings "
+                "are taken from it.",
+                flag_values=values,
+            )
+            flags.DEFINE_string("model", None, "A model folder to start from.", flag_values=values)
+        progress.define_tile_flag(values)
+        shell.define_host_flags(values)
+
+    def main(self, call: shell.Call) -> None:
+        values = call.flags
+        shell.out_folder(call)
+        if values.paper and values.tiny:
+            raise InputError("give --paper or --tiny, not both")
+        size = "paper" if values.paper else "tiny" if values.tiny else "two_cores"
+        shell.start_devices(values, online=True)
+        data = {name: _data_folder(name, values.data) for name in self.datasets}
+        model = (
+            folders.load_model(Path(values.model)) if self.takes_model and values.model else None
+        )
+        shared = [Path(other) / runs.PROGRESS for other in getattr(values, "share", ())]
+        if missing := [folder.parent for folder in shared if not folder.is_dir()]:
+            raise InputError(f"--share {missing[0]}: this is not the folder of a run")
+        config = {
+            "size": size,
+            **dataclasses.asdict(self.sizes[size]),
+            "tile_width": progress.tile_width(values),
+            "shared_runs": [folder.resolve().parent.name for folder in shared],
+            "model": model and model.fingerprint(),
+            "data": {name: sources.content_digest(path)[:16] for name, path in data.items()},
+        }
+        with shell.open_run(call, f"launch/{self.name}.py", config, self.outputs) as run:
+            if (results := run.results) is None:
+                with progress.engine(call, Journal(run.progress, shared), None) as engine:
+                    lab = Lab(run.folder, engine, data, model, run.progress)
+                    figures = json.loads(json.dumps(self.measure(lab, self.sizes[size])))
+                html = page.render(self.title, self.present(figures))
+                results = run.finish({"figures": figures}, html)
+        for section in self.present(results["figures"]):
+            for item in section.items:
+                if isinstance(item, page.Table) and not item.fold:
+                    shell.say(f"\n{section.title}\n{item.text()}")
+        shell.say(f"\nReport: {run.folder / runs.REPORT}")
+
+
+def _data_folder(name: str, root: str | None) -> Path:
+    return Path(root) / sources.SOURCES[name].local_path if root else sources.fetch(name)

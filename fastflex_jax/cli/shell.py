@@ -1,0 +1,167 @@
+"""What every command shares: parsing, errors, signals, and joining a job on several hosts."""
+
+import contextlib
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+import jax
+from absl import flags
+
+from fastflex_jax import hosts, runs, runtime
+from fastflex_jax.errors import FastflexError, InputError, StoppedError, require_range
+
+FAILED, BAD_INPUT, STOPPED = 1, 2, 143
+HELP_FLAGS = ("--help", "-h", "-help", "--helpfull")
+
+
+class Call(NamedTuple):
+    """A parsed command line, and the event that SIGTERM or Ctrl-C sets while a run is open."""
+
+    flags: flags.FlagValues
+    operands: list[str]
+    stop: threading.Event
+
+
+class Command(Protocol):
+    """A module or object whose docstring is its help. Each has flags of its own."""
+
+    def define_flags(self, values: flags.FlagValues) -> None: ...
+
+    def main(self, call: Call) -> None: ...
+
+
+def run(name: str, command: Command, arguments: Sequence[str]) -> int:
+    values = flags.FlagValues()
+    command.define_flags(values)
+    if set(arguments) & set(HELP_FLAGS):
+        _print_help(name, command, values)
+        return 0
+    try:
+        _, *operands = values([name, *arguments])
+        if operands and not getattr(command, "TAKES_OPERANDS", False):
+            raise InputError(f"unexpected argument {operands[0]!r}; see {name} --help")
+        command.main(Call(values, operands, threading.Event()))
+    except (flags.Error, InputError) as error:
+        return _fail(name, error, BAD_INPUT)
+    except StoppedError as error:
+        return _fail(name, f"{error}; the same command resumes", STOPPED)
+    except (FastflexError, OSError) as error:
+        return _fail(name, error, FAILED)
+    except KeyboardInterrupt:
+        return _fail(name, "interrupted", 130)
+    return 0
+
+
+def define_output_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_string(
+        "out", None, "Folder for the results. An unfinished run in it resumes.", flag_values=values
+    )
+    flags.DEFINE_bool("overwrite", False, "Replace the run that --out holds.", flag_values=values)
+
+
+def define_host_flags(values: flags.FlagValues) -> None:
+    flags.DEFINE_bool(
+        "distributed",
+        False,
+        "Join a job on several hosts that Slurm, MPI or Cloud TPU started.",
+        flag_values=values,
+    )
+    flags.DEFINE_string(
+        "coordinator", None, "Join a job by hand: process 0's HOST:PORT.", flag_values=values
+    )
+    flags.DEFINE_integer("process_count", None, "With --coordinator.", flag_values=values)
+    flags.DEFINE_integer("process_id", None, "With --coordinator, from 0.", flag_values=values)
+
+
+def start_devices(values: flags.FlagValues, *, online: bool) -> None:
+    """Call this before anything that uses a device."""
+    runtime.cache_compilation()
+    if online:
+        runtime.one_core_per_program()
+    if "distributed" not in values:
+        return
+    # JAX's own service would take SIGTERM for itself.
+    jax.config.update("jax_enable_preemption_service", False)
+    if values.coordinator:
+        require_range("--process_count", values.process_count, 1, 10**6)
+        require_range("--process_id", values.process_id, 0, values.process_count - 1)
+        jax.distributed.initialize(
+            values.coordinator,
+            values.process_count,
+            values.process_id,
+            coordinator_bind_address=values.coordinator,
+            cluster_detection_method="deactivate",
+        )
+    elif values.process_count is not None or values.process_id is not None:
+        raise InputError("--process_count and --process_id need --coordinator")
+    elif values.distributed:
+        try:
+            jax.distributed.initialize()
+        except ValueError as error:
+            raise InputError(
+                f"--distributed found no cluster; use --coordinator ({error})"
+            ) from None
+
+
+def out_folder(call: Call) -> Path:
+    if not call.flags.out:
+        raise InputError("--out is required: a folder for the results")
+    return Path(call.flags.out)
+
+
+@contextlib.contextmanager
+def open_run(
+    call: Call, command: str, config: Mapping[str, Any], outputs: Sequence[str] = ()
+) -> Iterator[runs.Run]:
+    """Opens `--out`. While it is open, a signal asks the run to save and stop."""
+    folder, overwrite = out_folder(call), call.flags.overwrite
+    with (
+        _stop_on_signals(call.stop),
+        runs.open_run(folder, command, config, overwrite=overwrite, outputs=outputs) as run,
+    ):
+        if run.results is not None:
+            say(f"{folder} already holds this run, finished; --overwrite would run it again.")
+        yield run
+
+
+def say(text: str) -> None:
+    """Prints once, however many hosts there are."""
+    if hosts.is_first():
+        print(text, flush=True)
+
+
+def warn(text: str) -> None:
+    print(text, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _stop_on_signals(stop: threading.Event) -> Iterator[None]:
+    def handle(number: int, _frame: object) -> None:
+        if stop.is_set() and number == signal.SIGINT:  # A second Ctrl-C does not wait.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+        stop.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def _print_help(name: str, command: Command, values: flags.FlagValues) -> None:
+    print(f"{name}: {(command.__doc__ or '').strip()}\n\nflags (or --flagfile FILE):")
+    for flag in (values[flag_name] for flag_name in values):
+        default = "" if flag.default in (None, False) else f" (default: {flag.default})"
+        help_text = flag.help.partition(";\n")[0]  # Without the note that absl adds.
+        print(flags.text_wrap(f"--{flag.name}: {help_text}{default}", 100, "      ", "  "))
+
+
+def _fail(name: str, cause: object, status: int) -> int:
+    warn(f"{name}: {cause}")
+    return status

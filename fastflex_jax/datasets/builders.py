@@ -1,0 +1,130 @@
+"""TFDS builders for the blocks world. They need no TensorFlow.
+
+    builder = Shrdlurn()
+    builder.download_and_prepare()
+    sessions = to_sessions(builder.as_data_source("validation"))
+
+TFDS shuffles examples, so a session is one example, and every example carries its `index`.
+States are JSON text, such as `[[3, 1], [], [0]]`.
+"""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from fastflex_jax.blocks import corpus, readers
+from fastflex_jax.blocks.readers.turns import parse_turn
+from fastflex_jax.blocks.world import Session, Turn
+from fastflex_jax.datasets import sources
+
+_Examples = Iterator[tuple[int, dict[str, Any]]]
+_PAPER = "https://arxiv.org/abs/1809.06194"
+
+
+class _Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type: ignore[call-arg]
+    VERSION = tfds.core.Version("1.0.0")
+
+    def __init__(self, *, file_format: str = "array_record", **options: Any) -> None:
+        super().__init__(file_format=file_format, **options)
+
+    def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
+        # By default TFDS asks its own bucket for a prepared copy, which it cannot have.
+        config = download_config or tfds.download.DownloadConfig(try_download_gcs=False)
+        super().download_and_prepare(download_config=config, **options)
+
+    def _describe(self, features: Mapping[str, Any], homepage: str) -> tfds.core.DatasetInfo:
+        return tfds.core.DatasetInfo(
+            builder=self,
+            description=type(self).__doc__,
+            features=tfds.features.FeaturesDict({"index": np.int32, **features}),
+            homepage=homepage,
+        )
+
+
+class BlocksOffline(_Builder):
+    """The generated offline corpus: 42,000, 4,000 and 4,000 turns of the paper's grammar."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self._describe(_turn_features(), _PAPER)
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        return {split: self._generate_examples(split) for split in corpus.SPLITS}
+
+    def _generate_examples(self, split: str) -> _Examples:
+        for index, turn in enumerate(corpus.Corpus().split(split)):
+            yield index, {"index": index, **_turn_fields(turn)}
+
+
+class _SessionsBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    def __init__(self, *, folder: Path | None = None, **options: Any) -> None:
+        """`folder` holds the files. Without it they are downloaded."""
+        super().__init__(**options)
+        self._folder = folder
+
+    def _describe_sessions(self, homepage: str) -> tfds.core.DatasetInfo:
+        turns = tfds.features.Sequence({**_turn_features(), "live_rank": np.int32})
+        return self._describe({"name": tfds.features.Text(), "turns": turns}, homepage)
+
+    def _generate_examples(self, sessions: Sequence[Session]) -> _Examples:
+        for index, session in enumerate(sessions):
+            ranks = session.live_ranks or (-1,) * len(session.turns)
+            turns = [
+                {**_turn_fields(turn), "live_rank": rank}
+                for turn, rank in zip(session.turns, ranks, strict=True)
+            ]
+            yield index, {"index": index, "name": session.name, "turns": turns}
+
+
+class WordRecovery(_SessionsBuilder):
+    """The 35 sessions with corrupted words of Leonandya, Bruni, Hupkes and Kruszewski."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self._describe_sessions(_PAPER)
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        folder = self._folder or sources.fetch("word_recovery")
+        return {"test": self._generate_examples(readers.read_sessions([Path(folder)]))}
+
+
+class Shrdlurn(_SessionsBuilder):
+    """The games of 99 people, collected by Wang, Liang and Manning (ACL 2016)."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        return self._describe_sessions("https://github.com/dgaddy/environment-learning")
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        folder = self._folder or sources.fetch("shrdlurn")
+        return {
+            split: self._generate_examples(readers.read_sessions([Path(folder)], split))
+            for split in ("validation", "test")
+        }
+
+
+def to_sessions(examples: Iterable[Mapping[str, Any]]) -> list[Session]:
+    """The sessions of a `WordRecovery` or `Shrdlurn` split, in their first order."""
+    sessions = []
+    for example in sorted(examples, key=lambda example: example["index"]):
+        columns = example["turns"]
+        texts = ([text.decode() for text in columns[field]] for field in Turn._fields)
+        ranks = tuple(map(int, columns["live_rank"]))
+        turns = tuple(map(parse_turn, *texts))
+        sessions.append(
+            Session(example["name"].decode(), turns, ranks if max(ranks) >= 0 else None)
+        )
+    return sessions
+
+
+def _turn_features() -> dict[str, Any]:
+    return {field: tfds.features.Text() for field in Turn._fields}
+
+
+def _turn_fields(turn: Turn) -> dict[str, str]:
+    return {
+        "state": json.dumps(turn.state),
+        "utterance": turn.utterance,
+        "target": json.dumps(turn.target),
+    }

@@ -1,0 +1,144 @@
+"""The published data sets: where they are, how they are checked, and where they are kept.
+
+They are other people's work, with no licence to redistribute, so the package holds only digests.
+"""
+
+import dataclasses
+import hashlib
+import http.client
+import json
+import os
+import tempfile
+import urllib.parse
+import urllib.request
+from collections.abc import Callable
+from concurrent import futures
+from pathlib import Path
+
+from fastflex_jax import files, runtime
+from fastflex_jax.blocks import readers
+from fastflex_jax.blocks.readers import folders
+from fastflex_jax.errors import FastflexError, InputError, require_choice
+
+_HOST = "https://raw.githubusercontent.com"
+_TIMEOUT_SECONDS = 20
+_AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
+
+
+@dataclasses.dataclass(frozen=True)
+class Source:
+    """A folder of a GitHub repository at one commit.
+
+    Attributes:
+      local_path: the folder's place in the cache, or in a folder of the same layout.
+      first_files: the files to fetch first.
+      other_files: the remaining files, given a folder that holds the first.
+      digest: what `content_digest` gives.
+    """
+
+    repository: str
+    commit: str
+    path: str
+    local_path: str
+    first_files: tuple[str, ...]
+    other_files: Callable[[Path], list[str]]
+    digest: str
+
+
+def _speaker_logs(folder: Path) -> list[str]:
+    return [log.relative_to(folder).as_posix() for log in folders.speaker_logs(folder)]
+
+
+SOURCES = {
+    "shrdlurn": Source(
+        "dgaddy/environment-learning",
+        "ac1e7cb62ae94c76f545bf942f0c8febce43891f",
+        path="shrdlurn",
+        local_path="shrdlurn",
+        first_files=(folders.SPEAKER_LIST,),
+        other_files=_speaker_logs,
+        digest="487a482996765153c2b04bd1403475df115fba7bf7eb1c570903bcd0a6abc13d",
+    ),
+    "word_recovery": Source(
+        *_AUTHORS,
+        path="dataset/word-recovery",
+        local_path="blocks/word-recovery",
+        first_files=("out.txt",),
+        other_files=lambda folder: folders.listed_names(folder / "out.txt"),
+        digest="d186ac0dc78d57305cce564e322331c3be486fc667e8940ee07794b09de36024",
+    ),
+    "offline": Source(
+        *_AUTHORS,
+        path="dataset/offline-dataset",
+        local_path="blocks/offline-dataset",
+        first_files=("valid.txt", "test.txt"),
+        other_files=lambda _: [],
+        digest="c53c1e60e3b1ee6c33bd7febfcefb8ff222f6ca97e5d11788d73902cde2b7008",
+    ),
+}
+
+
+def fetch(name: str) -> Path:
+    """The checked folder of a data set, downloaded unless it is already in the cache.
+
+    `$FASTFLEX_MIRROR` names a server to use in place of GitHub's, with the same paths.
+    """
+    require_choice("dataset", name, SOURCES)
+    source = SOURCES[name]
+    folder = runtime.cache_folder() / "datasets" / source.local_path
+    if folder.is_dir() and any(folder.iterdir()):
+        _check(source, folder, f"{folder} (delete it to download it again)")
+        return folder
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
+            partial = Path(scratch) / "download"
+            _download(source, partial)
+            _check(source, partial, f"the download of {name}")
+            _move_unless_beaten(partial, folder)
+    except (OSError, http.client.HTTPException) as error:
+        raise FastflexError(
+            f"cannot download {name}: {error}. Put the files of https://github.com/"
+            f"{source.repository}/tree/{source.commit}/{source.path} in {folder} and run this again"
+        ) from None
+    return folder
+
+
+def content_digest(folder: Path) -> str:
+    """A digest of what is read from a folder, so that copies under other file names pass too."""
+    sessions = readers.read_sessions([folder])
+    content = [(session.name, session.turns, session.live_ranks) for session in sessions]
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
+
+
+def _check(source: Source, folder: Path, subject: str) -> None:
+    try:
+        if content_digest(folder) != source.digest:
+            raise InputError("its checksum differs")
+    except InputError as error:
+        raise InputError(f"{subject} is not the published data: {error}") from None
+
+
+def _download(source: Source, folder: Path) -> None:
+    host = os.environ.get("FASTFLEX_MIRROR") or _HOST
+    if urllib.parse.urlsplit(host).scheme not in ("http", "https"):
+        raise InputError(f"FASTFLEX_MIRROR must start with http:// or https://, not {host!r}")
+    base = f"{host.rstrip('/')}/{source.repository}/{source.commit}/{source.path}"
+
+    def get(name: str) -> None:
+        url = f"{base}/{urllib.parse.quote(name)}"
+        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
+            files.write_whole(folder / name, response.read(files.MAX_TEXT_BYTES + 1))
+
+    with futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(get, source.first_files))
+        list(pool.map(get, source.other_files(folder)))
+
+
+def _move_unless_beaten(partial: Path, folder: Path) -> None:
+    """Another process may have finished the same download first."""
+    try:
+        partial.replace(folder)
+    except OSError:
+        if not folder.is_dir():
+            raise

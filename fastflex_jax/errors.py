@@ -1,0 +1,29 @@
+"""The errors that a user can cause and mend. The command line prints them without a traceback."""
+
+from collections.abc import Collection
+
+
+class FastflexError(Exception):
+    """A failure whose message names the cause."""
+
+
+class InputError(FastflexError, ValueError):
+    """A file, folder or setting that cannot be used."""
+
+
+class StoppedError(FastflexError):
+    """A run that was asked to stop, and has saved its progress."""
+
+
+def require_choice(name: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")
+
+
+def require_range(name: str, value: object, low: float, high: float) -> None:
+    """Checks `low <= value <= high`. Integer bounds ask for an integer."""
+    whole = isinstance(low, int) and isinstance(high, int)
+    is_number = isinstance(value, int) or (isinstance(value, float) and not whole)
+    if isinstance(value, bool) or not is_number or not low <= value <= high:  # type: ignore[operator]
+        kind = "a whole number" if whole else "a number"
+        raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r}")

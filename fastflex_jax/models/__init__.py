@@ -1,0 +1,1 @@
+"""Linen modules, and the folders that store them."""

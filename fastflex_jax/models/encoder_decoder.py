@@ -1,0 +1,112 @@
+"""Any encoder paired with any decoder, as in section 3.1 of The Fast and the Flexible."""
+
+import dataclasses
+
+import jax
+import jax.numpy as jnp
+from flax import linen as nn
+from flax import traverse_util
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.models.decoders import ConvDecoder, LSTMDecoder
+from fastflex_jax.models.encoders import BagOfWordsEncoder, ConvEncoder, LSTMEncoder
+
+ARCHITECTURES = ("seq2conv", "seq2seq", "conv2seq", "conv2conv", "bow2seq", "bow2conv")
+
+# Weights by path, such as "decoder/output/bias". Flat, so that subsets are easy to take and merge.
+Params = dict[str, Array]
+
+
+@dataclasses.dataclass(frozen=True)
+class Architecture:
+    """The choices that section 4.1 searches. `seq` is an LSTM and `bow` a bag of words."""
+
+    name: str = "seq2conv"
+    width: int = 64
+    lstm_layers: int = 1
+    conv_layers: int = 4
+    dropout: float = 0.2
+
+    def __post_init__(self) -> None:
+        require_choice("arch", self.name, ARCHITECTURES)
+        require_range("width", self.width, 1, 4096)
+        require_range("lstm_layers", self.lstm_layers, 1, 32)
+        require_range("conv_layers", self.conv_layers, 1, 32)
+        require_range("dropout", self.dropout, 0.0, 0.99)
+
+
+class EncoderDecoder(nn.Module):
+    """Labels each cell of a state, given an utterance.
+
+    The word embeddings are the weight `words`, whose row 0 is padding. Its number of rows is free,
+    so that a learner can swap in the table of its own speaker.
+    """
+
+    architecture: Architecture
+    feature_sizes: tuple[int, ...]
+    classes: int
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not self.feature_sizes:
+            raise InputError("feature_sizes must not be empty")
+        for size in (*self.feature_sizes, self.classes):
+            require_range("each of feature_sizes and classes", size, 1, 4096)
+
+    @nn.compact
+    def __call__(
+        self,
+        words: Int[Array, "*batch words"],
+        cells: Int[Array, "*batch cells features"],
+        *,
+        train: bool = False,
+    ) -> Float[Array, "*batch cells classes"]:
+        vectors = self.get_variable("params", "words")[words]
+        encoded, mask = self._encoder()(vectors, words > 0, train=train)
+        return self._decoder()(cells, encoded, mask, train=train)
+
+    @nn.nowrap
+    def _encoder(self) -> nn.Module:
+        arch = self.architecture
+        if arch.name.startswith("seq"):
+            return LSTMEncoder(arch.lstm_layers, arch.dropout, name="encoder")
+        if arch.name.startswith("conv"):
+            return ConvEncoder(arch.conv_layers, arch.dropout, name="encoder")
+        return BagOfWordsEncoder(arch.dropout, name="encoder")
+
+    @nn.nowrap
+    def _decoder(self) -> nn.Module:
+        arch = self.architecture
+        kind, layers = (
+            (LSTMDecoder, arch.lstm_layers)
+            if arch.name.endswith("seq")
+            else (ConvDecoder, arch.conv_layers)
+        )
+        return kind(
+            arch.width, layers, arch.dropout, self.feature_sizes, self.classes, name="decoder"
+        )
+
+
+def initial_params(module: EncoderDecoder, key: PRNGKeyArray, vocabulary_size: int) -> Params:
+    """Random weights, with N(0, 1) embeddings for `vocabulary_size` words and padding."""
+    table_key, key = jax.random.split(key)
+    table = jax.random.normal(table_key, (vocabulary_size + 1, module.architecture.width))
+    cells = jnp.ones((1, len(module.feature_sizes)), jnp.int32)
+    _, variables = module.apply(
+        {"params": {"words": table}}, cells[:, 0], cells, rngs={"params": key}, mutable="params"
+    )
+    return traverse_util.flatten_dict(variables["params"], sep="/")
+
+
+def cell_logits(
+    module: EncoderDecoder,
+    params: Params,
+    words: Int[Array, "*batch words"],
+    cells: Int[Array, "*batch cells features"],
+    dropout_key: PRNGKeyArray | None = None,
+) -> Float[Array, "*batch cells classes"]:
+    """Applies the model to flat weights, with dropout if it is given a key."""
+    variables = {"params": traverse_util.unflatten_dict(params, sep="/")}
+    rngs = None if dropout_key is None else {"dropout": dropout_key}
+    return jnp.asarray(module.apply(variables, words, cells, train=rngs is not None, rngs=rngs))

@@ -1,0 +1,49 @@
+"""Encoders: word vectors in, the vectors that a decoder attends to out."""
+
+import jax.numpy as jnp
+from flax import linen as nn
+
+from fastflex_jax.models.layers import Mask, ResidualConv, Sequence
+from fastflex_jax.models.lstm import LSTM
+
+_WORD_POSITIONS = 16
+
+
+class LSTMEncoder(nn.Module):
+    layers: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, words: Sequence, mask: Mask, *, train: bool) -> tuple[Sequence, Mask]:
+        for layer in range(self.layers):
+            words = nn.Dropout(self.dropout, deterministic=not train)(words)
+            words = LSTM(name=f"lstm_{layer}")(words, mask)
+        return words, mask
+
+
+class ConvEncoder(nn.Module):
+    layers: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, words: Sequence, mask: Mask, *, train: bool) -> tuple[Sequence, Mask]:
+        length, width = words.shape[-2:]
+        positions = jnp.minimum(jnp.arange(length), _WORD_POSITIONS - 1)
+        words += nn.Embed(_WORD_POSITIONS, width, name="positions")(positions)
+        words = nn.Dropout(self.dropout, deterministic=not train)(words)
+        for layer in range(self.layers):
+            words = ResidualConv(name=f"conv_{layer}")(words, mask)
+        return words, mask
+
+
+class BagOfWordsEncoder(nn.Module):
+    """The mean of the word vectors, as a sequence of one."""
+
+    dropout: float
+
+    @nn.compact
+    def __call__(self, words: Sequence, mask: Mask, *, train: bool) -> tuple[Sequence, Mask]:
+        words = nn.Dropout(self.dropout, deterministic=not train)(words)
+        total = jnp.where(mask[..., None], words, 0).sum(-2, keepdims=True)
+        count = mask.sum(-1, keepdims=True)
+        return total / jnp.maximum(count, 1)[..., None], count > 0

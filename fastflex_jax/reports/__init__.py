@@ -1,0 +1,1 @@
+"""Tables and plots, as one self-contained HTML page or as Markdown."""

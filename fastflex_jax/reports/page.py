@@ -1,0 +1,61 @@
+"""A report is a title and sections of text, tables and plots. All text is escaped."""
+
+import base64
+import dataclasses
+import functools
+import importlib.resources
+from collections.abc import Sequence
+
+import jinja2
+
+
+@dataclasses.dataclass(frozen=True)
+class Table:
+    """Cells are text, or `markupsafe.Markup` for drawings. A table with a `fold` starts closed."""
+
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+    fold: str | None = None
+
+    def markdown(self) -> str:
+        def line(cells: Sequence[object]) -> str:
+            return "| " + " | ".join(str(cell).replace("|", r"\|") for cell in cells) + " |"
+
+        return "\n".join(
+            [line(self.header), "|---" * len(self.header) + "|", *map(line, self.rows)]
+        )
+
+    def text(self) -> str:
+        """Aligned columns, for a terminal."""
+        rows = [[str(cell) for cell in row] for row in (self.header, *self.rows)]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+@dataclasses.dataclass(frozen=True)
+class Plot:
+    name: str
+    svg: str
+
+    def data_url(self) -> str:
+        return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
+
+
+@dataclasses.dataclass(frozen=True)
+class Section:
+    title: str
+    items: Sequence[str | Table | Plot]
+
+
+def render(title: str, sections: Sequence[Section]) -> str:
+    return _template().render(title=title, sections=sections)
+
+
+def percent(fraction: float | None) -> str:
+    return "n/a" if fraction is None else f"{100 * fraction:.1f}"
+
+
+@functools.cache
+def _template() -> jinja2.Template:
+    source = (importlib.resources.files("fastflex_jax.reports") / "page.html").read_text("utf-8")
+    return jinja2.Environment(autoescape=True, trim_blocks=True).from_string(source)

@@ -1,0 +1,103 @@
+"""The few kinds of plot that reports use, as SVG."""
+
+import io
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+
+import matplotlib as mpl
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from fastflex_jax.reports.page import Plot
+
+_STYLE = {
+    "axes.prop_cycle": mpl.cycler(  # Okabe and Ito's colours, safe for colour-blind readers.
+        color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+    ),
+    "axes.spines.right": False,
+    "axes.spines.top": False,
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "fastflex",
+    "text.parse_math": False,  # Names come from users, and may hold dollar signs.
+}
+_ACCURACY = "accuracy (%)"
+
+
+def curves(
+    name: str, series: Mapping[str, tuple[Sequence[float], Sequence[float]]], x_label: str
+) -> Plot:
+    """Accuracies, given as fractions, against steps or turns."""
+
+    def draw(axes: Axes) -> None:
+        lines = [
+            axes.plot(x, 100 * np.array(y), marker="o" if len(x) < 20 else None, clip_on=False)[0]
+            for x, y in series.values()
+        ]
+        axes.set(xlabel=x_label, ylabel=_ACCURACY, ylim=(0, 100), xlim=(0, None))
+        if len(series) > 1:
+            axes.legend(lines, list(series))
+
+    return _plot(name, draw)
+
+
+def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> Plot:
+    """Accuracies, given as fractions, with one group of bars for each label."""
+
+    def draw(axes: Axes) -> None:
+        thickness, rows = 0.8 / len(series), np.arange(len(labels))
+        groups = [
+            axes.barh(rows + (index + 0.5) * thickness - 0.4, 100 * np.array(values), thickness)
+            for index, values in enumerate(series.values())
+        ]
+        axes.set_yticks(rows, [label if len(label) < 32 else label[:30] + "…" for label in labels])
+        axes.set(xlabel=_ACCURACY, xlim=(0, 100), ylim=(len(labels) - 0.5, -0.5))
+        if len(series) > 1:
+            axes.legend(groups, list(series))
+
+    return _plot(name, draw, height=1 + 0.22 * len(labels) * len(series))
+
+
+def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:
+    def draw(axes: Axes) -> None:
+        axes.hist(100 * np.array(accuracies), bins=20, range=(0, 100), edgecolor="white")
+        axes.set(xlabel=_ACCURACY, ylabel=y_label, xlim=(0, 100))
+
+    return _plot(name, draw)
+
+
+def scatter(name: str, x: Sequence[float], y: Sequence[float], x_label: str, y_label: str) -> Plot:
+    """One accuracy against another, with the line on which they are equal."""
+
+    def draw(axes: Axes) -> None:
+        axes.axline((0, 0), slope=1, color="#999999", linewidth=1)
+        axes.scatter(100 * np.array(x), 100 * np.array(y), s=18, alpha=0.8, clip_on=False)
+        axes.set(xlabel=x_label, ylabel=y_label, xlim=(0, 100), ylim=(0, 100), aspect="equal")
+
+    return _plot(name, draw, width=4.4, height=4.4)
+
+
+def similarities(
+    name: str, rows: Sequence[str], columns: Sequence[str], values: Sequence[Sequence[float]]
+) -> Plot:
+    def draw(axes: Axes) -> None:
+        limit = float(np.abs(values).max())
+        axes.pcolormesh(np.array(values), cmap="RdBu_r", vmin=-1.4 * limit, vmax=1.4 * limit)
+        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=45, ha="right")
+        axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+        axes.invert_yaxis()
+        for (row, column), value in np.ndenumerate(values):
+            axes.text(column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", size=7)
+
+    return _plot(name, draw, width=9, height=1.2 + 0.4 * len(rows))
+
+
+def _plot(name: str, draw: Callable[[Axes], None], width: float = 7, height: float = 3.2) -> Plot:
+    with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser draws text.
+        figure = Figure(figsize=(width, height), layout="constrained")
+        draw(figure.subplots())
+        svg = io.StringIO()
+        figure.savefig(svg, format="svg", metadata={"Date": None, "Creator": None})
+    return Plot(name, svg.getvalue())

@@ -1,0 +1,1 @@
+"""One supervised loop for every model: data parallel, sharded and resumable."""

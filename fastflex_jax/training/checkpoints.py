@@ -1,0 +1,70 @@
+"""Orbax checkpoints of the training state."""
+
+from pathlib import Path
+from typing import Any
+
+import orbax.checkpoint as ocp
+from absl import logging
+from jaxtyping import PyTree
+
+from fastflex_jax.errors import FastflexError, InputError
+
+FORMAT_VERSION = 1
+
+
+class Checkpoints:
+    """Keeps the two newest checkpoints, so that one which is damaged costs only its own steps."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        # A background save could fail unseen, so saves block.
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+
+    def save(self, step: int, state: PyTree, notes: dict[str, Any]) -> None:
+        """Stores arrays and a JSON object. A failure leaves earlier checkpoints as they were."""
+        items = ocp.args.Composite(
+            state=ocp.args.StandardSave(state),
+            notes=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **notes}),
+        )
+        try:
+            self._manager.save(step, args=items, force=True)
+        except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
+            raise FastflexError(
+                f"{self._folder}: cannot save step {step}; earlier checkpoints are kept: "
+                f"{_first_line(error)}"
+            ) from None
+
+    def restore(self, target: PyTree) -> tuple[PyTree, dict[str, Any]] | None:
+        """The newest readable checkpoint, with the shapes and shardings of `target`, if any."""
+        items = ocp.args.Composite(
+            state=ocp.args.StandardRestore(target), notes=ocp.args.JsonRestore()
+        )
+        damaged: dict[int, str] = {}
+        for step in sorted(self._manager.all_steps(), reverse=True):
+            try:
+                restored = self._manager.restore(step, args=items)
+            except Exception as error:  # Orbax has no one type for a damaged checkpoint.
+                damaged[step] = _first_line(error)
+                continue
+            notes = dict(restored["notes"])
+            if notes.pop("format_version") > FORMAT_VERSION:
+                raise InputError(
+                    f"{self._folder}: a newer release wrote this; upgrade fastflex-jax"
+                )
+            for newer, cause in damaged.items():
+                logging.warning("Checkpoint %d is damaged (%s); using %d.", newer, cause, step)
+                self._manager.delete(newer)
+            return restored["state"], notes
+        if damaged:
+            raise InputError(f"{self._folder}: no checkpoint can be read: {damaged[max(damaged)]}")
+        return None
+
+    def close(self) -> None:
+        self._manager.close()
+
+
+def _first_line(error: Exception) -> str:
+    return (str(error) or type(error).__name__).splitlines()[0][:300]

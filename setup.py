@@ -1,0 +1,51 @@
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+setup(
+    name="fastflex-jax",
+    description="Neural networks that learn to follow instructions, in JAX and Flax",
+    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    version="0.1.0",
+    python_requires=">=3.11",
+    packages=find_packages(include=["fastflex_jax*"]),
+    package_data={
+        "fastflex_jax": ["py.typed"],
+        "fastflex_jax.bundled": ["tuned.json", "*/config.json", "*/model.safetensors"],
+        "fastflex_jax.reports": ["page.html"],
+    },
+    install_requires=[
+        "absl-py>=2.1",
+        "array-record>=0.8",
+        "filelock>=3.13",
+        "flax>=0.12",
+        "importlib-resources",  # tensorflow-datasets imports this without declaring it.
+        "jax>=0.10",
+        "jaxtyping>=0.3",
+        "jinja2>=3.1",
+        "markupsafe>=2.1",
+        "matplotlib>=3.8",
+        "numpy>=2.0",
+        "optax>=0.2.6",
+        "orbax-checkpoint>=0.12",
+        "platformdirs>=4",
+        "regex>=2024.4.16",
+        "safetensors>=0.5",
+        "tensorflow-datasets>=4.9.9",
+        "tqdm>=4.66",
+    ],
+    extras_require={
+        "benchmarks": ["torch>=2.9"],
+        "dev": [
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "types-regex",
+            "types-tqdm",
+        ],
+    },
+    entry_points={"console_scripts": ["fastflex = fastflex_jax.cli.main:main"]},
+)
