@@ -74,9 +74,8 @@ class Run:
             was = {name: earlier.get(name) for name in self._identity}
             if changes := list(_differences(was, self._identity)):
                 more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
-                raise InputError(
-                    f"{self.folder} holds a different run ({'; '.join(changes[:5])}{more}); {advice}"
-                )
+                listed = "; ".join(changes[:5]) + more
+                raise InputError(f"{self.folder} holds a different run ({listed}); {advice}")
             self._began -= earlier.get("seconds", 0)
         elif taken := [path for path in paths if path.exists()]:
             raise InputError(f"{taken[0]} already exists; {advice}")

@@ -26,7 +26,6 @@ from fastflex_jax.online.tiles import Shared, Tiler
 # Each copy's embeddings of this speaker's words. The pre-trained table, `words`, never changes.
 OWN_WORDS = "own_words"
 _OWN_WORDS_CAPACITIES = (64, 256)
-_CELL_BUCKETS = (12, 18, 24)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +33,11 @@ class BlocksObjective:
     """Word ids index the pre-trained table first, and then the speaker's own."""
 
     module: EncoderDecoder
-    buckets: ClassVar[Mapping[str, Sequence[int]]] = {
-        "words": (4, 8, 12, 16),
-        "cells": _CELL_BUCKETS,
-        "labels": _CELL_BUCKETS,
-    }
+    # More than half of real turns fit the first. The paper's own data needs the fourth.
+    shapes: ClassVar[Sequence[padding.Shape]] = tuple(
+        {"words": words, "cells": cells, "labels": cells}
+        for words, cells in ((4, 12), (8, 12), (8, 18), (8, 24), (16, 24))
+    )
 
     def logits(
         self, frozen: Params, adapted: Params, inputs: Fields

@@ -55,7 +55,7 @@ def staged_search(
 
     Optimiser and learning rate are searched together, and halved once: all pairs play the first
     third of each session, and the best two play on. L2 and selection then vary in turn. Last, the
-    steps rise for as long as each rise gains two points, since they multiply every later run's time.
+    steps rise for as long as each rise gains two points, since they multiply every run's time.
     """
     start = dataclasses.replace(method.settings, **{name: v[0] for name, v in vars(grid).items()})
     openings = [Session(s.name, s.turns[: -(-len(s.turns) // 3)]) for s in sessions]

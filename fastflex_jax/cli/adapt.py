@@ -111,7 +111,7 @@ def _method(values: flags.FlagValues) -> adaptation.Method:
         return adaptation.BaselineMethod(values.learner)
     adapt = values.adapt or ("all" if values.reuse == "none" else "encoder")
     regime = regimes.Regime(values.reuse, adapt)
-    given = {name: values[name].value for name in _SETTINGS if values[name].present}
+    given = {name: getattr(values, name) for name in _SETTINGS if values[name].present}
     settings = dataclasses.replace(bundled.tuned_settings(regime), seed=values.seed, **given)
     model = bundled.model() if values.model is None else folders.load_model(Path(values.model))
     return adaptation.EnsembleMethod(model, regime, settings)

@@ -36,7 +36,7 @@ class Lab:
     engine: Engine
     data: Mapping[str, Path]
     model: folders.Model | None
-    _progress: Path
+    progress: Path
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
@@ -57,7 +57,7 @@ class Lab:
             if abandoned.is_set():
                 raise StoppedError("stopped and saved")
             key = hashlib.sha256(json.dumps(dataclasses.asdict(recipe)).encode()).hexdigest()[:16]
-            return pretraining.pretrain(recipe, self._progress / key, Hooks(abandoned, relay_stop))
+            return pretraining.pretrain(recipe, self.progress / key, Hooks(abandoned, relay_stop))
 
         alone = jax.default_backend() == "cpu" and jax.device_count() == 1
         with futures.ThreadPoolExecutor(runtime.usable_cores() if alone else 1) as pool:
@@ -72,12 +72,13 @@ class Experiment:
     """A launch script.
 
     Attributes:
+      script: its path in the repository.
       sizes: a frozen dataclass for each of "two_cores", "paper" and "tiny".
       measure: does the work, and returns figures small enough to keep in the repository.
       present: turns those figures into the report, which is also the script's part of the docs.
     """
 
-    name: str
+    script: str
     title: str
     help: str
     sizes: Mapping[str, Any]
@@ -91,7 +92,7 @@ class Experiment:
         object.__setattr__(self, "__doc__", self.help)
 
     def launch(self) -> None:
-        sys.exit(shell.run(f"launch/{self.name}.py", self, sys.argv[1:]))
+        sys.exit(shell.run(self.script, self, sys.argv[1:]))
 
     def define_flags(self, values: flags.FlagValues) -> None:
         shell.define_output_flags(values)
@@ -137,7 +138,7 @@ class Experiment:
             "model": model and model.fingerprint(),
             "data": {name: sources.content_digest(path)[:16] for name, path in data.items()},
         }
-        with shell.open_run(call, f"launch/{self.name}.py", config, self.outputs) as run:
+        with shell.open_run(call, self.script, config, self.outputs) as run:
             if (results := run.results) is None:
                 with progress.engine(call, Journal(run.progress, shared), None) as engine:
                     lab = Lab(run.folder, engine, data, model, run.progress)

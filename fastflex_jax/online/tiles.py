@@ -20,7 +20,13 @@ from fastflex_jax.errors import require_range
 # A CPU core is full with the k copies of one session. An accelerator needs hundreds of lanes.
 DEFAULT_WIDTHS = {"cpu": 1, "gpu": 64, "tpu": 32}
 MAX_WIDTH = 1024
-_COMPILER_OPTIONS = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
+_COMPILER_OPTIONS = {
+    "cpu": {
+        "xla_cpu_prefer_vector_width": 512,
+        # Finds more of the weight updates that can be done in place.
+        "xla_cpu_copy_insertion_use_region_analysis": True,
+    }
+}
 
 
 def default_width() -> int:
@@ -121,6 +127,7 @@ def _compiled(program: Program, platform: str) -> Callable[..., list[PyTree]]:
             return [run(*lanes[0])]
         stacked = jax.vmap(run)(*jax.tree.map(lambda *rows: jnp.stack(rows), *lanes))
         leaves, structure = jax.tree.flatten(stacked)
-        return [structure.unflatten(rows) for rows in zip(*map(jnp.unstack, leaves), strict=True)]
+        by_lane = zip(*map(jnp.unstack, leaves), strict=True)
+        return [jax.tree.unflatten(structure, rows) for rows in by_lane]
 
     return jax.jit(tile, compiler_options=_COMPILER_OPTIONS.get(platform))

@@ -41,10 +41,13 @@ class Plot:
         return "data:image/svg+xml;base64," + base64.b64encode(self.svg.encode()).decode()
 
 
+Item = str | Table | Plot
+
+
 @dataclasses.dataclass(frozen=True)
 class Section:
     title: str
-    items: Sequence[str | Table | Plot]
+    items: Sequence[Item]
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

@@ -6,13 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import matplotlib as mpl
 import numpy as np
+from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastflex_jax.reports.page import Plot
 
 _STYLE = {
-    "axes.prop_cycle": mpl.cycler(  # Okabe and Ito's colours, safe for colour-blind readers.
+    "axes.prop_cycle": rcsetup.cycler(  # Okabe and Ito's colours, safe for colour-blind readers.
         color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
     ),
     "axes.spines.right": False,

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 _RESAMPLES = 10_000
 
@@ -21,7 +22,7 @@ class Estimate(NamedTuple):
         return f"{mean}" if low is None else f"{mean} ({low} to {high})"
 
 
-def estimate(values: Sequence[float]) -> Estimate:
+def estimate(values: ArrayLike) -> Estimate:
     """The mean, with a percentile interval from resampling the values."""
     array = np.asarray(values, float)
     if len(array) < 2:

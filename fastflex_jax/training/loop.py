@@ -25,10 +25,10 @@ _STEPS_BETWEEN_CHECKS = 10
 
 
 class Total(NamedTuple):
-    """A sum over a batch, and what it counts. Rows of zeros are padding and add to neither."""
+    """A sum over a batch, and how many things it sums. Rows of zeros must add to neither."""
 
     value: Float[Array, ""]
-    count: Float[Array, ""]
+    weight: Float[Array, ""]
 
 
 class Task(Protocol):
@@ -146,7 +146,7 @@ def train(
 
 def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
     """The mean accuracy and loss over what `Task.score` gave for each batch."""
-    accuracy, loss = np.sum(jax.device_get(list(scores)), axis=0, dtype=np.float64)
+    accuracy, loss = np.array(jax.device_get(list(scores)), np.float64).sum(axis=0)
     return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1])
 
 
@@ -160,7 +160,7 @@ def _update(
 ) -> tuple[_State, Float[Array, ""]]:
     def mean_loss(params: PyTree) -> Array:
         total = task.loss(params, batch, jax.random.fold_in(jax.random.key(seed), state.step + 1))
-        return total.value / total.count
+        return total.value / total.weight
 
     loss, gradients = jax.value_and_grad(mean_loss)(state.params)
     updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)

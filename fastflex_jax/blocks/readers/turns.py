@@ -85,7 +85,7 @@ def _parse_pile(cells: list[Any] | tuple[Any, ...], name: str) -> Pile:
         blocks.pop()
     if len(blocks) > world.MAX_HEIGHT:
         raise InputError(
-            f"a pile of the {name} is {len(blocks)} high, over the height limit of {world.MAX_HEIGHT}"
+            f"a pile of the {name} has height {len(blocks)}, over the limit of {world.MAX_HEIGHT}"
         )
     for block, written in zip(blocks, cells, strict=False):
         if block == "x":

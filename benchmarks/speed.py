@@ -1,0 +1,304 @@
+"""Online adaptation against the same model and algorithm in PyTorch, on real sessions.
+
+    pip install -e ".[benchmarks]"
+    python benchmarks/speed.py --out runs/speed
+
+About 15 minutes on two idle cores, most of it PyTorch compiling. Needs Linux and a C++ compiler.
+Where there is a GPU, every contender uses it; pass --paper there, for enough work to fill it.
+"""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import importlib.util
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+
+import jax
+import numpy as np
+import workers
+import workloads
+from workloads import Work
+
+from fastflex_jax import bundled, files
+from fastflex_jax.blocks import grammar
+from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.pretraining import Pretraining
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.blocks.world import Session
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.errors import FastflexError, StoppedError
+from fastflex_jax.models.encoder_decoder import Architecture, initial_params
+from fastflex_jax.online.settings import Settings
+from fastflex_jax.reports.page import Section, Table
+
+_TOLERANCE = 1e-3
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """The optimiser and rates are the authors' for the regime.
+
+    Attributes:
+      architecture: None is the bundled model. Any other has random weights, which take as long.
+      speakers, turns: how many evenly spaced test speakers play, and up to how many turns.
+      batched_turns, slow_turns: how many evenly spaced turns of those the two peers train on.
+    """
+
+    name: str
+    adapt: str = "encoder"
+    optimizer: str = "sgd"
+    architecture: Architecture | None = None
+    steps: int = 200
+    speakers: int = 4
+    turns: int = 48
+    batched_turns: int = 24
+    slow_turns: int = 2
+    rounds: int = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    cases: tuple[Case, ...]
+
+
+_AUTHORS = Architecture(width=256, lstm_layers=2, conv_layers=5)
+_CASES = (
+    Case("encoder", speakers=8, batched_turns=48, slow_turns=4, rounds=5),
+    Case("embeddings", "embeddings", "adam"),
+    Case("whole network", "all", steps=100),
+    Case("encoder, authors' size", architecture=_AUTHORS, steps=50, turns=8, batched_turns=8),
+)
+SIZES = {
+    "two_cores": Size(_CASES),
+    "paper": Size(
+        tuple(
+            dataclasses.replace(case, speakers=96, turns=200, batched_turns=256, slow_turns=32)
+            for case in _CASES
+        )
+    ),
+    "tiny": Size(
+        (Case("encoder", "encoder", "sgd", Architecture(width=8, conv_layers=1), 3, 2, 3, 2, 2, 1),)
+    ),
+}
+
+
+def spaced(count: int, total: int) -> list[int]:
+    """The middles of `count` equal parts of `range(total)`."""
+    count = min(count, total)
+    return [(2 * part + 1) * total // (2 * count) for part in range(count)]
+
+
+def method_of(case: Case) -> EnsembleMethod:
+    model = bundled.model()
+    if case.architecture:
+        recipe = Pretraining(case.architecture)
+        params = initial_params(recipe.module(), jax.random.key(0), len(grammar.WORDS))
+        model = recipe.model(jax.device_get(params))
+    settings = Settings(7, case.steps, case.optimizer, learning_rate=0.01, l2=1e-4, select="vote")
+    return EnsembleMethod(model, Regime("all", case.adapt), settings)
+
+
+def disagreement(method: EnsembleMethod, worker: Executor, peer: str, work: Work) -> float:
+    """How far a peer's update is from ours after three steps, relative to the update's size."""
+    work = work.first_steps(3)
+    theirs = worker.submit(workers.peer_update, peer, work).result()
+    ours = workloads.our_update(method, work)
+    gap = max(
+        float(np.linalg.norm(theirs[name] - value) / np.linalg.norm(value - work.copies[name]))
+        for name, value in ours.items()
+    )
+    if not gap < _TOLERANCE:
+        raise FastflexError(f"the {peer} peer's update differs from ours by {gap:.1e} of its size")
+    return gap
+
+
+def peer_rate(peer: str, pool: Sequence[Executor], works: Sequence[Work]) -> float:
+    """Steps a second. Adding the workers' rates charges the peer nothing for uneven shares."""
+    shares = [works[index :: len(pool)] or works[:1] for index in range(len(pool))]
+    timings = [
+        w.submit(workers.time_peer, peer, share) for w, share in zip(pool, shares, strict=True)
+    ]
+    return sum(
+        sum(work.steps for work in share) / timing.result()
+        for share, timing in zip(shares, timings, strict=True)
+    )
+
+
+def peer_turn_seconds(pool: Sequence[Executor], works: Sequence[Work]) -> float:
+    """A live turn, copy by copy, with the copies dealt out over the workers."""
+    pool = pool[: len(works[0].examples["words"][0])]
+    timings = [
+        worker.submit(
+            workers.time_peer,
+            "copy_by_copy",
+            [w.of_copies(slice(n, None, len(pool))) for w in works],
+        )
+        for n, worker in enumerate(pool)
+    ]
+    return max(timing.result() for timing in timings) / len(works)
+
+
+def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures:
+    method, cores = method_of(case), sorted(os.sched_getaffinity(0))
+    sessions = [
+        Session("", speakers[i].turns[: case.turns]) for i in spaced(case.speakers, len(speakers))
+    ]
+    turns = [(s, t) for s, session in enumerate(sessions) for t in range(len(session.turns) - 1)]
+    picked = spaced(case.batched_turns, len(turns))
+    sample, steps, flops = [], 0, 0.0
+    for index, work in enumerate(workloads.work_of(method, sessions, width)):
+        steps, flops = steps + work.steps, flops + workloads.flops(method, work)
+        if index in picked:
+            sample.append(work)
+    slow = [sample[index] for index in spaced(case.slow_turns, len(sample))]
+    batches, live = workloads.side_by_side(sample, width), [turns[index] for index in picked]
+
+    with contextlib.ExitStack() as stack:
+        caches = stack.enter_context(workers.empty_caches())
+        ours, ours_alone, threaded, *each = (
+            stack.enter_context(workers.start(method, allowed, caches))
+            for allowed in (cores, cores[:1], cores, *([core] for core in cores))
+        )
+        batched = each if jax.default_backend() == "cpu" else [threaded]
+
+        def our_rate(worker: Executor) -> float:
+            return steps / worker.submit(workers.time_engine, sessions, width, {}).result()
+
+        contenders: dict[str, Callable[[], float]] = {
+            "ours": lambda: our_rate(ours),
+            "batched": lambda: peer_rate("batched", batched, batches),
+            "ours_one_core": lambda: our_rate(ours_alone),
+            "copy_by_copy": lambda: peer_rate("copy_by_copy", each, slow),
+            "our_turn": lambda: (
+                ours.submit(workers.time_live_turns, sessions, live).result() / len(live)
+            ),
+            "their_turn": lambda: peer_turn_seconds(each, slow[:2]),
+            "copy_by_copy_threads": lambda: peer_rate("copy_by_copy", [threaded], slow[:1]),
+        }
+        # The first round compiles. Later ones take turns, so that a slow minute costs all alike.
+        values: dict[str, list[float]] = {name: [] for name in contenders}
+        seconds: dict[str, list[float]] = {name: [] for name in contenders}
+        for _ in range(case.rounds + 1):
+            for name, contender in contenders.items():
+                began = time.perf_counter()
+                values[name].append(contender())
+                seconds[name].append(time.perf_counter() - began)
+        gaps = {
+            "copy_by_copy": disagreement(method, each[0], "copy_by_copy", sample[-1]),
+            "batched": disagreement(method, batched[0], "batched", sample[-1]),
+        }
+        peak = ours_alone.submit(workers.matrix_product_flops).result()
+    return {
+        "name": case.name,
+        "settings": method.settings.describe(),
+        "turns": len(turns),
+        "steps_per_turn": steps / len(turns),
+        "flops_per_step": flops / steps,
+        "machine_flops": peak
+        * (len(cores) if jax.default_backend() == "cpu" else jax.device_count()),
+        "rounds": {name: found[1:] for name, found in values.items()},
+        "compile_seconds": {
+            name: seconds[name][0] - float(np.median(seconds[name][1:]))
+            for name in ("ours", "batched")
+        },
+        "disagreement": gaps,
+    }
+
+
+def measure(lab: Lab, size: Size) -> Figures:
+    if not importlib.util.find_spec("torch"):
+        raise FastflexError('this needs PyTorch: pip install -e ".[benchmarks]"')
+    speakers, cases = lab.sessions("shrdlurn", "test", "paper"), []
+    for number, case in enumerate(size.cases):
+        kept = lab.progress / f"case{number}.json"
+        if lab.engine.stop.is_set():
+            raise StoppedError(f"stopped after {number} cases")
+        if not kept.exists():
+            files.write_json(kept, measure_case(case, speakers, lab.engine.tile_width))
+        cases.append(json.loads(kept.read_text()))
+    return {"torch": importlib.metadata.version("torch"), "cases": cases}
+
+
+def rounds_of(case: Figures) -> dict[str, np.ndarray]:
+    """Each round's figures, with copy by copy at the better of its two uses of the cores."""
+    rounds = {name: np.array(values) for name, values in case["rounds"].items()}
+    threads = rounds["copy_by_copy_threads"]
+    return rounds | {
+        "best_copy_by_copy": np.maximum(rounds["copy_by_copy"], threads),
+        "their_turn": np.minimum(rounds["their_turn"], case["steps_per_turn"] / threads),
+    }
+
+
+def by_case(figures: Figures, column: Callable[[Figures], dict[str, str]]) -> Table:
+    columns = {case["name"]: column(case) for case in figures["cases"]}
+    names = next(iter(columns.values()))
+    return Table(["", *columns], [[name, *(c[name] for c in columns.values())] for name in names])
+
+
+def speed_ups(figures: Figures) -> Table:
+    def column(case: Figures) -> dict[str, str]:
+        rounds = rounds_of(case)
+        ratios = {
+            "throughput against PyTorch, copy by copy": rounds["ours"]
+            / rounds["best_copy_by_copy"],
+            "throughput against PyTorch, batched and compiled": rounds["ours"] / rounds["batched"],
+            "all cores against one": rounds["ours"] / rounds["ours_one_core"],
+            "one live turn against PyTorch, copy by copy": rounds["their_turn"]
+            / rounds["our_turn"],
+        }
+        return {
+            name: f"{np.median(ratio):#.3g}x ({ratio.min():#.3g} to {ratio.max():#.3g})"
+            for name, ratio in ratios.items()
+        }
+
+    return by_case(figures, column)
+
+
+def times(case: Figures) -> dict[str, str]:
+    median = {name: float(np.median(values)) for name, values in rounds_of(case).items()}
+    return {
+        "optimiser, steps a turn": "{optimizer}, {steps}".format(**case["settings"]),
+        "real turns timed": f"{case['turns']:,}",
+        "ours, µs a step": f"{1e6 / median['ours']:.1f}",
+        "batched and compiled, µs a step": f"{1e6 / median['batched']:.1f}",
+        "copy by copy, a process a core, µs a step": f"{1e6 / median['copy_by_copy']:.0f}",
+        "copy by copy, threads, µs a step": f"{1e6 / median['copy_by_copy_threads']:.0f}",
+        "one live turn, ours, ms": f"{1e3 * median['our_turn']:.0f}",
+        "one live turn, copy by copy, ms": f"{1e3 * median['their_turn']:.0f}",
+        "starting and compiling, ours, s": f"{case['compile_seconds']['ours']:.0f}",
+        "starting and compiling, batched, s": f"{case['compile_seconds']['batched']:.0f}",
+        "our GFLOP/s, without padding": f"{median['ours'] * case['flops_per_step'] / 1e9:.0f}",
+        "the machine's, on large products": f"{case['machine_flops'] / 1e9:.0f}",
+        "peers' relative distance from our update": f"{max(case['disagreement'].values()):.0e}",
+    }
+
+
+def present(figures: Figures) -> list[Section]:
+    method = (
+        f"Against PyTorch {figures['torch']}, with k = 7. Columns name what adapts. Each ratio is "
+        "the median over rounds in which the contenders take turns, with the range in brackets."
+    )
+    step = "A step is one gradient step of one copy, and its time is with all cores working."
+    return [
+        Section("Speed-ups", [method, speed_ups(figures)]),
+        Section("Times", [step, by_case(figures, times)]),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "benchmarks/speed.py",
+    "Against PyTorch",
+    __doc__,
+    SIZES,
+    measure,
+    present,
+    datasets=("shrdlurn",),
+)
+
+if __name__ == "__main__":
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The contenders share one GPU.
+    EXPERIMENT.launch()

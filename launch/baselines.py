@@ -1,0 +1,92 @@
+"""Two learners that are not networks: Wang et al.'s parser, and plain recall.
+
+    python launch/baselines.py --out runs/baselines
+
+About a minute on two cores. Expect the parser above 31% on the full logs. Neither learner has a
+size or anything random in it, so --paper and --tiny change nothing.
+"""
+
+import common
+import numpy as np
+import table2
+
+from fastflex_jax.blocks import adaptation
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.reports import statistics
+from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.reports.statistics import Estimate
+
+SUBSETS = {"full logs": "all", "paper's subset": "paper"}
+PUBLISHED_PARSER = {"full logs": 33.3, "all words": 55}
+
+
+def measure(lab: Lab, _size: common.Size) -> Figures:
+    methods = [adaptation.BaselineMethod(name) for name in adaptation.BASELINES]
+    speakers: Figures = {}
+    for name, subset in SUBSETS.items():
+        sessions = lab.sessions("shrdlurn", "test", subset)
+        speakers[name] = {
+            method.name: statistics.estimate([outcome.accuracy for outcome in played])
+            for method, played in zip(
+                methods, adaptation.sweep(methods, sessions, lab.engine), strict=True
+            )
+        }
+        speakers[name]["live"] = statistics.estimate([s.live_accuracy() or 0.0 for s in sessions])
+    sessions = lab.sessions("word_recovery")
+    played = adaptation.sweep(methods, sessions, lab.engine)
+    scores = np.array([[outcome.accuracy for outcome in method] for method in played])
+    recovery = {
+        name: dict(zip(adaptation.BASELINES, part.mean(1), strict=True))
+        for name, part in table2.by_condition(sessions, scores).items()
+    }
+    return {"speakers": speakers, "word_recovery": recovery}
+
+
+def present(figures: Figures) -> list[Section]:
+    speakers = [
+        [
+            name,
+            Estimate(*row["parser"]).text(),
+            PUBLISHED_PARSER.get(name, ""),
+            percent(row["live"][0]),
+            Estimate(*row["memory"]).text(),
+        ]
+        for name, row in figures["speakers"].items()
+    ]
+    recovery = [
+        [name, percent(row["parser"]), PUBLISHED_PARSER.get(name, ""), percent(row["memory"])]
+        for name, row in figures["word_recovery"].items()
+    ]
+    return [
+        Section(
+            "Human speakers",
+            [
+                "Mean online accuracy in percent over the test speakers, with 95% intervals. The "
+                "live parser's is the share of turns at which the logs show that it ranked the "
+                "target first.",
+                Table(["turns", "parser", "published parser", "live parser", "memory"], speakers),
+            ],
+        ),
+        Section(
+            "Word recovery",
+            [
+                "Both start knowing no words, so corruption costs them nothing. The parser has "
+                "only the game's actions, which cannot name a pile by its number.",
+                Table(["corrupted", "parser", "published parser", "memory"], recovery),
+            ],
+        ),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "launch/baselines.py",
+    "Baselines",
+    __doc__,
+    common.SIZES,
+    measure,
+    present,
+    datasets=("shrdlurn", "word_recovery"),
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()

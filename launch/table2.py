@@ -1,0 +1,139 @@
+"""Table 2: recovering corrupted words, on the 35 published sessions (section 4.2).
+
+    python launch/table2.py --out runs/table2
+
+About 12 minutes on two cores. Expect row 1 above 85% for one to three words, and 65% for all.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import common
+import numpy as np
+
+from fastflex_jax.blocks import adaptation, speakers
+from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.blocks.world import Session
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.reports import plots, statistics
+from fastflex_jax.reports.page import Section, Table, percent
+
+CONDITIONS = ("1 word", "2 words", "3 words", "all words")
+FIRST, SINGLE = "1. reuse all, adapt new words", "4. as row 1, with k = 1"
+ROWS = {
+    FIRST: (Regime("all", "new_words"), (90.9, 88.1, 86.1, 73.3)),
+    "2. reuse decoder, adapt encoder": (Regime("decoder", "encoder"), (93.8, 85.9, 82.4, 55.5)),
+    "3. reuse nothing, adapt all": (Regime("none", "all"), (43.3, 35.5, 36.1, 36.7)),
+    SINGLE: (Regime("all", "new_words"), (86.1, 84.3, 81.8, 55.0)),
+}
+
+
+def condition(session: Session) -> str:
+    """A session's name lists its corrupted words."""
+    return CONDITIONS[-1 if session.name == "all" else session.name.count("_")]
+
+
+def by_condition(sessions: Sequence[Session], scores: np.ndarray) -> dict[str, np.ndarray]:
+    """Splits the last axis of `scores`, which runs over sessions."""
+    conditions = np.array([condition(session) for session in sessions])
+    return {name: scores[..., conditions == name] for name in CONDITIONS if name in conditions}
+
+
+def measure(lab: Lab, size: common.Size) -> Figures:
+    model = lab.model_or(size.pretraining)
+    sessions = lab.sessions("word_recovery")
+    validation = [
+        speakers.corrupted_speaker(speakers.VALIDATION_WORDS, seed=seed) for seed in size.seeds
+    ]
+    searches, scores, seeds = {}, {}, {}
+    for row, (regime, _) in ROWS.items():
+        start = dataclasses.replace(size.settings(), copies=1 if row == SINGLE else size.copies)
+        method, searches[row] = common.tune(
+            lab, size, EnsembleMethod(model, regime, start), validation
+        )
+        seeds[row] = size.seeds if size.exhaustive or row in (FIRST, SINGLE) else size.seeds[:1]
+        repeats = [
+            dataclasses.replace(method, settings=dataclasses.replace(method.settings, seed=seed))
+            for seed in seeds[row]
+        ]
+        played = adaptation.sweep(repeats, sessions, lab.engine)
+        scores[row] = np.array([[outcome.accuracy for outcome in repeat] for repeat in played])
+    gains = by_condition(sessions, scores[FIRST] - scores[SINGLE])
+    return {
+        "model": model.fingerprint(),
+        "seeds": seeds,
+        "accuracy": {
+            row: {name: part.mean() for name, part in by_condition(sessions, scores[row]).items()}
+            for row in ROWS
+        },
+        # A condition with one session has only its seeds to resample.
+        "gain_from_copies": {
+            name: statistics.estimate(gain.mean(0) if gain.shape[1] > 1 else gain[:, 0])
+            for name, gain in gains.items()
+        },
+        "searches": searches,
+    }
+
+
+def present(figures: Figures) -> list[Section]:
+    accuracy, gains = figures["accuracy"], figures["gain_from_copies"]
+    published = {row: dict(zip(CONDITIONS, ROWS[row][1], strict=True)) for row in ROWS}
+    rows = [
+        [
+            row,
+            ", ".join(map(str, figures["seeds"][row])),
+            *(f"{percent(ours)} [{published[row][name]}]" for name, ours in accuracy[row].items()),
+        ]
+        for row in ROWS
+    ]
+    gain_rows = [
+        [
+            name,
+            statistics.Estimate(*gain).text("+"),
+            f"{published[FIRST][name] - published[SINGLE][name]:+.1f}",
+        ]
+        for name, gain in gains.items()
+    ]
+    series = {row: list(accuracy[row].values()) for row in ROWS}
+    return [
+        Section(
+            "Online accuracy",
+            [
+                "In percent, as a mean over sessions and seeds. Published figures are in brackets.",
+                Table(["", "seeds", *gains], rows),
+                plots.bars("accuracy by condition", list(gains), series),
+            ],
+        ),
+        Section(
+            "Seven copies against one",
+            [
+                "Row 1 minus row 4, in points, with 95% intervals from resampling sessions. The "
+                "last condition has one session, so its interval is over the few seeds, and too "
+                "narrow.",
+                Table(["corrupted", "ours", "published"], gain_rows),
+            ],
+        ),
+        Section(
+            "Settings",
+            [
+                "Chosen on generated sessions that corrupt the paper's validation words.",
+                *common.search_tables(figures["searches"]),
+            ],
+        ),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "launch/table2.py",
+    "Table 2: word recovery",
+    __doc__,
+    common.SIZES,
+    measure,
+    present,
+    datasets=("word_recovery",),
+    takes_model=True,
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()

@@ -1,0 +1,169 @@
+"""Table 3: six regimes on the 96 human test speakers (section 4.3).
+
+    python launch/table3.py --out runs/table3
+
+About an hour on two cores. Expect the best regime above 21%, and 4 points above no pre-training.
+"""
+
+from collections.abc import Sequence
+
+import common
+
+from fastflex_jax.blocks import tuning
+from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.reports import plots, statistics
+from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.reports.statistics import Estimate
+
+SCRATCH = "none/all"
+# Accuracy and Pearson's r, by reuse/adapt.
+PUBLISHED = {
+    "all/encoder": (22.6, 0.84),
+    "decoder/encoder": (23.0, 0.83),
+    "all/embeddings": (18.2, 0.74),
+    SCRATCH: (13.5, 0.58),
+    "all/all": (21.3, 0.72),
+    "decoder/all": (21.0, 0.70),
+}
+
+
+def accuracies(played: Sequence[Outcome]) -> list[float]:
+    return [outcome.accuracy for outcome in played]
+
+
+def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:
+    live = [outcome.session.live_accuracy() or 0.0 for outcome in selected]
+    return {
+        "speakers": len(selected),
+        "turns": sum(len(outcome.predictions) for outcome in selected),
+        "accuracy": statistics.estimate(accuracies(selected)),
+        "r": statistics.pearson(accuracies(selected), live),
+        "vote": statistics.estimate(accuracies(voted)),
+        "vote_gain": statistics.paired_difference(accuracies(voted), accuracies(selected)),
+    }
+
+
+def measure(lab: Lab, size: common.Size) -> Figures:
+    model = lab.model_or(size.pretraining)
+    validation, test = (
+        lab.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
+    )
+    methods, searches, rows, scores = {}, {}, {}, {}
+    for name in PUBLISHED:
+        start = EnsembleMethod(model, Regime(*name.split("/")), size.settings())
+        methods[name], searches[name] = common.tune(lab, size, start, validation)
+        selected, voted = tuning.with_and_without_vote(methods[name], test, lab.engine)
+        rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
+    for name, row in rows.items():
+        row["over_scratch"] = statistics.paired_difference(scores[name], scores[SCRATCH])
+    best = max(searches, key=lambda name: searches[name]["validation"])
+    whole = tuning.with_and_without_vote(
+        methods[best], lab.sessions("shrdlurn", "test"), lab.engine
+    )
+    return {
+        "model": model.fingerprint(),
+        "seed": size.seeds[0],
+        "rows": rows,
+        "best_on_validation": best,
+        "full_logs": summarise(*whole),
+        "random_encoder_gain": statistics.paired_difference(
+            scores["decoder/encoder"], scores["all/encoder"]
+        ),
+        "frozen_decoder_gain": statistics.paired_difference(
+            scores["all/encoder"], scores["all/all"]
+        ),
+        "searches": searches,
+    }
+
+
+def present(figures: Figures) -> list[Section]:
+    rows, best, whole = figures["rows"], figures["best_on_validation"], figures["full_logs"]
+    main = [
+        [
+            name,
+            Estimate(*row["accuracy"]).text(),
+            PUBLISHED[name][0],
+            common.correlation_text(row["r"]),
+            f"{PUBLISHED[name][1]:.2f}",
+            "" if name == SCRATCH else Estimate(*row["over_scratch"]).text("+"),
+        ]
+        for name, row in rows.items()
+    ]
+    votes = [
+        [name, Estimate(*row["vote"]).text(), Estimate(*row["vote_gain"]).text("+")]
+        for name, row in rows.items()
+    ]
+    contrasts = [
+        [text, Estimate(*figures[key]).text("+"), f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}"]
+        for text, key, a, b in (
+            (
+                "random minus pre-trained encoder",
+                "random_encoder_gain",
+                "decoder/encoder",
+                "all/encoder",
+            ),
+            ("frozen minus adapted decoder", "frozen_decoder_gain", "all/encoder", "all/all"),
+        )
+    ]
+    series = {
+        "ours": [row["accuracy"][0] for row in rows.values()],
+        "published": [PUBLISHED[name][0] / 100 for name in rows],
+    }
+    method = (
+        f"Mean online accuracy in percent over {rows[best]['speakers']} test speakers, on the "
+        f"{rows[best]['turns']:,} turns of the paper's subset, with seed {figures['seed']}. "
+        "Intervals are 95%, from resampling speakers. r is Pearson's, by speaker, against the "
+        "game's live parser; the published r is against Wang et al.'s own figures, which are not "
+        "public."
+    )
+    full = (
+        f"{best} did best on the validation speakers. On all {whole['turns']:,} test turns it gets "
+        f"{percent(whole['accuracy'][0])}% (r = {common.correlation_text(whole['r'])}), and "
+        f"{percent(whole['vote'][0])}% with vote."
+    )
+    header = ["reuse/adapt", "ours", "published", "r", "published r", "over no pre-training"]
+    return [
+        Section(
+            "Online accuracy",
+            [
+                method,
+                Table(header, main),
+                plots.bars("accuracy by regime", list(rows), series),
+                full,
+            ],
+        ),
+        Section("The paper's contrasts", [Table(["points", "ours", "published"], contrasts)]),
+        Section(
+            "Averaging the copies",
+            [
+                "The same settings with --select vote, which the paper does not try.",
+                Table(["reuse/adapt", "with vote", "gain"], votes),
+            ],
+        ),
+        Section(
+            "Settings",
+            [
+                "Chosen on the three validation speakers. They are adapt's defaults, with vote "
+                "wherever that did better on them.",
+                *common.search_tables(figures["searches"]),
+            ],
+        ),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "launch/table3.py",
+    "Table 3: human speakers",
+    __doc__,
+    common.SIZES,
+    measure,
+    present,
+    datasets=("shrdlurn",),
+    takes_model=True,
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()

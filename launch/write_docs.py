@@ -1,0 +1,154 @@
+"""Writes every measured figure into the docs, so that none is typed by hand.
+
+    python launch/write_docs.py [RUN_DIR...]
+
+Each run's results.json is first copied into docs/results/. The text between
+`<!-- generated: NAME -->` and `<!-- end -->` is then rewritten in the README and the docs, and the
+tuned settings of Tables 2 and 3 become the package's defaults. It takes a few seconds.
+"""
+
+import importlib
+import json
+import re
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from types import ModuleType
+
+import table1
+import table2
+import table3
+from absl import flags
+
+from fastflex_jax import files, runs
+from fastflex_jax.cli import shell
+from fastflex_jax.cli.experiments import Figures
+from fastflex_jax.errors import InputError
+from fastflex_jax.reports.page import Item, Plot, Table, percent
+
+TAKES_OPERANDS = True
+ROOT = Path(__file__).resolve().parent.parent
+KEPT = ROOT / "docs" / "results"
+TUNED = ROOT / "fastflex_jax" / "bundled" / "tuned.json"
+PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
+_BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
+
+
+def keep(folder: Path) -> None:
+    results = runs.read_results(folder)
+    if "figures" not in results:
+        raise InputError(f"{folder} is not a run of a launch script or a benchmark")
+    results["figures"].pop("quotations", None)  # The speakers' words are not ours to publish.
+    text = json.dumps(results, indent=1)
+    # One line for each list of plain values.
+    text = re.sub(r"\[\n[^\[\]{}]*\]", lambda found: json.dumps(json.loads(found[0])), text)
+    files.write_whole(KEPT / f"{Path(results['command']).stem}.json", text + "\n")
+
+
+def generated_files() -> dict[Path, str]:
+    """What each file should hold, given the results in the repository."""
+    kept = {path.stem: json.loads(path.read_text("utf-8")) for path in sorted(KEPT.glob("*.json"))}
+    outputs: dict[Path, str] = {}
+
+    def markdown(name: str, item: Item) -> str:
+        if isinstance(item, Plot):
+            file = f"plots/{name}-{item.name.replace(' ', '-')}.svg"
+            outputs[ROOT / "docs" / file] = item.svg
+            return f"![{item.name}]({file})"
+        if isinstance(item, Table) and item.fold:
+            return f"<details><summary>{item.fold}</summary>\n\n{item.markdown()}\n\n</details>"
+        return item.markdown() if isinstance(item, Table) else item
+
+    def block(match: re.Match[str]) -> str:
+        name = match[2]
+        if name == "headline":
+            figures = {script: results["figures"] for script, results in kept.items()}
+            parts = [headline(figures).markdown(), speed_headline(figures["speed"]).markdown()]
+        else:
+            parts = [provenance(kept[name])]
+            for section in script(kept[name]["command"]).EXPERIMENT.present(kept[name]["figures"]):
+                parts += [f"### {section.title}", *(markdown(name, i) for i in section.items)]
+        return match[1] + "\n\n".join(parts) + "\n" + match[3]
+
+    for page in PAGES:
+        outputs[page] = _BLOCK.sub(block, page.read_text("utf-8"))
+    outputs[TUNED] = json.dumps(tuned_settings(kept), indent=1) + "\n"
+    return outputs
+
+
+def tuned_settings(kept: Mapping[str, Figures]) -> Figures:
+    searches = list(kept["table3"]["figures"]["searches"].values())
+    searches.append(kept["table2"]["figures"]["searches"][table2.FIRST])
+    return {search["regime"]: search["default"] for search in searches}
+
+
+def script(path: str) -> ModuleType:
+    if (folder := str((ROOT / path).parent)) not in sys.path:
+        sys.path.append(folder)
+    return importlib.import_module(Path(path).stem)
+
+
+def provenance(results: Figures) -> str:
+    config, device = results["config"], results["device"]
+    options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
+    options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
+    out = f"--out runs/{Path(results['command']).stem}"
+    count = f"{device['cpu_cores']} cores of" if device["platform"] == "cpu" else device["count"]
+    return (
+        f"`{' '.join(['python', results['command'], out, *options])}` took "
+        f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with JAX "
+        f"{results['versions']['jax']}."
+    )
+
+
+def headline(figures: Mapping[str, Figures]) -> Table:
+    seq2conv = next(row for row in figures["table1"]["chosen"] if row["name"] == "seq2conv")
+    recovery = figures["table2"]["accuracy"][table2.FIRST]
+    humans, best = figures["table3"]["rows"], figures["table3"]["best_on_validation"]
+    scratch = table3.SCRATCH
+    rows: list[list[object]] = [
+        [
+            "unseen instructions, seq2conv",
+            percent(seq2conv["test"]),
+            table1.PUBLISHED["seq2conv"][1],
+        ],
+        [
+            "1, 2, 3 and all words corrupted",
+            ", ".join(map(percent, recovery.values())),
+            ", ".join(map(str, table2.ROWS[table2.FIRST][1])),
+        ],
+        [
+            "96 human speakers, best regime",
+            percent(humans[best]["accuracy"][0]),
+            max(table3.PUBLISHED.values())[0],
+        ],
+        ["the same, averaging the copies", percent(humans[best]["vote"][0]), ""],
+        [
+            "the same, with no pre-training",
+            percent(humans[scratch]["accuracy"][0]),
+            table3.PUBLISHED[scratch][0],
+        ],
+    ]
+    return Table(["accuracy (%)", "ours", "published"], rows)
+
+
+def speed_headline(figures: Figures) -> Table:
+    table = script("benchmarks/speed.py").speed_ups(figures)
+    return Table(
+        ["adapting the encoder, on two CPU cores", "speed-up"], [r[:2] for r in table.rows]
+    )
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    """It has none."""
+
+
+def main(call: shell.Call) -> None:
+    for folder in call.operands:
+        keep(Path(folder))
+    for path, text in generated_files().items():
+        files.write_whole(path, text)
+
+
+if __name__ == "__main__":
+    sys.exit(shell.run("launch/write_docs.py", sys.modules[__name__], sys.argv[1:]))

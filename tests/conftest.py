@@ -1,0 +1,44 @@
+import os
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import pytest
+
+from fastflex_jax import runtime
+from fastflex_jax.models import folders
+from tests import helpers
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    """Tests and their subprocesses share compiled programs, and leave the user's cache alone."""
+    if not hasattr(config, "workerinput"):
+        cache = tempfile.TemporaryDirectory(prefix="fastflex-tests-")
+        config.add_cleanup(cache.cleanup)
+        os.environ["FASTFLEX_CACHE"] = cache.name
+    os.environ["JAX_PLATFORMS"] = "cpu"
+    runtime.cache_compilation()
+    runtime.one_core_per_program()
+
+
+@pytest.fixture(scope="session")
+def public_data():
+    folder = Path(os.environ.get("FASTFLEX_TEST_DATA") or helpers.ROOT.parent / "shared" / "data")
+    if not (folder / "shrdlurn").is_dir():
+        pytest.skip("needs the public data: set FASTFLEX_TEST_DATA to a folder that holds it")
+    return folder.resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_model():
+    return helpers.random_model()
+
+
+@pytest.fixture(scope="session")
+def tiny_model_folder(tiny_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    folders.save_model(tiny_model, folder)
+    return folder

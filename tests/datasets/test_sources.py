@@ -1,0 +1,99 @@
+import dataclasses
+import functools
+import http.server
+import shutil
+import threading
+
+import pytest
+
+from fastflex_jax.blocks import corpus, readers
+from fastflex_jax.datasets import builders, sources
+from fastflex_jax.errors import FastflexError, InputError
+from tests import helpers
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A local server in GitHub's place. Gives the folder from which it serves a data set."""
+    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler, False) as server:
+        server.request_queue_size = 32
+        server.server_bind()
+        server.server_activate()
+        threading.Thread(target=server.serve_forever, args=[0.01]).start()
+        monkeypatch.setenv("FASTFLEX_MIRROR", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("FASTFLEX_CACHE", str(tmp_path / "cache"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        yield lambda source: tmp_path / "served" / source.repository / source.commit / source.path
+        server.shutdown()
+
+
+@pytest.fixture
+def served(mirror, monkeypatch):
+    source = sources.SOURCES["shrdlurn"]
+    folder = helpers.write_speakers(mirror(source))
+    made_up = dataclasses.replace(source, digest=sources.content_digest(folder))
+    monkeypatch.setitem(sources.SOURCES, "shrdlurn", made_up)
+    return folder
+
+
+def test_a_download_is_kept_and_checked_again(served):
+    folder = sources.fetch("shrdlurn")
+    assert readers.read_sessions([folder]) == readers.read_sessions([served])
+    shutil.rmtree(served)
+    assert sources.fetch("shrdlurn") == folder
+    (folder / "turkers.txt").write_text("ID0\n")
+    with pytest.raises(InputError, match="delete it to download it again"):
+        sources.fetch("shrdlurn")
+
+
+def test_a_changed_download_is_refused_and_not_kept(served, tmp_path):
+    log = served / "turk_logs" / "ID4.lisp"
+    log.write_text(log.read_text().replace("my", "your", 1))
+    with pytest.raises(InputError, match="checksum differs"):
+        sources.fetch("shrdlurn")
+    assert not list((tmp_path / "cache" / "datasets").iterdir())
+
+
+def test_a_failed_download_says_where_the_files_go(served, tmp_path):
+    aside, wanted = served.rename(tmp_path / "aside"), tmp_path / "cache" / "datasets" / "shrdlurn"
+    with pytest.raises(FastflexError, match=f"Put the files of https://github.com/.* in {wanted}"):
+        sources.fetch("shrdlurn")
+    aside.rename(wanted)
+    assert sources.fetch("shrdlurn") == wanted
+
+
+@pytest.mark.parametrize("name", sources.SOURCES)
+def test_the_public_data_passes_its_check(mirror, public_data, name):
+    source = sources.SOURCES[name]
+    mirror(source).parent.mkdir(parents=True)
+    mirror(source).symlink_to(public_data / source.local_path)
+    assert sources.content_digest(sources.fetch(name)) == source.digest
+
+
+def test_the_shrdlurn_builder_gives_back_whole_sessions_in_order(served, tmp_path):
+    builder = builders.Shrdlurn(data_dir=tmp_path / "tfds")
+    builder.download_and_prepare()
+    for split in ("validation", "test"):
+        found = builders.to_sessions(builder.as_data_source(split))
+        assert found == readers.read_sessions([served], split)
+
+
+def test_the_word_recovery_builder_reads_a_folder(tmp_path):
+    sessions = [helpers.small_session(seed) for seed in range(3)]
+    sessions.append(dataclasses.replace(sessions[0], name="語"))
+    for session in sessions:
+        helpers.write_session(tmp_path / "files", session)
+    builder = builders.WordRecovery(data_dir=tmp_path / "tfds", folder=tmp_path / "files")
+    builder.download_and_prepare()
+    assert builders.to_sessions(builder.as_data_source("test")) == sessions
+
+
+def test_the_offline_builder_serves_the_corpus(tmp_path):
+    builder = builders.BlocksOffline(data_dir=tmp_path)
+    builder.download_and_prepare()
+    splits = builder.as_data_source()
+    assert [len(splits[name]) for name in corpus.SPLITS] == [42_000, 4_000, 4_000]
+    example = splits["test"][0]
+    turn = corpus.Corpus().split("test")[example["index"]]
+    assert readers.turns.parse_state(example["target"].decode()) == turn.target

@@ -1,0 +1,124 @@
+import json
+import os
+import random
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import jax
+
+from fastflex_jax.blocks import corpus, grammar
+from fastflex_jax.blocks.pretraining import Pretraining
+from fastflex_jax.blocks.world import Session
+from fastflex_jax.models.encoder_decoder import Architecture, initial_params
+
+ROOT = Path(__file__).parent.parent
+
+
+def random_model(name="seq2conv", width=8, lstm_layers=1, conv_layers=2):
+    recipe = Pretraining(Architecture(name, width, lstm_layers, conv_layers))
+    params = initial_params(recipe.module(), jax.random.key(0), len(grammar.WORDS))
+    return recipe.model(jax.device_get(params))
+
+
+def small_session(seed, turns=6, name=None):
+    """Three-word utterances, partly in new words, about two or three low piles."""
+    rng = random.Random(seed)
+    piles = corpus.PileSampler([(0,), (1,), (2,), (1, 2), (0, 1)])
+    played = []
+    for _ in range(turns):
+        words = (
+            rng.choice(["add", "remove"]),
+            rng.choice(["red", "brown"]),
+            rng.choice(["1st", "odd"]),
+        )
+        turn = piles.turn(rng, grammar.Instruction(*words), [2, 3])
+        played.append(turn._replace(utterance=f"{words[0]} my{words[1]} {words[2]}"))
+    return Session(name or f"s{seed}", tuple(played))
+
+
+def write_session(folder, session):
+    folder.mkdir(parents=True, exist_ok=True)
+    path = folder / f"{session.name}.jsonl"
+    path.write_text("".join(json.dumps(turn._asdict()) + "\n" for turn in session.turns))
+    return path
+
+
+def sempre_log(turns):
+    def text(state):
+        return json.dumps(state, separators=(",", ":"))
+
+    return "".join(
+        f"(example\n  (id session:x)\n"
+        f"  (context (date 2016 1 29) (graph G ((string {text(turn.state)}) (name b) (name c))))\n"
+        f"  (NBestInd {index % 2})\n  (utterance {json.dumps(turn.utterance)})\n"
+        f"  (targetFormula (call f (string no)))\n  (targetValue (string {text(turn.target)}))\n)\n"
+        for index, turn in enumerate(turns)
+    )
+
+
+def paper_lines(turns):
+    def text(state):
+        return " # ".join(" ".join([*map(str, pile), *"XXX"][:3]) for pile in state)
+
+    return "".join(f"{text(t.state)}\t{t.utterance}\t{text(t.target)}\n" for t in turns)
+
+
+def write_speakers(folder, count=9, turns=4):
+    """A made-up folder in SHRDLURN's layout."""
+    (folder / "turk_logs").mkdir(parents=True)
+    (folder / "turkers.txt").write_text("".join(f"ID{n}\n" for n in range(count)))
+    for n in range(count):
+        (folder / "turk_logs" / f"ID{n}.lisp").write_text(sempre_log(small_session(n, turns).turns))
+    return folder
+
+
+def start(*arguments, devices=None, **options):
+    """Starts `python ARGUMENTS` with its output captured."""
+    env = dict(os.environ)
+    if devices:
+        env["JAX_NUM_CPU_DEVICES"] = str(devices)
+    command = [sys.executable, *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    return subprocess.Popen(command, env=env, cwd=ROOT, text=True, **pipes, **options)
+
+
+def finish(process, status=0):
+    try:
+        output, _ = process.communicate(timeout=400)
+    finally:
+        process.kill()
+    assert process.returncode == status, output
+    assert "Traceback" not in output
+    return output
+
+
+def start_fastflex(*arguments, **options):
+    return start("-m", "fastflex_jax", *arguments, **options)
+
+
+def on_two_processes(*arguments):
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        port = probe.getsockname()[1]
+    job = [f"--coordinator=127.0.0.1:{port}", "--process_count=2"]
+    processes = [start_fastflex(*arguments, *job, f"--process_id={n}") for n in range(2)]
+    try:
+        return [finish(process) for process in processes]
+    finally:
+        for process in processes:
+            process.kill()
+
+
+def wait_until(condition, process):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert process.poll() is None, process.communicate()[0]
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def read_json(path):
+    return json.loads(path.read_text(encoding="utf-8"))

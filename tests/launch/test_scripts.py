@@ -1,0 +1,116 @@
+import importlib
+import json
+import re
+import subprocess
+
+import numpy as np
+import pytest
+import write_docs
+
+from fastflex_jax import bundled
+from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.corpus import Corpus
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.cli import shell
+from fastflex_jax.online.settings import Settings
+from tests import helpers
+
+SCRIPTS = sorted(
+    path.stem
+    for path in (helpers.ROOT / "launch").glob("*.py")
+    if "EXPERIMENT = " in path.read_text(encoding="utf-8")
+)
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """Made-up data in the layout of the public data."""
+    root = tmp_path_factory.mktemp("data")
+    helpers.write_speakers(root / "shrdlurn")
+    for folder in ("word-recovery", "offline-dataset"):
+        (root / "blocks" / folder).mkdir(parents=True)
+    turns = [turn._replace(utterance="rmv braun evr") for turn in helpers.small_session(0, 3).turns]
+    for name in ("brown", "cyan", "remove_brown", "remove_brown_every", "all"):
+        (root / "blocks" / "word-recovery" / f"{name}.txt").write_text(helpers.paper_lines(turns))
+    for name in ("valid", "test"):
+        lines = helpers.paper_lines(Corpus(held_out_size=16).split("test"))
+        (root / "blocks" / "offline-dataset" / f"{name}.txt").write_text(lines)
+    return root
+
+
+def check_outputs(out, experiment):
+    results = helpers.read_json(out / "results.json")
+    assert results["config"]["size"] == "tiny"
+    report = (out / "report.html").read_text(encoding="utf-8")
+    assert "<table>" in report
+    assert all(
+        section.title.split("'")[0] in report for section in experiment.present(results["figures"])
+    )
+
+
+@pytest.mark.parametrize("name", SCRIPTS)
+def test_each_launch_script_at_its_tiny_size(name, data, tmp_path):
+    experiment = importlib.import_module(name).EXPERIMENT
+    assert shell.run(name, experiment, ["--tiny", f"--data={data}", f"--out={tmp_path}"]) == 0
+    check_outputs(tmp_path, experiment)
+
+
+@pytest.mark.parametrize("name", ["scaling", "speed"])
+def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
+    if name == "speed":
+        pytest.importorskip("torch", reason="needs the benchmarks extra")
+    script = f"benchmarks/{name}.py"
+    helpers.finish(helpers.start(script, "--tiny", f"--data={data}", f"--out={tmp_path}"))
+    check_outputs(tmp_path, write_docs.script(script).EXPERIMENT)
+
+
+@pytest.mark.parametrize(("adapt", "optimizer"), [("embeddings", "adam"), ("all", "sgd")])
+def test_both_peers_compute_our_update(adapt, optimizer):
+    pytest.importorskip("torch", reason="needs the benchmarks extra")
+    peers, workloads = map(importlib.import_module, ["torch_peers", "workloads"])
+    model, settings = helpers.random_model(lstm_layers=2), Settings(2, 3, optimizer, 0.01, l2=0.1)
+    method = EnsembleMethod(model, Regime("all", adapt), settings)
+    *_, work = workloads.work_of(method, [helpers.small_session(0)], width=1)
+    ours, arguments = workloads.our_update(method, work), (model.module, *work[:2], settings)
+    for peer in (peers.CopyByCopy(*arguments), peers.Batched(*arguments, compiled=False)):
+        peer.train(work.examples, work.fits)
+        for name, value in peer.copies().items():
+            np.testing.assert_allclose(value, ours[name], atol=1e-5, err_msg=name)
+
+
+def test_the_paper_size_searches_the_papers_grid():
+    table1 = importlib.import_module("table1")
+    shapes = table1.SIZES["paper"].shapes
+    assert [len(table1.candidates(name, shapes)) for name in table1.PUBLISHED] == [
+        24,
+        48,
+        48,
+        24,
+        24,
+    ]
+
+
+def test_the_docs_and_defaults_are_those_of_the_kept_results():
+    for path, text in write_docs.generated_files().items():
+        assert path.exists() if path.suffix == ".svg" else path.read_text("utf-8") == text, path
+
+
+def test_the_kept_results_are_of_the_bundled_model_and_quote_no_speaker():
+    kept = [
+        json.loads(path.read_text("utf-8"))["figures"] for path in write_docs.KEPT.glob("*.json")
+    ]
+    assert {figures["model"] for figures in kept if "model" in figures} == {
+        bundled.model().fingerprint()
+    }
+    assert "utterance" not in json.dumps(kept)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in (helpers.ROOT / "README.md", *(helpers.ROOT / "docs").glob("*.md")):
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
+
+
+@pytest.mark.parametrize("name", ["adapt.slurm", "pretrain.slurm", "cloud_tpu.sh"])
+def test_job_files_are_valid_shell(name):
+    assert subprocess.run(["bash", "-n", helpers.ROOT / "launch" / name]).returncode == 0

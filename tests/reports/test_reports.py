@@ -1,0 +1,51 @@
+import base64
+import html
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from fastflex_jax.blocks import comparison, outcomes, report
+from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.world import Session, Turn
+from fastflex_jax.reports import page, statistics
+
+MARKUP = '<script>alert("$x^$ & 語")</script>'
+
+
+def outcome(name, rights, utterance="go"):
+    turns = (Turn(((1,),), utterance, ((),)),) * len(rights)
+    return Outcome(Session(name, turns), tuple(((),) if right else None for right in rights))
+
+
+def test_users_text_stays_text_in_tables_and_plots():
+    played = [outcome("<b>$a^$</b>", [0, 1], MARKUP), outcome("b", [1])]
+    text = page.render(MARKUP, report.adaptation_sections(played, {"note": MARKUP}))
+    assert "<script" not in text and "<b>" not in text
+    assert html.unescape(text).count(MARKUP) == 5
+    plots = [base64.b64decode(data) for data in re.findall('base64,([^"]+)"', text)]
+    assert "<b>$a^$</b>" in "".join(ElementTree.fromstring(plots[1]).itertext())
+    assert not re.search('(src|href)="(?!data:)', text)
+
+
+def test_figures_worked_by_hand():
+    figures = outcomes.figures([outcome("a", [0, 1, 1, 1]), outcome("b", [0, 0])])
+    assert (figures["online_accuracy"], figures["second_half_accuracy"]) == (0.375, 0.5)
+    assert figures["by_novelty"] == {
+        "new": {"turns": 2, "accuracy": 0.0},
+        "repeated": {"turns": 4, "accuracy": 0.75},
+    }
+
+
+def test_an_interval_is_near_the_normal_one():
+    assert statistics.estimate([0, 1] * 200) == pytest.approx((0.5, 0.451, 0.549), abs=0.005)
+    assert statistics.estimate([0.25]).text() == "25.0"
+
+
+def test_differences_pair_sessions_by_their_turns():
+    first = [outcome("a", [0, 0]), outcome("b", [1, 0], "x"), outcome("c", [1], "y")]
+    second = [outcome("renamed", [1, 1], "x"), outcome("a", [1, 0]), outcome("c", [0], "z")]
+    rows = comparison.compare({"first": first, "second": second, "apart": second[2:]})
+    assert rows[1]["paired_sessions"] == 2
+    assert rows[1]["difference"] == {"mean": 0.5, "low": 0.5, "high": 0.5}
+    assert comparison.table(rows).rows[2][3] == "no session in common"
