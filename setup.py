@@ -1,13 +1,16 @@
+import re
 from pathlib import Path
 
 from setuptools import find_packages, setup
 
+HERE = Path(__file__).parent
+
 setup(
     name="fastflex-jax",
     description="Neural networks that learn to follow instructions, in JAX and Flax",
-    long_description=Path(__file__).with_name("README.md").read_text(encoding="utf-8"),
+    long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
-    version="0.1.0",
+    version=re.search('__version__ = "(.+)"', (HERE / "fastflex_jax/__init__.py").read_text())[1],
     python_requires=">=3.11",
     packages=find_packages(include=["fastflex_jax*"]),
     package_data={

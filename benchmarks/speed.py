@@ -3,7 +3,7 @@
     pip install -e ".[benchmarks]"
     python benchmarks/speed.py --out runs/speed
 
-About 15 minutes on two idle cores, most of it PyTorch compiling. Needs Linux and a C++ compiler.
+About 20 minutes on two idle cores, much of it compiling. Needs Linux and a C++ compiler.
 Where there is a GPU, every contender uses it; pass --paper there, for enough work to fill it.
 """
 
@@ -52,10 +52,10 @@ class Case:
     adapt: str = "encoder"
     optimizer: str = "sgd"
     architecture: Architecture | None = None
-    steps: int = 200
-    speakers: int = 4
-    turns: int = 48
-    batched_turns: int = 24
+    steps: int = 100
+    speakers: int = 2
+    turns: int = 25
+    batched_turns: int = 12
     slow_turns: int = 2
     rounds: int = 3
 
@@ -67,10 +67,10 @@ class Size:
 
 _AUTHORS = Architecture(width=256, lstm_layers=2, conv_layers=5)
 _CASES = (
-    Case("encoder", speakers=8, batched_turns=48, slow_turns=4, rounds=5),
+    Case("encoder", steps=200, speakers=8, turns=48, batched_turns=48),
     Case("embeddings", "embeddings", "adam"),
-    Case("whole network", "all", steps=100),
-    Case("encoder, authors' size", architecture=_AUTHORS, steps=50, turns=8, batched_turns=8),
+    Case("whole network", "all"),
+    Case("encoder, authors' size", architecture=_AUTHORS, steps=50, turns=9, batched_turns=4),
 )
 SIZES = {
     "two_cores": Size(_CASES),
@@ -104,7 +104,7 @@ def method_of(case: Case) -> EnsembleMethod:
 
 def disagreement(method: EnsembleMethod, worker: Executor, peer: str, work: Work) -> float:
     """How far a peer's update is from ours after three steps, relative to the update's size."""
-    work = work.first_steps(3)
+    work = work.of_steps(slice(3))
     theirs = worker.submit(workers.peer_update, peer, work).result()
     ours = workloads.our_update(method, work)
     gap = max(
@@ -126,6 +126,18 @@ def peer_rate(peer: str, pool: Sequence[Executor], works: Sequence[Work]) -> flo
         sum(work.steps for work in share) / timing.result()
         for share, timing in zip(shares, timings, strict=True)
     )
+
+
+def compile_batched(pool: Sequence[Executor], works: Sequence[Work]) -> float:
+    """Deals the shapes out over the workers, which share a cache. Returns the seconds taken."""
+    began = time.perf_counter()
+    one_of_each = {
+        fit: work.of_steps(slice(step, step + 1))
+        for work in works
+        for step, fit in enumerate([0] if work.fits is None else work.fits)
+    }
+    peer_rate("batched", pool, list(one_of_each.values()))
+    return time.perf_counter() - began
 
 
 def peer_turn_seconds(pool: Sequence[Executor], works: Sequence[Work]) -> float:
@@ -179,7 +191,8 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures
             "their_turn": lambda: peer_turn_seconds(each, slow[:2]),
             "copy_by_copy_threads": lambda: peer_rate("copy_by_copy", [threaded], slow[:1]),
         }
-        # The first round compiles. Later ones take turns, so that a slow minute costs all alike.
+        head_start = {"ours": 0.0, "batched": compile_batched(batched, batches)}
+        # The first round compiles what is left. Taking turns spreads a slow minute over all.
         values: dict[str, list[float]] = {name: [] for name in contenders}
         seconds: dict[str, list[float]] = {name: [] for name in contenders}
         for _ in range(case.rounds + 1):
@@ -202,8 +215,8 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures
         * (len(cores) if jax.default_backend() == "cpu" else jax.device_count()),
         "rounds": {name: found[1:] for name, found in values.items()},
         "compile_seconds": {
-            name: seconds[name][0] - float(np.median(seconds[name][1:]))
-            for name in ("ours", "batched")
+            name: before + seconds[name][0] - float(np.median(seconds[name][1:]))
+            for name, before in head_start.items()
         },
         "disagreement": gaps,
     }

@@ -85,18 +85,20 @@ def time_peer(name: str, works: Sequence[workloads.Work]) -> float:
 
 
 def peer_update(name: str, work: workloads.Work) -> workloads.Arrays:
-    peer = _peer(name, work)
+    peer = _peer(name, work, exact=True)
     peer.train(work.examples, work.fits)
     return peer.copies()
 
 
-def _peer(name: str, work: workloads.Work) -> Any:
+def _peer(name: str, work: workloads.Work, exact: bool = False) -> Any:
     # Imported here, so that PyTorch counts in neither the time nor the memory of our workers.
     import torch
     import torch_peers
 
     torch.set_num_threads(runtime.usable_cores())
     torch.set_flush_denormal(True)  # As XLA does.
+    if torch_peers.DEVICE == "cuda":  # JAX's default there is TF32.
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = not exact
     method = _held["method"]
     kind = {"copy_by_copy": torch_peers.CopyByCopy, "batched": torch_peers.Batched}[name]
     return kind(method.model.module, work.frozen, work.copies, method.settings)

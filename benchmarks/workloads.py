@@ -34,10 +34,10 @@ class Work(NamedTuple):
             examples={name: value[:, copies] for name, value in self.examples.items()},
         )
 
-    def first_steps(self, count: int) -> "Work":
+    def of_steps(self, steps: slice) -> "Work":
         return self._replace(
-            examples={name: value[:count] for name, value in self.examples.items()},
-            fits=None if self.fits is None else self.fits[:count],
+            examples={name: value[steps] for name, value in self.examples.items()},
+            fits=None if self.fits is None else self.fits[steps],
         )
 
 

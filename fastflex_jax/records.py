@@ -1,6 +1,7 @@
 """Records with named fields, from CSV, TSV and JSON Lines files as people save them."""
 
 import csv
+import functools
 import io
 import itertools
 import json
@@ -134,14 +135,26 @@ def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str
 
 
 def _quoted_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
+    parse = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
+    lines = io.StringIO(text).readlines()
+    reader = parse(lines)
     number = 1
     try:
         for row in reader:
+            if reader.line_num > number:
+                # An unclosed quotation mark would swallow the next row without a word.
+                list(
+                    parse(
+                        [f"{s.rstrip()}\n" for s in lines[number - 1 : reader.line_num]],
+                        strict=True,
+                    )
+                )
             yield number, row
             number = reader.line_num + 1
     except csv.Error as error:
-        raise InputError(f"{path}:{number}: {error}") from None
+        raise InputError(
+            f"{path}:{number}: a quotation mark is unclosed, or a cell too long ({error})"
+        ) from None
 
 
 def _unquoted(cell: str) -> str:

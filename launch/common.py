@@ -73,7 +73,10 @@ def tune(
     The record's `default` is those settings with `vote`, if that does better on validation.
     """
     search = tuning.full_search if size.exhaustive else tuning.staged_search
-    best, trials = search(method, size.grid, validation, lab.engine)
+    grid = size.grid
+    if method.regime.adapts("decoder") and not size.exhaustive:
+        grid = dataclasses.replace(grid, steps=grid.steps[:1])  # These steps cost twice as much.
+    best, trials = search(method, grid, validation, lab.engine)
     method = dataclasses.replace(method, settings=best.settings)
     voted = outcomes.online_accuracy(
         tuning.with_and_without_vote(method, validation, lab.engine)[1]

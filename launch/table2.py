@@ -43,16 +43,16 @@ def by_condition(sessions: Sequence[Session], scores: np.ndarray) -> dict[str, n
 def measure(lab: Lab, size: common.Size) -> Figures:
     model = lab.model_or(size.pretraining)
     sessions = lab.sessions("word_recovery")
-    validation = [
-        speakers.corrupted_speaker(speakers.VALIDATION_WORDS, seed=seed) for seed in size.seeds
-    ]
     searches, scores, seeds = {}, {}, {}
     for row, (regime, _) in ROWS.items():
+        seeds[row] = size.seeds if size.exhaustive or row in (FIRST, SINGLE) else size.seeds[:1]
+        validation = [
+            speakers.corrupted_speaker(speakers.VALIDATION_WORDS, seed=seed) for seed in seeds[row]
+        ]
         start = dataclasses.replace(size.settings(), copies=1 if row == SINGLE else size.copies)
         method, searches[row] = common.tune(
             lab, size, EnsembleMethod(model, regime, start), validation
         )
-        seeds[row] = size.seeds if size.exhaustive or row in (FIRST, SINGLE) else size.seeds[:1]
         repeats = [
             dataclasses.replace(method, settings=dataclasses.replace(method.settings, seed=seed))
             for seed in seeds[row]
@@ -117,7 +117,8 @@ def present(figures: Figures) -> list[Section]:
         Section(
             "Settings",
             [
-                "Chosen on generated sessions that corrupt the paper's validation words.",
+                "Chosen on generated sessions, one for each seed, that corrupt the paper's "
+                "validation words.",
                 *common.search_tables(figures["searches"]),
             ],
         ),

@@ -59,7 +59,7 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
     for name, row in rows.items():
         row["over_scratch"] = statistics.paired_difference(scores[name], scores[SCRATCH])
-    best = max(searches, key=lambda name: searches[name]["validation"])
+    best = max(rows, key=lambda name: rows[name]["accuracy"].mean)
     whole = tuning.with_and_without_vote(
         methods[best], lab.sessions("shrdlurn", "test"), lab.engine
     )
@@ -67,7 +67,8 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         "model": model.fingerprint(),
         "seed": size.seeds[0],
         "rows": rows,
-        "best_on_validation": best,
+        "best": best,
+        "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
         "full_logs": summarise(*whole),
         "random_encoder_gain": statistics.paired_difference(
             scores["decoder/encoder"], scores["all/encoder"]
@@ -80,7 +81,7 @@ def measure(lab: Lab, size: common.Size) -> Figures:
 
 
 def present(figures: Figures) -> list[Section]:
-    rows, best, whole = figures["rows"], figures["best_on_validation"], figures["full_logs"]
+    rows, best, whole = figures["rows"], figures["best"], figures["full_logs"]
     main = [
         [
             name,
@@ -120,7 +121,8 @@ def present(figures: Figures) -> list[Section]:
         "public."
     )
     full = (
-        f"{best} did best on the validation speakers. On all {whole['turns']:,} test turns it gets "
+        f"The table's best regime is {best}; on the validation speakers it was "
+        f"{figures['best_on_validation']}. On the full logs, {whole['turns']:,} turns, {best} gets "
         f"{percent(whole['accuracy'][0])}% (r = {common.correlation_text(whole['r'])}), and "
         f"{percent(whole['vote'][0])}% with vote."
     )

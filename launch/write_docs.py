@@ -104,7 +104,7 @@ def provenance(results: Figures) -> str:
 def headline(figures: Mapping[str, Figures]) -> Table:
     seq2conv = next(row for row in figures["table1"]["chosen"] if row["name"] == "seq2conv")
     recovery = figures["table2"]["accuracy"][table2.FIRST]
-    humans, best = figures["table3"]["rows"], figures["table3"]["best_on_validation"]
+    humans, best = figures["table3"]["rows"], figures["table3"]["best"]
     scratch = table3.SCRATCH
     rows: list[list[object]] = [
         [

@@ -60,11 +60,11 @@ def _read(folder: Path) -> list[outcomes.Outcome]:
     if not (folder / runs.RESULTS).is_file():
         raise InputError(f"{folder}: no {runs.RESULTS}; this is not the folder of a finished run")
     results = runs.read_results(folder)
-    if "online_accuracy" not in results:
+    if "turns" not in results:
         raise InputError(
-            f"{folder}: compare takes runs of adapt or demo, not {results.get('command')}"
+            f"{folder}: a run of {results.get('command')} has no predictions to compare"
         )
     played = outcomes.read_outcomes(folder / runs.PREDICTIONS)
-    if sum(len(outcome.predictions) for outcome in played) != results.get("turns"):
+    if sum(len(outcome.predictions) for outcome in played) != results["turns"]:
         raise InputError(f"{folder / runs.PREDICTIONS}: its turns do not match {runs.RESULTS}")
     return played

@@ -93,6 +93,7 @@ def _train(call: shell.Call, recipe: Pretraining, run: runs.Run, config: dict) -
     )
     figures = {
         "accuracy": test.accuracy,
+        "turns": len(turns),
         "validation_accuracy": best.accuracy,
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],

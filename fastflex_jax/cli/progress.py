@@ -58,5 +58,6 @@ def _bar(total: int | None, unit: str) -> Any:
         mininterval=interval,
         maxinterval=max(interval, 10),
         miniters=1,
+        delay=0 if total else 1,  # A script may never play a turn.
         disable=not hosts.is_first(),
     )

@@ -51,6 +51,10 @@ def run(name: str, command: Command, arguments: Sequence[str]) -> int:
         return _fail(name, f"{error}; the same command resumes", STOPPED)
     except (FastflexError, OSError) as error:
         return _fail(name, error, FAILED)
+    except (MemoryError, jax.errors.JaxRuntimeError) as error:
+        if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+            raise
+        return _fail(name, "out of memory; try smaller tiles, batches or fewer copies", FAILED)
     except KeyboardInterrupt:
         return _fail(name, "interrupted", 130)
     return 0
@@ -131,7 +135,8 @@ def open_run(
 def say(text: str) -> None:
     """Prints once, however many hosts there are."""
     if hosts.is_first():
-        print(text, flush=True)
+        encoding = sys.stdout.encoding or "utf-8"
+        print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 def warn(text: str) -> None:

@@ -5,6 +5,7 @@ import dataclasses
 import itertools
 import json
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
@@ -57,8 +58,9 @@ class Engine:
         mine = distinct[jax.process_index() :: jax.process_count()]
         self._work(collections.deque(job for job in mine if job.key not in results), results)
         while len(results) < len(distinct):
-            if self.stop.wait(0.2):
-                raise StoppedError(f"stopped and saved, with {len(results)} sessions finished")
+            if self.stop.is_set():
+                raise StoppedError("stopped and saved")
+            time.sleep(0.2)  # Other hosts are still working.
             self._collect(distinct, results)
         return [results[job.key] for job in jobs]
 

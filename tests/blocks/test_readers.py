@@ -104,6 +104,7 @@ BROKEN = [
     ("a.csv", "state,utterance\n1,go\n", r"a\.csv:1: the header has no column named target"),
     ("a.csv", "state,utterance,target\n1,go, now,1\n", r"a\.csv:2: expected 3 fields"),
     ("a.csv", 'state,utterance,target\n1,"a\nb",1\n1,go,9\n', r"a\.csv:4: '9' in the target"),
+    ("a.csv", '1,"go,1\n1,"stop",1\n', r"a\.csv:1: a quotation mark is unclosed"),
     ("a.jsonl", JSON[:-3] + "\n" + JSON, r"a\.jsonl:1: not valid JSON"),
     ("a.jsonl", JSON + '{"state": [[1]]}', r"a\.jsonl:2: the object has no utterance, target"),
     ("a.jsonl", JSON.replace("[[1]]", "[[true]]"), r"a\.jsonl:1: True in the state is no colour"),

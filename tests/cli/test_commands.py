@@ -70,7 +70,8 @@ def test_pretrain_then_adapt_then_compare(fastflex, tmp_path):
     theirs = helpers.read_json(tmp_path / "parser" / "results.json")["online_accuracy"]
     assert difference["mean"] == pytest.approx(theirs - results["online_accuracy"])
     assert all((tmp_path / name / "report.html").exists() for name in ("model", "net", "both"))
-    assert "not pretrain" in fastflex("compare net model", status=2)
+    assert "no session in common" in fastflex("compare net model")
+    assert "no predictions to compare" in fastflex("compare net both", status=2)
 
 
 def test_changed_inputs_and_settings_are_refused_by_name(fastflex, tmp_path):
@@ -123,3 +124,14 @@ def test_pretraining_stops_on_a_non_finite_loss(fastflex, tmp_path):
 def test_help(fastflex, command):
     assert command in fastflex("--help")
     assert "--out" in fastflex(f"{command} --help")
+
+
+def test_the_docs_sweep_runs_on_the_readmes_session(tmp_path, monkeypatch, capsys):
+    def example(page, language):
+        text = (helpers.ROOT / page).read_text(encoding="utf-8")
+        return text.partition(f"```{language}\n")[2].partition("```")[0]
+
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my_speaker.csv").write_text(example("README.md", "csv"))
+    exec(example("docs/batch-jobs.md", "python"), {})
+    assert [0 <= float(line) <= 1 for line in capsys.readouterr().out.split()] == [True, True]

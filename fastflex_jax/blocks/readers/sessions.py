@@ -1,5 +1,6 @@
 """One file as one session."""
 
+import os
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,11 @@ def read_session(path: Path, name: str | None = None) -> Session:
     suffix = path.suffix.lower()
     if suffix not in SUFFIXES:
         raise InputError(f"{path}: a session file must end in {', '.join(SUFFIXES)}")
+    # A file's name need not be valid text, but the results that quote it must be.
+    name, file = (
+        os.fsencode(text).decode(errors="backslashreplace")
+        for text in (name or path.stem, path.name)
+    )
     read: list[Turn] = []
     ranks: list[int] = []
     skipped: list[str] = []
@@ -31,7 +37,7 @@ def read_session(path: Path, name: str | None = None) -> Session:
     if suffix == ".lisp":
         for entry in sempre.read_entries(path):
             if entry.target is None:
-                skipped.append(f"{path.name}:{entry.line}: skipped a logger error")
+                skipped.append(f"{file}:{entry.line}: skipped a logger error")
                 continue
             add(entry.line, entry.state, entry.utterance, entry.target)
             if entry.live_rank is not None:
@@ -43,10 +49,10 @@ def read_session(path: Path, name: str | None = None) -> Session:
             else records.read_table(path, Turn._fields, turns.looks_like_state)
         ):
             if values is None:
-                skipped.append(f"{path.name}:{line}: skipped a title line")
+                skipped.append(f"{file}:{line}: skipped a title line")
             else:
                 add(line, *values)
     if not read:
         raise InputError(f"{path}:1: the file holds no turns (state, utterance, target)")
     live_ranks = tuple(ranks) if len(ranks) == len(read) else None
-    return Session(name or path.stem, tuple(read), live_ranks, tuple(skipped))
+    return Session(name, tuple(read), live_ranks, tuple(skipped))

@@ -12,8 +12,11 @@ from fastflex_jax.blocks import encoding, world
 from fastflex_jax.blocks.world import COLOURS, Pile, State, Turn
 from fastflex_jax.errors import InputError
 
-_COLOUR_NAMES = {name: colour for colour, name in enumerate(COLOURS)}
-_SPELLINGS = _COLOUR_NAMES | {str(colour): colour for colour in _COLOUR_NAMES.values()}
+_SPELLINGS = {
+    spelling: colour
+    for colour, name in enumerate(COLOURS)
+    for spelling in (name, str(colour), f"{colour}.0")
+}
 _PILE = r"\[([^\[\]]*)\]"
 _LIST_OF_PILES = re.compile(rf"\[\s*(?:{_PILE}\s*(?:[,;]\s*)?)*\]")
 _CELL = "|".join([r"\d", "x", *COLOURS])
@@ -91,6 +94,6 @@ def _parse_pile(cells: list[Any] | tuple[Any, ...], name: str) -> Pile:
         if block == "x":
             raise InputError(f"a block of the {name} floats above an empty cell (X)")
         if block not in _SPELLINGS:
-            known = ", ".join(f"{colour} {word}" for word, colour in _COLOUR_NAMES.items())
+            known = ", ".join(f"{colour} {word}" for colour, word in enumerate(COLOURS))
             raise InputError(f"{reprlib.repr(written)} in the {name} is no colour ({known})")
     return tuple(_SPELLINGS[block] for block in blocks)
