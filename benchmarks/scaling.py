@@ -2,7 +2,7 @@
 
     python benchmarks/scaling.py --out runs/scaling
 
-About 3 minutes on two idle cores. Needs Linux.
+About 5 minutes on two idle cores. Needs Linux.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
     python launch/table1.py --out runs/table1
 
-About 10 minutes on two cores. Expect seq2conv at 99% or more on the test split.
+About 8 minutes on two cores. Expect seq2conv at 99% or more on the test split.
 """
 
 import dataclasses

@@ -2,7 +2,8 @@
 
     python launch/table3.py --out runs/table3
 
-About an hour on two cores. Expect the best regime above 21%, and 4 points above no pre-training.
+About 80 minutes on two cores, most of it in the three regimes whose decoder adapts. Expect the
+best regime above 21%, and 4 points above no pre-training.
 """
 
 from collections.abc import Sequence
@@ -28,6 +29,11 @@ PUBLISHED = {
     "all/all": (21.3, 0.72),
     "decoder/all": (21.0, 0.70),
 }
+CONTRASTS = {
+    "random minus pre-trained encoder": ("decoder/encoder", "all/encoder"),
+    "adapting the encoder minus only embeddings": ("all/encoder", "all/embeddings"),
+    "frozen minus adapted decoder": ("all/encoder", "all/all"),
+}
 
 
 def accuracies(played: Sequence[Outcome]) -> list[float]:
@@ -52,13 +58,18 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         lab.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
     )
     methods, searches, rows, scores = {}, {}, {}, {}
-    for name in PUBLISHED:
+    for name in lab.parts:
         start = EnsembleMethod(model, Regime(*name.split("/")), size.settings())
         methods[name], searches[name] = common.tune(lab, size, start, validation)
         selected, voted = tuning.with_and_without_vote(methods[name], test, lab.engine)
         rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
+
+    def gain(name: str, over: str) -> Estimate | None:
+        both = name != over and name in scores and over in scores
+        return statistics.paired_difference(scores[name], scores[over]) if both else None
+
     for name, row in rows.items():
-        row["over_scratch"] = statistics.paired_difference(scores[name], scores[SCRATCH])
+        row["over_scratch"] = gain(name, SCRATCH)
     best = max(rows, key=lambda name: rows[name]["accuracy"].mean)
     whole = tuning.with_and_without_vote(
         methods[best], lab.sessions("shrdlurn", "test"), lab.engine
@@ -70,14 +81,13 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         "best": best,
         "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
         "full_logs": summarise(*whole),
-        "random_encoder_gain": statistics.paired_difference(
-            scores["decoder/encoder"], scores["all/encoder"]
-        ),
-        "frozen_decoder_gain": statistics.paired_difference(
-            scores["all/encoder"], scores["all/all"]
-        ),
+        "contrasts": {text: gain(*pair) for text, pair in CONTRASTS.items()},
         "searches": searches,
     }
+
+
+def gain_text(gain: Estimate | None) -> str:
+    return "" if gain is None else Estimate(*gain).text("+")
 
 
 def present(figures: Figures) -> list[Section]:
@@ -89,25 +99,26 @@ def present(figures: Figures) -> list[Section]:
             PUBLISHED[name][0],
             common.correlation_text(row["r"]),
             f"{PUBLISHED[name][1]:.2f}",
-            "" if name == SCRATCH else Estimate(*row["over_scratch"]).text("+"),
+            gain_text(row["over_scratch"]),
         ]
         for name, row in rows.items()
     ]
     votes = [
-        [name, Estimate(*row["vote"]).text(), Estimate(*row["vote_gain"]).text("+")]
+        [name, Estimate(*row["vote"]).text(), gain_text(row["vote_gain"])]
         for name, row in rows.items()
     ]
+    main += [
+        [name, "not run", row[0], "", f"{row[1]:.2f}", ""]
+        for name, row in PUBLISHED.items()
+        if name not in rows
+    ]
     contrasts = [
-        [text, Estimate(*figures[key]).text("+"), f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}"]
-        for text, key, a, b in (
-            (
-                "random minus pre-trained encoder",
-                "random_encoder_gain",
-                "decoder/encoder",
-                "all/encoder",
-            ),
-            ("frozen minus adapted decoder", "frozen_decoder_gain", "all/encoder", "all/all"),
-        )
+        [
+            text,
+            gain_text(figures["contrasts"][text]) or "not run",
+            f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}",
+        ]
+        for text, (a, b) in CONTRASTS.items()
     ]
     series = {
         "ours": [row["accuracy"][0] for row in rows.values()],
@@ -165,6 +176,7 @@ EXPERIMENT = Experiment(
     present,
     datasets=("shrdlurn",),
     takes_model=True,
+    parts=tuple(PUBLISHED),
 )
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ def generated_files() -> dict[Path, str]:
 def tuned_settings(kept: Mapping[str, Figures]) -> Figures:
     searches = list(kept["table3"]["figures"]["searches"].values())
     searches.append(kept["table2"]["figures"]["searches"][table2.FIRST])
-    return {search["regime"]: search["default"] for search in searches}
+    tuned = {search["regime"]: search["default"] for search in searches}
+    # A regime that was not searched borrows from the one that reuses the same weights.
+    return {f"{reuse}/all": tuned[f"{reuse}/encoder"] for reuse in ("all", "decoder")} | tuned
 
 
 def script(path: str) -> ModuleType:
@@ -92,6 +94,7 @@ def provenance(results: Figures) -> str:
     config, device = results["config"], results["device"]
     options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
     options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
+    options += [f"--only {','.join(config['only'])}"] if config.get("only") else []
     out = f"--out runs/{Path(results['command']).stem}"
     count = f"{device['cpu_cores']} cores of" if device["platform"] == "cpu" else device["count"]
     return (

@@ -18,7 +18,7 @@ from fastflex_jax.blocks import pretraining, readers
 from fastflex_jax.blocks.world import Session
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
-from fastflex_jax.errors import InputError, StoppedError
+from fastflex_jax.errors import InputError, StoppedError, require_choice
 from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
@@ -36,6 +36,7 @@ class Lab:
     engine: Engine
     data: Mapping[str, Path]
     model: folders.Model | None
+    parts: Sequence[str]
     progress: Path
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
@@ -76,6 +77,7 @@ class Experiment:
       sizes: a frozen dataclass for each of "two_cores", "paper" and "tiny".
       measure: does the work, and returns figures small enough to keep in the repository.
       present: turns those figures into the report, which is also the script's part of the docs.
+      parts: the rows that `--only` chooses from. `Lab.parts` holds those to run.
     """
 
     script: str
@@ -87,6 +89,7 @@ class Experiment:
     datasets: tuple[str, ...] = ()
     takes_model: bool = False
     outputs: tuple[str, ...] = ()
+    parts: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.help)
@@ -113,6 +116,9 @@ class Experiment:
                 flag_values=values,
             )
             flags.DEFINE_string("model", None, "A model folder to start from.", flag_values=values)
+        if self.parts:
+            help_text = f"Run only these of {', '.join(self.parts)}."
+            flags.DEFINE_list("only", [], help_text, flag_values=values)
         progress.define_tile_flag(values)
         shell.define_host_flags(values)
 
@@ -122,6 +128,9 @@ class Experiment:
         if values.paper and values.tiny:
             raise InputError("give --paper or --tiny, not both")
         size = "paper" if values.paper else "tiny" if values.tiny else "two_cores"
+        only = getattr(values, "only", [])
+        for part in only:
+            require_choice("--only", part, self.parts)
         shell.start_devices(values, online=True)
         data = {name: _data_folder(name, values.data) for name in self.datasets}
         model = (
@@ -135,13 +144,14 @@ class Experiment:
             **dataclasses.asdict(self.sizes[size]),
             "tile_width": progress.tile_width(values),
             "shared_runs": [folder.resolve().parent.name for folder in shared],
+            "only": only or None,
             "model": model and model.fingerprint(),
             "data": {name: sources.content_digest(path)[:16] for name, path in data.items()},
         }
         with shell.open_run(call, self.script, config, self.outputs) as run:
             if (results := run.results) is None:
                 with progress.engine(call, Journal(run.progress, shared), None) as engine:
-                    lab = Lab(run.folder, engine, data, model, run.progress)
+                    lab = Lab(run.folder, engine, data, model, only or self.parts, run.progress)
                     figures = json.loads(json.dumps(self.measure(lab, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
                 results = run.finish({"figures": figures}, html)
