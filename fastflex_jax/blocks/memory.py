@@ -6,13 +6,11 @@
 ((0,), (3,))
 """
 
-from collections.abc import Mapping, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from fastflex_jax.blocks import encoding
 from fastflex_jax.blocks.world import Pile, Request, State
+from fastflex_jax.online.loop import ReplayingLearner
 
 
 class _Change(NamedTuple):
@@ -28,7 +26,7 @@ class _Change(NamedTuple):
         return pile[: max(len(pile) - self.removed, 0)] + self.added
 
 
-class MemoryLearner:
+class MemoryLearner(ReplayingLearner):
     """Repeats, pile by pile from the left, the change that the most similar utterance made.
 
     Similarity is the Jaccard index of the two sets of words, and the latest wins a tie.
@@ -49,12 +47,3 @@ class MemoryLearner:
         words = frozenset(encoding.split_words(request.utterance))
         self._changes.pop(words, None)  # So that it moves to the end.
         self._changes[words] = list(map(_Change.between, request.state, target))
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {}
-
-    def restore(
-        self, lessons: Sequence[tuple[Request, State]], _: Mapping[str, np.ndarray]
-    ) -> None:
-        for request, target in lessons:
-            self.learn(request, target)

@@ -7,13 +7,14 @@ Unlike the networks, it is given the game's actions, and learns only which words
 """
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from fastflex_jax.blocks import encoding
 from fastflex_jax.blocks.world import COLOURS, Request, State
+from fastflex_jax.online.loop import ReplayingLearner
 
 _STEP_SIZE = 0.1
 _MAX_PATH_DEPTH = 3
@@ -68,7 +69,7 @@ def _select(piles: Tree, state: State) -> list[int]:
     raise ValueError(f"{piles} is not a set of piles")
 
 
-class ParserLearner:
+class ParserLearner(ReplayingLearner):
     """Scores an action by crossing the utterance's n-grams with the action's paths."""
 
     def __init__(self) -> None:
@@ -92,15 +93,6 @@ class ParserLearner:
             self._squares[gram] = self._squares.get(gram, 0) + gradient**2
             step = _STEP_SIZE * gradient / (np.sqrt(self._squares[gram]) + 1e-8)
             self._weights[gram] = self._weights.get(gram, 0) + step
-
-    def snapshot(self) -> dict[str, np.ndarray]:
-        return {}
-
-    def restore(
-        self, lessons: Sequence[tuple[Request, State]], _: Mapping[str, np.ndarray]
-    ) -> None:
-        for request, target in lessons:
-            self.learn(request, target)
 
     def _scores(self, request: Request) -> np.ndarray:
         """Actions that change nothing are ruled out."""

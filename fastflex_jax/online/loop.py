@@ -22,6 +22,17 @@ class Learner(Protocol):
         """Makes a new learner into the one that learned `lessons` and then gave `snapshot`."""
 
 
+class ReplayingLearner(Learner):
+    """A learner so quick that it needs no snapshot: it is restored by learning again."""
+
+    def snapshot(self) -> Mapping[str, np.ndarray]:
+        return {}
+
+    def restore(self, lessons: Sequence[Lesson], snapshot: Mapping[str, np.ndarray], /) -> None:
+        for question, answer in lessons:
+            self.learn(question, answer)
+
+
 def predict_then_learn(learner: Learner, lessons: Sequence[Lesson]) -> Iterator[Any]:
     """Yields the prediction for each lesson, once the learner has gone on to learn from it.
 
