@@ -2,7 +2,7 @@
 
     python launch/table3.py --out runs/table3
 
-About 80 minutes on two cores, most of it in the three regimes whose decoder adapts. Expect the
+Allow 90 minutes on two cores, most of it for the three regimes whose decoder adapts. Expect the
 best regime above 21%, and 4 points above no pre-training.
 """
 

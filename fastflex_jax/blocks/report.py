@@ -13,7 +13,7 @@ from fastflex_jax.reports.page import Plot, Section, Table, percent
 from fastflex_jax.training.loop import Validation
 
 _SMOOTHING = 9
-_DRAWN_TURNS = 60
+_DRAWN_TURNS = 80
 _DRAWN_SESSIONS = 12
 _SESSIONS_AS_BARS = 40
 

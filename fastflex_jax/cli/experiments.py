@@ -157,7 +157,7 @@ class Experiment:
                 results = run.finish({"figures": figures}, html)
         for section in self.present(results["figures"]):
             for item in section.items:
-                if isinstance(item, page.Table) and not item.fold:
+                if isinstance(item, page.Table) and item.is_plain:
                     shell.say(f"\n{section.title}\n{item.text()}")
         shell.say(f"\nReport: {run.folder / runs.REPORT}")
 

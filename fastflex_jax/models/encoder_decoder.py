@@ -62,7 +62,7 @@ class EncoderDecoder(nn.Module):
         *,
         train: bool = False,
     ) -> Float[Array, "*batch cells classes"]:
-        vectors: Array = self.get_variable("params", "words")[words]
+        vectors = jnp.asarray(self.get_variable("params", "words"))[words]
         encoded, mask = self._encoder()(vectors, words > 0, train=train)
         return self._decoder()(cells, encoded, mask, train=train)
 

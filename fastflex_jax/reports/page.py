@@ -7,6 +7,7 @@ import importlib.resources
 from collections.abc import Sequence
 
 import jinja2
+from markupsafe import Markup
 
 
 @dataclasses.dataclass(frozen=True)
@@ -16,6 +17,11 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     fold: str | None = None
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it reads well in a terminal: it is open, and holds no drawings."""
+        return not self.fold and not any(isinstance(c, Markup) for row in self.rows for c in row)
 
     def markdown(self) -> str:
         def line(cells: Sequence[object]) -> str:

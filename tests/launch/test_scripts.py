@@ -49,10 +49,11 @@ def check_outputs(out, experiment):
 
 
 @pytest.mark.parametrize("name", SCRIPTS)
-def test_each_launch_script_at_its_tiny_size(name, data, tmp_path):
+def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     experiment = importlib.import_module(name).EXPERIMENT
     assert shell.run(name, experiment, ["--tiny", f"--data={data}", f"--out={tmp_path}"]) == 0
     check_outputs(tmp_path, experiment)
+    assert "<svg" not in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("name", ["scaling", "speed"])
