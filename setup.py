@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+HUB = ["huggingface-hub>=0.30", "tokenizers>=0.20"]
 
 setup(
     name="fastflex-jax",
@@ -21,6 +22,7 @@ setup(
     install_requires=[
         "absl-py>=2.1",
         "array-record>=0.8",
+        "automata-lib>=9",
         "filelock>=3.13",
         "flax>=0.12",
         "importlib-resources",  # tensorflow-datasets imports this without declaring it.
@@ -33,19 +35,31 @@ setup(
         "optax>=0.2.6",
         "orbax-checkpoint>=0.12",
         "platformdirs>=4",
+        "rapidfuzz>=3",
         "regex>=2024.4.16",
         "safetensors>=0.5",
+        "scipy>=1.13",
+        "starlette>=0.46",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",
+        "uvicorn>=0.30",
     ],
     extras_require={
-        "benchmarks": ["torch>=2.9"],
+        "benchmarks": ["torch>=2.9", "transformers>=5"],
+        "cuda": ["jax[cuda12]"],
+        "hub": HUB,
+        "tpu": ["jax[tpu]"],
         "dev": [
+            *HUB,
+            "build",
+            "httpx",
             "hypothesis",
             "mypy",
+            "playwright",
             "pytest",
             "pytest-xdist",
             "ruff",
+            "transformers>=5",
             "types-regex",
             "types-tqdm",
         ],

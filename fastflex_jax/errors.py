@@ -15,6 +15,10 @@ class StoppedError(FastflexError):
     """A run that was asked to stop, and has saved its progress."""
 
 
+class DataWarning(UserWarning):
+    """A file was read, but something in it deserves a look."""
+
+
 def require_choice(name: str, value: object, choices: Collection[str]) -> None:
     if not isinstance(value, str) or value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {value!r}")

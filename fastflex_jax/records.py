@@ -6,7 +6,8 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+import types
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,10 +21,15 @@ _JSON_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
 
 
 class Record(NamedTuple):
-    """The values of the fields asked for, or, for a title line, None."""
+    """
+    Attributes:
+      values: those of the fields asked for, or, for a title line, None.
+      named: every field that has a name, as the file spells it.
+    """
 
     line: int
     values: tuple[Any, ...] | None
+    named: Mapping[str, Any] = types.MappingProxyType({})
 
 
 def read_json_lines(path: Path, fields: Sequence[str]) -> Iterator[Record]:
@@ -36,7 +42,7 @@ def read_json_lines(path: Path, fields: Sequence[str]) -> Iterator[Record]:
             continue
         started = True
         try:
-            yield Record(number, _json_values(line, fields))
+            yield Record(number, *_json_values(line, fields))
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
 
@@ -52,23 +58,24 @@ def read_table(
     """
     text = files.read_text(path)
     delimiter = _delimiter(path, text, fields, is_data)
-    columns, width, started = list(range(len(fields))), len(fields), False
+    columns, header, started = list(range(len(fields))), list(fields), False
     for count, (number, cells) in enumerate(_rows(path, text, delimiter)):
         names = [cell.lower() for cell in cells]
         has_data = any(map(is_data, cells))
         if set(fields) <= set(names):
             if repeated := [field for field in fields if names.count(field) > 1]:
                 raise InputError(f"{path}:{number}: two columns are named {repeated[0]}")
-            columns, width, started = [names.index(field) for field in fields], len(cells), True
+            columns, header, started = [names.index(field) for field in fields], cells, True
         elif started or has_data or count >= _MAX_TITLE_LINES:
             started = True
-            if len(cells) <= max(columns) or any(cells[width:]):
+            if len(cells) <= max(columns) or any(cells[len(header) :]):
                 separator = {"\t": "tabs", ",": "commas", ";": "semicolons"}[delimiter]
                 raise InputError(
-                    f"{path}:{number}: expected {width} fields ({', '.join(fields)}) separated by "
-                    f"{separator}, found {len(cells)}"
+                    f"{path}:{number}: expected {len(header)} fields ({', '.join(fields)}) "
+                    f"separated by {separator}, found {len(cells)}"
                 )
-            yield Record(number, tuple(cells[column] for column in columns))
+            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+            yield Record(number, tuple(cells[column] for column in columns), named)
         elif len(cells) > 1 and set(fields) & set(names):
             missing = ", ".join(field for field in fields if field not in names)
             raise InputError(f"{path}:{number}: the header has no column named {missing}")
@@ -87,7 +94,7 @@ def _lines(path: Path, text: str) -> Iterator[tuple[int, str]]:
             yield number, line.rstrip("\n")
 
 
-def _json_values(line: str, fields: Sequence[str]) -> tuple[Any, ...]:
+def _json_values(line: str, fields: Sequence[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
     steps = ((token in "[{") - (token in "]}") for token in _JSON_STRING_OR_BRACKET.findall(line))
     if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
         raise InputError(f"the line is nested past the limit of {MAX_NESTING} levels")
@@ -102,7 +109,7 @@ def _json_values(line: str, fields: Sequence[str]) -> tuple[Any, ...]:
     named = {key.strip().lower(): value for key, value in record.items()}
     if missing := [field for field in fields if field not in named]:
         raise InputError(f"the object has no {', '.join(missing)}")
-    return tuple(named[field] for field in fields)
+    return tuple(named[field] for field in fields), record
 
 
 def _delimiter(path: Path, text: str, fields: Sequence[str], is_data: Callable[[str], bool]) -> str:

@@ -53,10 +53,14 @@ class Run:
         }
         if hosts.is_first():
             if predictions is not None:
-                files.write_whole(self.folder / PREDICTIONS, "".join(map(_json_line, predictions)))
+                files.write_json_lines(self.folder / PREDICTIONS, predictions)
             files.write_whole(self.folder / REPORT, report)
             files.write_json(self.folder / RESULTS, self.results)
         return self.results
+
+    def withdraw(self) -> None:
+        """Frees the folder of a run that wrote nothing, so that other settings can use it."""
+        (self.folder / STARTED).unlink(missing_ok=True)
 
     def _record(self) -> dict[str, Any]:
         seconds = round(time.monotonic() - self._began, 1)
@@ -86,7 +90,8 @@ class Run:
 
     def _note_time_spent(self) -> None:
         with contextlib.suppress(FastflexError):  # A full disk must not hide the first error.
-            files.write_json(self.folder / STARTED, self._record())
+            if (self.folder / STARTED).exists():
+                files.write_json(self.folder / STARTED, self._record())
 
 
 @contextlib.contextmanager
@@ -177,9 +182,3 @@ def _differences(was: Any, now: Any, name: str = "") -> Iterator[str]:
     elif was != now:
         before, after = ("absent" if value is None else value for value in (was, now))
         yield f"{name} was {before} and is now {after}"
-
-
-def _json_line(row: Mapping[str, Any]) -> str:
-    line = json.dumps(row, ensure_ascii=False)
-    # Some tools end a line at these, so they are escaped although JSON allows them.
-    return line.translate({code: f"\\u{code:04x}" for code in (0x85, 0x2028, 0x2029)}) + "\n"

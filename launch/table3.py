@@ -6,6 +6,7 @@ Allow 90 minutes on two cores, most of it for the three regimes whose decoder ad
 best regime above 21%, and 4 points above no pre-training.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 import common
@@ -57,31 +58,40 @@ def measure(lab: Lab, size: common.Size) -> Figures:
     validation, test = (
         lab.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
     )
-    methods, searches, rows, scores = {}, {}, {}, {}
+    searches, rows = (dict(lab.earlier.get(part, {})) for part in ("searches", "rows"))
+    scores = {}
     for name in lab.parts:
         start = EnsembleMethod(model, Regime(*name.split("/")), size.settings())
-        methods[name], searches[name] = common.tune(lab, size, start, validation)
-        selected, voted = tuning.with_and_without_vote(methods[name], test, lab.engine)
+        method, searches[name] = common.tune(lab, size, start, validation)
+        selected, voted = tuning.with_and_without_vote(method, test, lab.engine)
         rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
 
     def gain(name: str, over: str) -> Estimate | None:
-        both = name != over and name in scores and over in scores
-        return statistics.paired_difference(scores[name], scores[over]) if both else None
+        if name == over or name not in rows or over not in rows:
+            return None
+        if name in scores and over in scores:
+            return statistics.paired_difference(scores[name], scores[over])
+        return Estimate(rows[name]["accuracy"][0] - rows[over]["accuracy"][0], None, None)
 
     for name, row in rows.items():
-        row["over_scratch"] = gain(name, SCRATCH)
-    best = max(rows, key=lambda name: rows[name]["accuracy"].mean)
-    whole = tuning.with_and_without_vote(
-        methods[best], lab.sessions("shrdlurn", "test"), lab.engine
-    )
+        row["over_scratch"] = row.get("over_scratch") or gain(name, SCRATCH)
+    contrasts = lab.earlier.get("contrasts", {})
+    best = max(rows, key=lambda name: rows[name]["accuracy"][0])
+    if best == lab.earlier.get("best"):
+        whole = lab.earlier["full_logs"]
+    else:
+        settings = dataclasses.replace(size.settings(), **searches[best]["settings"])
+        method = EnsembleMethod(model, Regime(*best.split("/")), settings)
+        logs = lab.sessions("shrdlurn", "test")
+        whole = summarise(*tuning.with_and_without_vote(method, logs, lab.engine))
     return {
         "model": model.fingerprint(),
         "seed": size.seeds[0],
         "rows": rows,
         "best": best,
         "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
-        "full_logs": summarise(*whole),
-        "contrasts": {text: gain(*pair) for text, pair in CONTRASTS.items()},
+        "full_logs": whole,
+        "contrasts": {text: contrasts.get(text) or gain(*pair) for text, pair in CONTRASTS.items()},
         "searches": searches,
     }
 

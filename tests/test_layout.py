@@ -5,14 +5,15 @@ import pytest
 from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
-BASE = {"__version__", "errors", "files", "hosts", "records", "runs", "runtime"}
+BASE = {"__version__", "errors", "extras", "files", "hosts", "records", "runs", "runtime"}
 MAY_IMPORT = {
     "models": BASE,
     "online": BASE,
     "training": BASE,
     "reports": BASE,
     "blocks": BASE | {"models", "online", "training", "reports"},
-    "datasets": BASE | {"blocks"},
+    "regset": BASE | {"models", "online", "training", "reports"},
+    "datasets": BASE | {"blocks", "regset"},
 }
 
 

@@ -103,7 +103,7 @@ def read_outcomes(path: Path) -> list[Outcome]:
     """The outcomes that a `predictions.jsonl` holds."""
     rows: dict[str, list[Any]] = {}
     fields = ("session", "state", "utterance", "target", "predicted")
-    for line, values in records.read_json_lines(path, fields):
+    for line, values, _ in records.read_json_lines(path, fields):
         try:
             if values is None:
                 raise InputError("not a prediction")

@@ -20,7 +20,7 @@ from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, Pa
 from fastflex_jax.models.folders import Model
 from fastflex_jax.online.padding import stack_padded
 from fastflex_jax.training import batches, loop
-from fastflex_jax.training.loop import Total
+from fastflex_jax.training.steps import Total
 
 _SCORING_BATCH = 500
 Batch = dict[str, np.ndarray]

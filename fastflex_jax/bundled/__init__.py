@@ -11,6 +11,7 @@ from fastflex_jax.online.settings import Settings
 # `launch/bundle_model.py` makes the model, and `launch/write_docs.py` copies the settings here
 # from the searches of Tables 2 and 3.
 MODEL_FOLDER = Path(__file__).parent / "seq2conv"
+AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
 TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
 
 

@@ -8,12 +8,12 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 from absl import flags
 
-from fastflex_jax import bundled, runs, runtime
+from fastflex_jax import bundled, files, runs, runtime
 from fastflex_jax.blocks import pretraining, readers
 from fastflex_jax.blocks.world import Session
 from fastflex_jax.cli import progress, shell
@@ -22,15 +22,22 @@ from fastflex_jax.errors import InputError, StoppedError, require_choice
 from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
+from fastflex_jax.regset import readers as regset_readers
+from fastflex_jax.regset.examples import Example
 from fastflex_jax.reports import page
 from fastflex_jax.training.loop import Hooks
 
 Figures = dict[str, Any]
+_T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
 class Lab:
-    """What an experiment works with. All that it does through this is kept, and resumes."""
+    """What an experiment works with. All that it does through this is kept, and resumes.
+
+    Attributes:
+      earlier: the figures of the run that `--extend` names, if any.
+    """
 
     folder: Path
     engine: Engine
@@ -38,6 +45,7 @@ class Lab:
     model: folders.Model | None
     parts: Sequence[str]
     progress: Path
+    earlier: Figures
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
@@ -46,19 +54,29 @@ class Lab:
         """`--model` if it was given, else one trained to `recipe`, else the bundled one."""
         return self.model or (self.pretrain([recipe])[0].model if recipe else bundled.model())
 
+    def examples(self, name: str, split: str) -> list[Example]:
+        """A split of RegSet's published "explore" or "hard" set."""
+        return regset_readers.read_examples(self.data[f"regset_{name}"] / f"{split}.jsonl")
+
     def pretrain(self, recipes: Sequence[pretraining.Pretraining]) -> list[pretraining.Pretrained]:
-        """Small models cannot use a second core well, so on a CPU each core trains its own."""
+        return self.train_each(pretraining.pretrain, recipes)
+
+    def train_each(self, fit: Callable[[Any, Path, Hooks], _T], recipes: Sequence[Any]) -> list[_T]:
+        """Calls `fit` with each dataclass, a checkpoint folder of its own, and hooks.
+
+        Small models cannot use a second core well, so on a CPU each core trains its own.
+        """
         abandoned = threading.Event()
 
         def relay_stop(*_: object) -> None:
             if self.engine.stop.is_set():
                 abandoned.set()
 
-        def train(recipe: pretraining.Pretraining) -> pretraining.Pretrained:
+        def train(recipe: Any) -> _T:
             if abandoned.is_set():
                 raise StoppedError("stopped and saved")
             key = hashlib.sha256(json.dumps(dataclasses.asdict(recipe)).encode()).hexdigest()[:16]
-            return pretraining.pretrain(recipe, self.progress / key, Hooks(abandoned, relay_stop))
+            return fit(recipe, self.progress / key, Hooks(abandoned, relay_stop))
 
         alone = jax.default_backend() == "cpu" and jax.device_count() == 1
         with futures.ThreadPoolExecutor(runtime.usable_cores() if alone else 1) as pool:
@@ -104,7 +122,7 @@ class Experiment:
         flags.DEFINE_string(
             "data",
             None,
-            "A folder with shrdlurn/ and blocks/. By default, the data is downloaded.",
+            "A folder with shrdlurn/, blocks/ and regset/. By default, the data is downloaded.",
             flag_values=values,
         )
         if self.takes_model:
@@ -119,6 +137,8 @@ class Experiment:
         if self.parts:
             help_text = f"Run only these of {', '.join(self.parts)}."
             flags.DEFINE_list("only", [], help_text, flag_values=values)
+            help_text = "The results.json of a run with another --only, whose rows are kept."
+            flags.DEFINE_string("extend", None, help_text, flag_values=values)
         progress.define_tile_flag(values)
         shell.define_host_flags(values)
 
@@ -146,20 +166,35 @@ class Experiment:
             "shared_runs": [folder.resolve().parent.name for folder in shared],
             "only": only or None,
             "model": model and model.fingerprint(),
-            "data": {name: sources.content_digest(path)[:16] for name, path in data.items()},
+            "data": {name: sources.SOURCES[name].content_digest(data[name])[:16] for name in data},
         }
+        earlier = self._extended(getattr(values, "extend", None), config)
         with shell.open_run(call, self.script, config, self.outputs) as run:
             if (results := run.results) is None:
                 with progress.engine(call, Journal(run.progress, shared), None) as engine:
-                    lab = Lab(run.folder, engine, data, model, only or self.parts, run.progress)
+                    parts, kept = only or self.parts, earlier.pop("figures", {})
+                    lab = Lab(run.folder, engine, data, model, parts, run.progress, kept)
                     figures = json.loads(json.dumps(self.measure(lab, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
-                results = run.finish({"figures": figures}, html)
+                results = run.finish({"figures": figures, "extends": earlier or None}, html)
         for section in self.present(results["figures"]):
             for item in section.items:
                 if isinstance(item, page.Table) and item.is_plain:
                     shell.say(f"\n{section.title}\n{item.text()}")
         shell.say(f"\nReport: {run.folder / runs.REPORT}")
+
+    def _extended(self, path: str | None, config: Figures) -> Figures:
+        if not path:
+            return {}
+        earlier = files.read_stored(Path(path), runs.FORMAT_VERSION)
+        if earlier.get("command") != self.script or "figures" not in earlier:
+            raise InputError(f"--extend {path}: these are not the results of {self.script}")
+        for name in ("size", "model", "data"):
+            if earlier["config"][name] != config[name]:
+                raise InputError(f"--extend {path}: that run had another {name}")
+        if again := set(config["only"] or self.parts) & set(earlier["figures"]["rows"]):
+            raise InputError(f"--extend {path} has {min(again)} already; leave it out of --only")
+        return earlier
 
 
 def _data_folder(name: str, root: str | None) -> Path:

@@ -1,36 +1,58 @@
 """`fastflex COMMAND`."""
 
+import importlib
+import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from fastflex_jax import __version__
-from fastflex_jax.cli import adapt, compare, demo, pretrain, shell
+from fastflex_jax.cli import shell
 
-COMMANDS: dict[str, shell.Command] = {
-    "demo": demo,
-    "pretrain": pretrain,
-    "adapt": adapt,
-    "compare": compare,
+# A command is the module of its name. It is imported only to run, so that each needs only its own
+# libraries.
+COMMANDS: Mapping[str, Any] = {
+    "demo": None,
+    "pretrain": None,
+    "adapt": None,
+    "compare": None,
+    "regset": dict.fromkeys(["generate", "describe", "train", "evaluate"]),
 }
 
 
 def run(arguments: Sequence[str]) -> int:
     """Runs a command line, and returns its exit status."""
-    name, *rest = arguments or ["--help"]
-    if name in COMMANDS:
-        return shell.run(f"fastflex {name}", COMMANDS[name], rest)
-    if name == "--version":
+    if list(arguments[:1]) == ["--version"]:
         print(f"fastflex {__version__}")
         return 0
+    return _dispatch([], COMMANDS, arguments)
+
+
+def command(words: Sequence[str]) -> Any:
+    return importlib.import_module(".".join([__package__, *words]))
+
+
+def _dispatch(words: list[str], choices: Mapping[str, Any], arguments: Sequence[str]) -> int:
+    program = " ".join(["fastflex", *words])
+    name, *rest = arguments or ["--help"]
+    if choices.get(name):
+        return _dispatch([*words, name], choices[name], rest)
+    if name in choices:
+        return shell.run(f"{program} {name}", command([*words, name]), rest)
     if name in ("help", *shell.HELP_FLAGS):
-        print("usage: fastflex COMMAND [flags]\n")
-        for name, command in COMMANDS.items():
-            print(f"  {name:<10}{(command.__doc__ or '').splitlines()[0]}")
-        print("\nfastflex COMMAND --help lists a command's flags.")
+        print(f"usage: {program} COMMAND [flags]\n")
+        for name in choices:
+            print(f"  {name:<10}{(command([*words, name]).__doc__ or '').splitlines()[0]}")
+        print(f"\n{program} COMMAND --help lists a command's flags.")
         return 0
-    print(f"fastflex: unknown command {name!r}; use one of {', '.join(COMMANDS)}", file=sys.stderr)
+    shell.warn(f"{program}: unknown command {name!r}; use one of {', '.join(choices)}")
     return shell.BAD_INPUT
 
 
 def main() -> None:
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:  # Or Python would report it again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -33,23 +33,23 @@ def tile_width(values: flags.FlagValues) -> int:
 
 @contextlib.contextmanager
 def engine(call: shell.Call, journal: Journal, turns: int | None) -> Iterator[Engine]:
-    with _bar(turns, "turn") as bar:
-        yield Engine(tile_width(call.flags), journal, call.stop, bar.update)
+    with bar(turns, "turn") as shown:
+        yield Engine(tile_width(call.flags), journal, call.stop, shown.update)
 
 
 @contextlib.contextmanager
 def training_hooks(call: shell.Call, steps: int) -> Iterator[Hooks]:
-    with _bar(steps, "step") as bar:
+    with bar(steps, "step") as shown:
 
         def show(step: int, loss: float, history: list[Validation]) -> None:
             validation = f", validation {history[-1].accuracy:.1%}" if history else ""
-            bar.set_postfix_str(f"loss {loss:.4f}{validation}", refresh=False)
-            bar.update(step - bar.n)
+            shown.set_postfix_str(f"loss {loss:.4f}{validation}", refresh=False)
+            shown.update(step - shown.n)
 
         yield Hooks(call.stop, show)
 
 
-def _bar(total: int | None, unit: str) -> Any:
+def bar(total: int | None, unit: str) -> Any:
     # A batch job's log gets a line now and then, not ten a second.
     interval = 0.1 if sys.stderr.isatty() else 30
     return tqdm.tqdm(

@@ -4,6 +4,7 @@ import contextlib
 import signal
 import sys
 import threading
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -12,7 +13,7 @@ import jax
 from absl import flags
 
 from fastflex_jax import hosts, runs, runtime
-from fastflex_jax.errors import FastflexError, InputError, StoppedError, require_range
+from fastflex_jax.errors import DataWarning, FastflexError, InputError, StoppedError, require_range
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 143
 HELP_FLAGS = ("--help", "-h", "-help", "--helpfull")
@@ -44,7 +45,10 @@ def run(name: str, command: Command, arguments: Sequence[str]) -> int:
         _, *operands = values([name, *arguments])
         if operands and not getattr(command, "TAKES_OPERANDS", False):
             raise InputError(f"unexpected argument {operands[0]!r}; see {name} --help")
-        command.main(Call(values, operands, threading.Event()))
+        with _plain_warnings():
+            command.main(Call(values, operands, threading.Event()))
+    except BrokenPipeError:  # The reader, such as `head`, has seen enough.
+        return 0
     except (flags.Error, InputError) as error:
         return _fail(name, error, BAD_INPUT)
     except StoppedError as error:
@@ -119,12 +123,16 @@ def out_folder(call: Call) -> Path:
 
 @contextlib.contextmanager
 def open_run(
-    call: Call, command: str, config: Mapping[str, Any], outputs: Sequence[str] = ()
+    call: Call,
+    command: str,
+    config: Mapping[str, Any],
+    outputs: Sequence[str] = (),
+    stoppable: bool = True,
 ) -> Iterator[runs.Run]:
-    """Opens `--out`. While it is open, a signal asks the run to save and stop."""
+    """Opens `--out`. A signal then asks a `stoppable` run to save and stop, and ends any other."""
     folder, overwrite = out_folder(call), call.flags.overwrite
     with (
-        _stop_on_signals(call.stop),
+        _stop_on_signals(call.stop) if stoppable else contextlib.nullcontext(),
         runs.open_run(folder, command, config, overwrite=overwrite, outputs=outputs) as run,
     ):
         if run.results is not None:
@@ -141,6 +149,19 @@ def say(text: str) -> None:
 
 def warn(text: str) -> None:
     print(text, file=sys.stderr)
+
+
+@contextlib.contextmanager
+def _plain_warnings() -> Iterator[None]:
+    """A warning about a user's file is printed without the place in our code that found it."""
+    usual = warnings.showwarning
+
+    def show(message: Any, category: type[Warning], *place: Any) -> None:
+        warn(str(message)) if category is DataWarning else usual(message, category, *place)
+
+    with warnings.catch_warnings(action="always", category=DataWarning):
+        warnings.showwarning = show  # type: ignore[assignment]
+        yield
 
 
 @contextlib.contextmanager

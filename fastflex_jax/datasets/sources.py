@@ -19,10 +19,16 @@ from fastflex_jax import files, runtime
 from fastflex_jax.blocks import readers
 from fastflex_jax.blocks.readers import folders
 from fastflex_jax.errors import FastflexError, InputError, require_choice
+from fastflex_jax.regset.examples import SPLITS
 
 _HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 20
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
+
+
+def _sessions(folder: Path) -> object:
+    sessions = readers.read_sessions([folder])
+    return [(session.name, session.turns, session.live_ranks) for session in sessions]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +40,7 @@ class Source:
       first_files: the files to fetch first.
       other_files: the remaining files, given a folder that holds the first.
       digest: what `content_digest` gives.
+      read: the content of a folder, in a form that a copy under other file names shares.
     """
 
     repository: str
@@ -43,6 +50,24 @@ class Source:
     first_files: tuple[str, ...]
     other_files: Callable[[Path], list[str]]
     digest: str
+    read: Callable[[Path], object] = _sessions
+
+    def content_digest(self, folder: Path) -> str:
+        return hashlib.sha256(json.dumps(self.read(folder)).encode()).hexdigest()
+
+
+def _regset(name: str, splits: tuple[str, ...], digest: str) -> Source:
+    names = tuple(f"{split}.jsonl" for split in splits)
+    return Source(
+        "allenai/RegSet",
+        "163e0f9531d627b76a0bdcef487164627b3f88c6",
+        path=f"data/{name}",
+        local_path=f"regset/{name}",
+        first_files=names,
+        other_files=lambda _: [],
+        digest=digest,
+        read=lambda folder: [files.read_text(folder / name) for name in names],
+    )
 
 
 def _speaker_logs(folder: Path) -> list[str]:
@@ -75,6 +100,15 @@ SOURCES = {
         other_files=lambda _: [],
         digest="c53c1e60e3b1ee6c33bd7febfcefb8ff222f6ca97e5d11788d73902cde2b7008",
     ),
+    "regset_explore": _regset(
+        "explore", SPLITS, "d03d24ac0305b055bdbeb35b184c736f42b158dd6e7dbcd21cecc85235987723"
+    ),
+    "regset_hard": _regset(
+        "hard", SPLITS, "b4aedfece00c7b8ef96b56181184afab839914d77dc09c3a3db393b78854e061"
+    ),
+    "regset_both": _regset(
+        "both", SPLITS[:2], "ad9293bae044caf185d089f752b947db33c0d43864cfeb687cf3837c75892ed4"
+    ),
 }
 
 
@@ -104,16 +138,9 @@ def fetch(name: str) -> Path:
     return folder
 
 
-def content_digest(folder: Path) -> str:
-    """A digest of what is read from a folder, so that copies under other file names pass too."""
-    sessions = readers.read_sessions([folder])
-    content = [(session.name, session.turns, session.live_ranks) for session in sessions]
-    return hashlib.sha256(json.dumps(content).encode()).hexdigest()
-
-
 def _check(source: Source, folder: Path, subject: str) -> None:
     try:
-        if content_digest(folder) != source.digest:
+        if source.content_digest(folder) != source.digest:
             raise InputError("its checksum differs")
     except InputError as error:
         raise InputError(f"{subject} is not the published data: {error}") from None

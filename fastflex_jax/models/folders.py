@@ -1,8 +1,10 @@
 """Model folders: `config.json` beside `model.safetensors`."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
+from flax import traverse_util
 
 from fastflex_jax import files
 from fastflex_jax.errors import InputError
@@ -18,6 +21,8 @@ from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, in
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 _KIND = "encoder_decoder"
+
+Params = dict[str, Any]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -29,76 +34,114 @@ class Model:
     params: dict[str, np.ndarray]
 
     def describe(self) -> dict[str, Any]:
-        """The content of `config.json`. Its digest of the weights makes it name one model."""
-        return {
-            "format_version": FORMAT_VERSION,
-            "kind": _KIND,
-            "architecture": dataclasses.asdict(self.module.architecture),
-            "feature_sizes": list(self.module.feature_sizes),
-            "classes": self.module.classes,
-            "vocabulary": list(self.vocabulary),
-            "weights_sha256": _digest(self.params),
-        }
+        """The content of `config.json`."""
+        return describe(
+            _KIND,
+            self.params,
+            architecture=dataclasses.asdict(self.module.architecture),
+            feature_sizes=list(self.module.feature_sizes),
+            classes=self.module.classes,
+            vocabulary=list(self.vocabulary),
+        )
 
     def fingerprint(self) -> str:
-        return hashlib.sha256(json.dumps(self.describe()).encode()).hexdigest()[:16]
+        return fingerprint(self.describe())
 
 
 def save_model(model: Model, folder: Path) -> None:
-    weights = {name: np.ascontiguousarray(value) for name, value in model.params.items()}
-    files.write_whole(folder / WEIGHTS, safetensors.numpy.save(weights))
-    files.write_json(folder / CONFIG, model.describe())
+    write(folder, model.describe(), model.params)
 
 
 def load_model(folder: Path) -> Model:
     """Reads a model folder, and checks the weights against its configuration."""
-    if not folder.is_dir():
-        raise InputError(f"{folder}: no such model folder")
-    config = files.read_stored(folder / CONFIG, FORMAT_VERSION)
-    module, vocabulary = _parse_config(config, folder / CONFIG)
-    path = folder / WEIGHTS
-    try:
-        params = safetensors.numpy.load_file(path)
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path}: damaged weights: {error}") from None
-    expected = jax.eval_shape(lambda: initial_params(module, jax.random.key(0), len(vocabulary)))
-    for name in sorted({*expected, *params}):
-        found, wanted = _form(params.get(name)), _form(expected.get(name))
-        if found != wanted:
-            raise InputError(f"{path}: weight {name} is {found}, but {CONFIG} says {wanted}")
-        if not np.isfinite(params[name]).all():
-            raise InputError(f"{path}: weight {name} is not finite")
-    if config.get("weights_sha256") not in (None, _digest(params)):
-        raise InputError(f"{path}: damaged weights: they do not match weights_sha256 in {CONFIG}")
-    return Model(module, vocabulary, params)
-
-
-def _parse_config(config: dict[str, Any], path: Path) -> tuple[EncoderDecoder, tuple[str, ...]]:
-    try:
-        if config["kind"] != _KIND:
-            raise InputError(f"this is a {config['kind']!r} model, not an encoder-decoder")
+    with reading_config(folder, _KIND) as config:
         architecture = Architecture(**config["architecture"])
         module = EncoderDecoder(architecture, tuple(config["feature_sizes"]), config["classes"])
-        words = config["vocabulary"]
-        if not isinstance(words, list) or len({w for w in words if isinstance(w, str)}) < len(
-            words
-        ):
-            raise InputError("the vocabulary must be a list of distinct words")
+        vocabulary = distinct_words(config["vocabulary"])
+    expected = jax.eval_shape(lambda: initial_params(module, jax.random.key(0), len(vocabulary)))
+    return Model(module, vocabulary, checked_weights(folder, config, expected))
+
+
+def describe(kind: str, params: Params, **fields: Any) -> dict[str, Any]:
+    """A `config.json`. Its digest of the weights makes it name one model."""
+    digest = weights_digest(params)
+    return {"format_version": FORMAT_VERSION, "kind": kind, **fields, "weights_sha256": digest}
+
+
+def fingerprint(config: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(config).encode()).hexdigest()[:16]
+
+
+def write(folder: Path, config: dict[str, Any], params: Params) -> None:
+    weights = {name: np.ascontiguousarray(value) for name, value in _flat(params).items()}
+    files.write_whole(folder / WEIGHTS, safetensors.numpy.save(weights))
+    files.write_json(folder / CONFIG, config)
+
+
+def kind_of(folder: Path) -> str | None:
+    """The kind of model in a folder that fastflex wrote, or None for any other path."""
+    try:
+        return json.loads(files.read_text(folder / CONFIG))["kind"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return None
+
+
+@contextlib.contextmanager
+def reading_config(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
+    """Gives `config.json`, and names that file in any error from making sense of it."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such model folder")
+    config = files.read_stored(path := folder / CONFIG, FORMAT_VERSION)
+    try:
+        if config["kind"] != kind:
+            raise InputError(f"this model's kind is {config['kind']!r}, and {kind!r} is needed")
+        yield config
     except KeyError as error:
         raise InputError(f"{path}: the field {error} is missing") from None
     except (InputError, TypeError) as error:
         raise InputError(f"{path}: {error}") from None
-    return module, tuple(words)
+
+
+def distinct_words(words: Any) -> tuple[str, ...]:
+    if not isinstance(words, list) or len({w for w in words if isinstance(w, str)}) < len(words):
+        raise InputError("the vocabulary must be a list of distinct words")
+    return tuple(words)
+
+
+def read_weights(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(path)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: damaged weights: {error}") from None
+
+
+def checked_weights(folder: Path, config: dict[str, Any], expected: Params) -> Params:
+    """The folder's weights, nested as `expected`, if they have its shapes and `config`'s digest."""
+    params, shapes = read_weights(path := folder / WEIGHTS), _flat(expected)
+    for name in sorted({*shapes, *params}):
+        found, wanted = _form(params.get(name)), _form(shapes.get(name))
+        if found != wanted:
+            raise InputError(f"{path}: weight {name} is {found}, but {CONFIG} says {wanted}")
+        if not np.isfinite(params[name]).all():
+            raise InputError(f"{path}: weight {name} is not finite")
+    if config.get("weights_sha256") not in (None, weights_digest(params)):
+        raise InputError(f"{path}: damaged weights: they do not match weights_sha256 in {CONFIG}")
+    places = traverse_util.flatten_dict(expected)
+    return traverse_util.unflatten_dict({keys: params["/".join(keys)] for keys in places})
+
+
+def weights_digest(params: Params) -> str:
+    digest = hashlib.sha256()
+    for name, weight in sorted(_flat(params).items()):
+        digest.update(name.encode() + weight.tobytes())
+    return digest.hexdigest()
+
+
+def _flat(params: Params) -> Params:
+    return traverse_util.flatten_dict(params, sep="/") if params else {}
 
 
 def _form(weight: Any) -> str:
     return "absent" if weight is None else f"{weight.dtype}{list(weight.shape)}"
-
-
-def _digest(params: dict[str, np.ndarray]) -> str:
-    digest = hashlib.sha256()
-    for name in sorted(params):
-        digest.update(name.encode() + params[name].tobytes())
-    return digest.hexdigest()

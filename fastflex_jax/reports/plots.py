@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from fastflex_jax.reports.page import Plot
+from fastflex_jax.reports.statistics import Estimate
 
 _STYLE = {
     "axes.prop_cycle": rcsetup.cycler(  # Okabe and Ito's colours, safe for colour-blind readers.
@@ -58,6 +59,29 @@ def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]
             axes.legend(groups, list(series))
 
     return _plot(name, draw, height=1 + 0.22 * len(labels) * len(series))
+
+
+def columns(
+    name: str, labels: Sequence[str], series: Mapping[str, Mapping[str, Estimate]], metric: str
+) -> Plot:
+    """Upright bars with their intervals. A series may lack some of the labels."""
+
+    def draw(axes: Axes) -> None:
+        width, groups = 0.8 / len(series), []
+        for index, values in enumerate(series.values()):
+            places = np.array([labels.index(label) for label in values]) + (index + 0.5) * width
+            mean, low, high = 100 * np.array(list(values.values()), float).T
+            errors = np.abs([mean - low, high - mean])
+            groups.append(axes.bar(places - 0.4, mean, width, yerr=errors, error_kw={"lw": 0.8}))
+        slanted = {"rotation": 45, "ha": "right"} if len("".join(labels)) > 50 else {}
+        axes.set_xticks(range(len(labels)), labels, **slanted)  # type: ignore[arg-type]
+        axes.set(xlabel=name, ylabel=f"{metric} (%)", ylim=(0, 100))
+        if len(series) > 1:
+            axes.legend(groups, list(series), loc="upper left", bbox_to_anchor=(1, 1))
+
+    return _plot(
+        name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1), height=2.8
+    )
 
 
 def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:

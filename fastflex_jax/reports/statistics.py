@@ -28,7 +28,8 @@ def estimate(values: ArrayLike) -> Estimate:
     if len(array) < 2:
         return Estimate(float(array.mean()), None, None)
     rng = np.random.default_rng(0)
-    means = [array[rng.integers(len(array), size=len(array))].mean() for _ in range(_RESAMPLES)]
+    draws = (rng.integers(len(array), size=(100, len(array))) for _ in range(_RESAMPLES // 100))
+    means = [array[rows].mean(-1) for rows in draws]
     low, high = np.percentile(means, [2.5, 97.5])
     return Estimate(float(array.mean()), float(low), float(high))
 

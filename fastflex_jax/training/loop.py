@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import math
 import threading
 from collections.abc import Callable, Iterable
@@ -13,30 +12,20 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import PyTree
 
 from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, StoppedError, require_range
 from fastflex_jax.training.checkpoints import Checkpoints
 from fastflex_jax.training.mesh import Placement
+from fastflex_jax.training.steps import Objective, Stepper, Total
 
 # The host waits for the devices only this often, to check the loss and the request to stop.
 _STEPS_BETWEEN_CHECKS = 10
 
 
-class Total(NamedTuple):
-    """A sum over a batch, and how many things it sums. Rows of zeros must add to neither."""
-
-    value: Float[Array, ""]
-    weight: Float[Array, ""]
-
-
-class Task(Protocol):
-    """A model with its data. `initial_params`, `loss` and `score` are pure and are jitted."""
-
-    def initial_params(self, key: PRNGKeyArray) -> PyTree: ...
-
-    def loss(self, params: PyTree, batch: PyTree, key: PRNGKeyArray) -> Total: ...
+class Task(Objective, Protocol):
+    """An objective with its data. `score` is pure too."""
 
     def score(self, params: PyTree, batch: PyTree) -> tuple[Total, Total]:
         """The accuracy and the loss, without dropout."""
@@ -48,15 +37,19 @@ class Task(Protocol):
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
+    """With `micro_batches`, a step's gradient is summed over that many parts, one at a time."""
+
     steps: int
     validate_every: int
     seed: int = 0
     min_sharded_size: int = 2**18
+    micro_batches: int = 1
 
     def __post_init__(self) -> None:
         require_range("steps", self.steps, 1, 10**9)
         require_range("validate_every", self.validate_every, 1, 10**9)
         require_range("seed", self.seed, 0, 2**32 - 1)
+        require_range("micro_batches", self.micro_batches, 1, 2**20)
 
 
 class Validation(NamedTuple):
@@ -87,39 +80,42 @@ class Hooks(NamedTuple):
 NO_HOOKS = Hooks()
 
 
-class _State(NamedTuple):
-    params: PyTree
-    optimizer: optax.OptState
-    step: Array
-
-
 def train(
     task: Task,
     optimizer: optax.GradientTransformation,
     schedule: Schedule,
     checkpoint_folder: Path,
     hooks: Hooks = NO_HOOKS,
+    params: PyTree[np.ndarray] | None = None,
 ) -> Trained:
-    """Trains, or resumes from `checkpoint_folder`, and returns the best weights on validation."""
+    """Trains, or resumes from `checkpoint_folder`, and returns the best weights on validation.
+
+    Args:
+      params: weights to start from, in place of random ones. They are validated as step 0.
+    """
     placement = Placement.over_all_devices(schedule.min_sharded_size)
-    start = functools.partial(_initial_state, task, optimizer, schedule.seed)
-    shardings = placement.of_state(jax.eval_shape(start))
-    update = jax.jit(
-        functools.partial(_update, task, optimizer, schedule.seed),
-        out_shardings=(shardings, placement.replicated),
-    )
+    stepper = Stepper(task, optimizer, placement, schedule.seed, schedule.micro_batches)
     score = jax.jit(task.score, out_shardings=placement.replicated)
-    state = jax.jit(start, out_shardings=shardings)()
-    best_params = state.params
-    history: list[Validation] = []
+    copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))  # The next step overwrites a state.
+
+    def validate(params: PyTree, step: int) -> Validation:
+        batches = map(placement.put_batch, task.validation_batches())
+        accuracy, loss = _mean_scores(score(params, batch) for batch in batches)
+        return Validation(step, accuracy, _finite(loss, step))
 
     with contextlib.closing(Checkpoints(checkpoint_folder)) as checkpoints:
-        if restored := checkpoints.restore({"state": state, "best": best_params}):
+        if restored := checkpoints.restore(
+            {"state": stepper.shapes, "best": stepper.shapes.params}
+        ):
             state, best_params = restored[0]["state"], restored[0]["best"]
             history = [Validation(*row) for row in restored[1]["history"]]
+        else:
+            state = stepper.start(params)
+            best_params = copy(state.params)
+            history = [] if params is None else [validate(state.params, 0)]
         losses = []
         for step in range(int(state.step) + 1, schedule.steps + 1):
-            state, loss = update(state, placement.put_batch(task.training_batch(step - 1)))
+            state, loss = stepper.update(state, stepper.put_batch(task.training_batch(step - 1)))
             losses.append(loss)
             validating = step % schedule.validate_every == 0 or step == schedule.steps
             if not validating and step % _STEPS_BETWEEN_CHECKS:
@@ -127,11 +123,9 @@ def train(
             mean_loss = _finite(float(np.mean(jax.device_get(losses))), step)
             losses.clear()
             if validating:
-                batches = map(placement.put_batch, task.validation_batches())
-                accuracy, held_out_loss = _mean_scores(score(state.params, b) for b in batches)
-                history.append(Validation(step, accuracy, _finite(held_out_loss, step)))
+                history.append(validate(state.params, step))
                 if _best(history).step == step:
-                    best_params = state.params
+                    best_params = copy(state.params)
                     if hooks.on_best:
                         hooks.on_best(placement.to_host(best_params))
             stopping = hosts.any_host(hooks.stop is not None and hooks.stop.is_set())
@@ -148,23 +142,6 @@ def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
     """The mean accuracy and loss over what `Task.score` gave for each batch."""
     accuracy, loss = np.array(jax.device_get(list(scores)), np.float64).sum(axis=0)
     return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1])
-
-
-def _initial_state(task: Task, optimizer: optax.GradientTransformation, seed: int) -> _State:
-    params = task.initial_params(jax.random.fold_in(jax.random.key(seed), 0))
-    return _State(params, optimizer.init(params), jnp.zeros((), jnp.int32))
-
-
-def _update(
-    task: Task, optimizer: optax.GradientTransformation, seed: int, state: _State, batch: PyTree
-) -> tuple[_State, Float[Array, ""]]:
-    def mean_loss(params: PyTree) -> Array:
-        total = task.loss(params, batch, jax.random.fold_in(jax.random.key(seed), state.step + 1))
-        return total.value / total.weight
-
-    loss, gradients = jax.value_and_grad(mean_loss)(state.params)
-    updates, optimizer_state = optimizer.update(gradients, state.optimizer, state.params)
-    return _State(optax.apply_updates(state.params, updates), optimizer_state, state.step + 1), loss
 
 
 def _best(history: list[Validation]) -> Validation:

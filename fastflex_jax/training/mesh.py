@@ -31,6 +31,10 @@ class Placement:
     def replicated(self) -> NamedSharding:
         return NamedSharding(self.mesh, PartitionSpec())
 
+    @property
+    def by_row(self) -> NamedSharding:
+        return NamedSharding(self.mesh, PartitionSpec(_AXIS))
+
     def of_state(self, shapes: PyTree) -> PyTree[NamedSharding]:
         """Splits each large array along its longest axis that the devices divide."""
 
@@ -43,14 +47,17 @@ class Placement:
 
         return jax.tree.map(place, shapes)
 
-    def put_batch(self, batch: PyTree[np.ndarray]) -> PyTree[jax.Array]:
-        """Splits a batch that every host holds whole. Rows of zeros make the split even."""
-        sharding = NamedSharding(self.mesh, PartitionSpec(_AXIS))
+    def put(self, array: np.ndarray, sharding: NamedSharding) -> jax.Array:
+        """Places an array that every host holds whole."""
+        return jax.make_array_from_callback(array.shape, sharding, array.__getitem__)
+
+    def put_batch(self, batch: PyTree[np.ndarray], parts: int = 1) -> PyTree[jax.Array]:
+        """Splits a batch. Rows of zeros make each device's share a multiple of `parts`."""
 
         def put(rows: np.ndarray) -> jax.Array:
-            if missing := -len(rows) % self.mesh.size:
+            if missing := -len(rows) % (self.mesh.size * parts):
                 rows = np.concatenate([rows, np.zeros((missing, *rows.shape[1:]), rows.dtype)])
-            return jax.make_array_from_callback(rows.shape, sharding, rows.__getitem__)
+            return self.put(rows, self.by_row)
 
         return jax.tree.map(put, batch)
 

@@ -32,7 +32,7 @@ def mirror(tmp_path, monkeypatch):
 def served(mirror, monkeypatch):
     source = sources.SOURCES["shrdlurn"]
     folder = helpers.write_speakers(mirror(source))
-    made_up = dataclasses.replace(source, digest=sources.content_digest(folder))
+    made_up = dataclasses.replace(source, digest=source.content_digest(folder))
     monkeypatch.setitem(sources.SOURCES, "shrdlurn", made_up)
     return folder
 
@@ -68,7 +68,7 @@ def test_the_public_data_passes_its_check(mirror, public_data, name):
     source = sources.SOURCES[name]
     mirror(source).parent.mkdir(parents=True)
     mirror(source).symlink_to(public_data / source.local_path)
-    assert sources.content_digest(sources.fetch(name)) == source.digest
+    assert source.content_digest(sources.fetch(name)) == source.digest
 
 
 def test_the_shrdlurn_builder_gives_back_whole_sessions_in_order(served, tmp_path):

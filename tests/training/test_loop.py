@@ -12,7 +12,8 @@ import pytest
 
 from fastflex_jax.errors import FastflexError, StoppedError
 from fastflex_jax.training import batches
-from fastflex_jax.training.loop import Hooks, Schedule, Total, train
+from fastflex_jax.training.loop import Hooks, Schedule, train
+from fastflex_jax.training.steps import Total
 from tests import helpers
 
 SCHEDULE = Schedule(steps=60, validate_every=20, min_sharded_size=32)

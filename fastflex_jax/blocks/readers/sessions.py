@@ -43,7 +43,7 @@ def read_session(path: Path, name: str | None = None) -> Session:
             if entry.live_rank is not None:
                 ranks.append(entry.live_rank)
     else:
-        for line, values in (
+        for line, values, _ in (
             records.read_json_lines(path, Turn._fields)
             if suffix == ".jsonl"
             else records.read_table(path, Turn._fields, turns.looks_like_state)

@@ -1,0 +1,1 @@
+"""Regexes as instructions: generate, describe, train and evaluate."""

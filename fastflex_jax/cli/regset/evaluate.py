@@ -1,0 +1,62 @@
+"""Score a model, or any model's predictions: accuracy, perf@k and the breakdowns.
+
+    fastflex regset evaluate --data FILE --out DIR [--model DIR]
+    fastflex regset evaluate --data FILE --predictions FILE --out DIR
+
+A predictions file has one output a line, or is JSON Lines, CSV or TSV with a prediction field.
+"""
+
+from pathlib import Path
+
+from absl import flags
+
+from fastflex_jax import bundled, runs
+from fastflex_jax.cli import shell
+from fastflex_jax.cli.regset import inputs
+from fastflex_jax.errors import InputError
+from fastflex_jax.regset import attributes, examples, followers, metrics, readers, report
+from fastflex_jax.reports import page
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    shell.define_output_flags(values)
+    inputs.define_data_flags(values, "A .jsonl, .csv or .tsv file, or a folder's test split.")
+    help_text = "A model folder, or a T5 on the Hugging Face hub. By default, the bundled one."
+    flags.DEFINE_string("model", None, help_text, flag_values=values)
+    flags.DEFINE_string("predictions", None, "Score these outputs instead.", flag_values=values)
+    inputs.define_train_flag(values)
+
+
+def main(call: shell.Call) -> None:
+    values, out = call.flags, shell.out_folder(call)
+    if values.model and values.predictions:
+        raise InputError("give --model or --predictions, not both")
+    data = inputs.data_file(values, "test")
+    for given in filter(None, (data, values.predictions, values.model)):
+        if Path(given).resolve() in (out.resolve(), (out / runs.PREDICTIONS).resolve()):
+            raise InputError(f"the results would replace files of {given}; choose another --out")
+    rows = readers.read_examples(data)
+    shell.start_devices(values, online=False)
+    if values.predictions:
+        outputs = readers.read_predictions(Path(values.predictions), rows)
+        model, regexes = None, inputs.training_regexes(values)
+    else:
+        name = values.model or bundled.AUTOMATON_FOLDER
+        model, regexes = followers.load(name), inputs.training_regexes(values, Path(name))
+        outputs = []
+        followers.check(model, rows)
+    config = {
+        "data": examples.digest(rows),
+        "model": model and model.fingerprint(),
+        "predictions": None if model else examples.digest(outputs),
+        "training_regexes": regexes and examples.digest(regexes),
+    }
+    with shell.open_run(call, "regset evaluate", config, stoppable=False) as run:
+        if (results := run.results) is None:
+            outputs = followers.predict(model, rows) if model else outputs
+            seen = None if regexes is None else attributes.sub_expressions_of(regexes)
+            figures = metrics.evaluate(rows, outputs, seen)
+            sections = report.evaluation_sections(figures, rows, outputs)
+            html = page.render("fastflex regset evaluate", sections)
+            results = run.finish(figures, html, metrics.prediction_rows(rows, outputs))
+    shell.say(f"{report.overall_table(results).text()}\nReport: {run.folder / runs.REPORT}")

@@ -1,0 +1,93 @@
+"""Generate Exploration and Hard sets.
+
+    fastflex regset generate --out DIR
+
+It writes DIR/explore/ and DIR/hard/, each with train.jsonl, dev.jsonl and test.jsonl.
+No language is in two of these files. The defaults follow the paper, and take about two minutes.
+"""
+
+import dataclasses
+import functools
+
+from absl import flags
+
+from fastflex_jax import files, runs
+from fastflex_jax.cli import progress, shell
+from fastflex_jax.errors import InputError
+from fastflex_jax.regset import generation, report
+from fastflex_jax.regset.generation import Generation, HardFilter
+from fastflex_jax.reports import page
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    integer = functools.partial(flags.DEFINE_integer, flag_values=values)
+    boolean = functools.partial(flags.DEFINE_bool, flag_values=values)
+    listed = functools.partial(flags.DEFINE_list, flag_values=values)
+    plan, hard = Generation(), HardFilter()
+    shell.define_output_flags(values)
+    listed("sets", ",".join(plan.sets), "Which sets to make.")
+    flags.DEFINE_string("alphabet", plan.alphabet, "Letters or digits.", flag_values=values)
+    integer("min_operators", plan.min_operators, "The fewest operators in a regex.")
+    integer("max_operators", plan.max_operators, "The most operators in a regex.")
+    integer("min_length", plan.min_length, "The fewest letters in a string.")
+    integer("max_length", plan.max_length, "The most letters in a string.")
+    listed("regexes", ",".join(map(str, plan.regexes)), "Regexes in train, dev and test.")
+    listed("strings", ",".join(map(str, plan.strings)), "Strings for a regex in each of them.")
+    boolean("near_misses", False, "Make each False string one edit from a True one.")
+    boolean("hard_allow_star_free", False, "Let star-free languages into Hard.")
+    integer("hard_min_language_size", hard.min_language_size, "Hard's smallest language.")
+    integer("hard_min_execution_states", hard.min_execution_states, "Hard's fewest states visited.")
+    integer("seed", plan.seed, "The same seed and flags give the same files.")
+
+
+def main(call: shell.Call) -> None:
+    shell.out_folder(call)
+    plan = _plan(call.flags)
+    outputs = [f"{name}/{split}.jsonl" for name in generation.SETS for split in generation.SPLITS]
+    config = dataclasses.asdict(plan)
+    with shell.open_run(call, "regset generate", config, outputs, stoppable=False) as run:
+        if (results := run.results) is None:
+            try:
+                with progress.bar(sum(plan.regexes) * len(plan.sets), "regex") as bar:
+                    sets = generation.generate(plan, bar.update)
+            except InputError:
+                run.withdraw()
+                raise
+            results = _write(sets, run)
+    shell.say(report.sizes_table(results["splits"]).text())
+    shell.say(f"Report: {run.folder / runs.REPORT}")
+
+
+def _plan(values: flags.FlagValues) -> Generation:
+    def numbers(name: str) -> tuple[int, ...]:
+        try:
+            return tuple(map(int, values[name].value))
+        except ValueError:
+            raise InputError(f"--{name} needs three whole numbers: train,dev,test") from None
+
+    return Generation(
+        tuple(dict.fromkeys(values.sets)),
+        values.alphabet,
+        values.min_operators,
+        values.max_operators,
+        values.min_length,
+        values.max_length,
+        numbers("regexes"),
+        numbers("strings"),
+        values.near_misses,
+        HardFilter(
+            values.hard_allow_star_free,
+            values.hard_min_language_size,
+            values.hard_min_execution_states,
+        ),
+        values.seed,
+    )
+
+
+def _write(sets: dict[str, generation.Splits], run: runs.Run) -> dict:
+    splits = {f"{name}/{split}": rows for name in sets for split, rows in sets[name].items()}
+    for name, rows in splits.items():
+        files.write_json_lines(run.folder / f"{name}.jsonl", (row.row() for row in rows))
+    figures = {name: report.describe_split(rows) for name, rows in splits.items()}
+    html = page.render("fastflex regset generate", report.generation_sections(figures))
+    return run.finish({"splits": figures}, html)

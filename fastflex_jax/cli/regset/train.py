@@ -1,0 +1,160 @@
+"""Train a model to follow regexes, or fine-tune a T5.
+
+    fastflex regset train --arch automaton --dataset hard --out DIR
+    fastflex regset train --arch byt5 --pretrained google/byt5-small --data FOLDER --out DIR
+
+DIR becomes a model folder for `fastflex regset evaluate --model DIR`, and `transformers` opens a
+T5's too. It holds the model that did best on dev so far. The test split is never read.
+Settings left out take the architecture's defaults.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from absl import flags
+
+from fastflex_jax import files, hosts, runs
+from fastflex_jax.cli import progress, shell
+from fastflex_jax.cli.regset import inputs
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import t5
+from fastflex_jax.regset import (
+    attributes,
+    automaton,
+    byt5,
+    examples,
+    followers,
+    metrics,
+    readers,
+    report,
+)
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.reports import page
+from fastflex_jax.training import optimizers
+
+_ONLY_FOR = {
+    "byt5": ("size", "pretrained", "dropout", "dtype", "remat"),
+    "automaton": ("width", "sparsity"),
+}
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    integer = functools.partial(flags.DEFINE_integer, default=None, flag_values=values)
+    number = functools.partial(flags.DEFINE_float, default=None, flag_values=values)
+    choice = functools.partial(flags.DEFINE_enum, flag_values=values)
+    shell.define_output_flags(values)
+    inputs.define_data_flags(values, "A folder with train and dev splits, or a training file.")
+    help_text = "The file that chooses the checkpoint. By default, the dev split beside --data."
+    flags.DEFINE_string("dev", None, help_text, flag_values=values)
+    choice("arch", "byt5", _ONLY_FOR, "The architecture.")
+    integer("steps", help="Training steps.")
+    integer("validate_every", help="Steps between validations and checkpoints.")
+    integer("batch_size", help="Rows in a step, over all devices. For the automaton, regexes.")
+    integer("micro_batches", help="Accumulate each step's gradient over this many parts.")
+    choice("optimizer", None, optimizers.NAMES, "By default, adamw.")
+    number("learning_rate", help="The peak rate, after a warm-up and before a cosine decay.")
+    number("weight_decay", help="As a multiple of the rate.")
+    number("warmup", help="The share of the steps in which the rate rises.")
+    integer("seed", help="Seeds the weights, the order and dropout.")
+    help_text = "byt5: a T5 or ByT5 to start from, by folder or by name on the Hugging Face hub."
+    flags.DEFINE_string("pretrained", None, help_text, flag_values=values)
+    choice("size", None, t5.BYT5_SHAPES, "byt5: the shape to train from scratch. By default, tiny.")
+    number("dropout", help="byt5: the dropout rate.")
+    choice("dtype", None, byt5.DTYPES, "byt5: that of activations. Weights stay float32.")
+    flags.DEFINE_bool("remat", None, "byt5: save memory by recomputing blocks.", flag_values=values)
+    integer("width", help="automaton: the size of embeddings and hidden layers.")
+    number("sparsity", help="automaton: the cost of each move that reads no letter.")
+    shell.define_host_flags(values)
+
+
+def main(call: shell.Call) -> None:
+    values, out = call.flags, shell.out_folder(call)
+    recipe = _recipe(values)
+    if values.pretrained and Path(values.pretrained).resolve() == out.resolve():
+        raise InputError("the results would replace the --pretrained model; choose another --out")
+    train_file = inputs.data_file(values, "train")
+    train = readers.read_examples(train_file)
+    dev = readers.read_examples(_dev_file(values, train_file))
+    shell.start_devices(values, online=False)
+    training = followers.Training(recipe, train, dev)
+    config = {
+        "arch": values.arch,
+        **dataclasses.asdict(recipe),
+        "seed": recipe.schedule.seed,
+        "start": training.start.fingerprint(),
+        "train": examples.digest(train),
+        "dev": examples.digest(dev),
+    }
+    outputs = [*followers.FILES, inputs.TRAINING_REGEXES]
+    with shell.open_run(call, "regset train", config, outputs) as run:
+        results = run.results or _train(call, training, run, train, dev)
+    shell.say(
+        f"On dev, at step {results['best_step']:,}:\n{report.overall_table(results).text()}\n"
+        f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
+    )
+
+
+def _dev_file(values: flags.FlagValues, train_file: Path) -> Path:
+    if values.dev:
+        return inputs.file_of(Path(values.dev), "dev")
+    try:
+        return readers.split_file(train_file.parent, "dev")
+    except InputError as error:
+        raise InputError(f"{error}; --dev names the file that chooses the checkpoint") from None
+
+
+def _recipe(values: flags.FlagValues) -> followers.Recipe:
+    def given(*names: str) -> dict[str, Any]:
+        return {name: values[name].value for name in names if values[name].value is not None}
+
+    for arch, names in _ONLY_FOR.items():
+        if arch != values.arch and (unused := given(*names)):
+            raise InputError(f"--{min(unused)} is only for --arch {arch}")
+    if values.size and values.pretrained:
+        raise InputError("give --size or --pretrained, not both")
+    default: followers.Recipe = automaton.Recipe()
+    if values.arch == "byt5":
+        default = byt5.FINE_TUNING if values.pretrained else byt5.Recipe()
+    schedule = given("steps", "validate_every", "micro_batches", "seed")
+    optimizer = given("learning_rate", "weight_decay", "warmup")
+    return dataclasses.replace(
+        default,
+        schedule=dataclasses.replace(default.schedule, **schedule),
+        optimizer=dataclasses.replace(
+            default.optimizer, name=values.optimizer or default.optimizer.name, **optimizer
+        ),
+        **given("batch_size", *_ONLY_FOR[values.arch]),
+    )
+
+
+def _train(
+    call: shell.Call,
+    training: followers.Training,
+    run: runs.Run,
+    train: Sequence[Example],
+    dev: Sequence[Example],
+) -> dict:
+    regexes = sorted({example.regex for example in train})
+
+    def keep(model: followers.Follower) -> None:
+        if hosts.is_first():
+            files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
+            followers.save(model, run.folder)
+
+    with progress.training_hooks(call, training.recipe.schedule.steps) as hooks:
+        model, best, history = training.run(run.progress, hooks, keep)
+    keep(model)
+    outputs = followers.predict(model, dev)
+    figures = {
+        **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),
+        "best_step": best.step,
+        "history": [validation._asdict() for validation in history],
+    }
+    sections = report.evaluation_sections(figures, dev, outputs)
+    html = page.render(
+        "fastflex regset train, scored on dev", [report.training_section(history, best), *sections]
+    )
+    return run.finish(figures, html, metrics.prediction_rows(dev, outputs))

@@ -1,0 +1,136 @@
+"""A network that reads a regex and builds a soft automaton, through which strings then run.
+
+The automaton has one state for each character of the regex, and one for each of its two ends. A
+state passes to the next by reading a letter whose embedding is near its own character's. It also
+has free moves, which read nothing. They are all that the network has to say about syntax, and it
+scores each from the span of characters between the two states.
+"""
+
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+# Tokens. A regex is BEGIN, its characters, and END.
+PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
+# Free moves start rare. If all paths were open, no one of them would get a gradient of its own.
+_FIRST_MOVE_LOGIT = -4.0
+_SHARPNESS = 8.0
+_LEAST_WEIGHT = 1e-30
+
+Params = dict[str, Any]
+
+
+class Weights(NamedTuple):
+    """A soft automaton. Every weight is from 0 to 1.
+
+    Attributes:
+      reads: how well each token takes each state to the next one.
+      free: single moves that read no letter.
+      reach: any run of free moves. Its first row holds the start weights.
+    """
+
+    reads: Float[Array, "tokens states"]
+    free: Float[Array, "states states"]
+    reach: Float[Array, "states states"]
+    accepting: Float[Array, " states"]
+
+
+class SoftAutomaton(nn.Module):
+    """Every method takes one regex, padded to an even length. Use `vmap` for more."""
+
+    tokens: int
+    width: int
+
+    def setup(self) -> None:
+        self.symbols = self.param("symbols", nn.initializers.normal(1.0), (self.tokens, self.width))
+        self.spans = _SpanReader()
+        self.hidden = nn.Dense(self.width)
+        self.moves = nn.Dense(2, bias_init=nn.initializers.constant(_FIRST_MOVE_LOGIT))
+        self.calibration = self.param("calibration", nn.initializers.zeros, (2,))
+
+    def __call__(
+        self,
+        regex: Int[Array, " states"],
+        strings: Int[Array, "length strings"],
+        embedded: Float[Array, "states width"] | None = None,
+    ) -> Float[Array, " strings"]:
+        """The log-odds that each string matches. `embedded` replaces the regex's embeddings."""
+        accepted = run(self.build(regex, embedded), strings)
+        slope, offset = jnp.exp(self.calibration[0]), 2 + 3 * self.calibration[1]
+        return slope * jnp.log(accepted + _LEAST_WEIGHT) + offset
+
+    def build(self, regex: Int[Array, " states"], embedded: Array | None = None) -> Weights:
+        embedded = jnp.asarray(self.symbols)[regex] if embedded is None else embedded
+        spans, place = self.spans(embedded)
+        both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)[place]
+        real = regex != PAD
+        free = jnp.triu(both_ways[..., 0], 1) + jnp.triu(both_ways[..., 1], 1).T
+        free *= real & real[:, None]
+        distances = jnp.square(self.symbols[:, None] - embedded).mean(-1)
+        return Weights(jnp.exp(-_SHARPNESS * distances), free, _closure(free), 1.0 * (regex == END))
+
+
+def initial_params(module: SoftAutomaton, key: PRNGKeyArray) -> Params:
+    return module.init(key, jnp.array([BEGIN, END]), jnp.zeros((1, 1), jnp.int32))["params"]
+
+
+def run(weights: Weights, strings: Int[Array, "length strings"]) -> Float[Array, " strings"]:
+    """The weight of acceptance, summed over paths. Taking only the best path does not learn."""
+    onwards = jnp.pad(weights.reach[1:], ((0, 1), (0, 0)))
+    reads = jax.nn.one_hot(strings, len(weights.reads)) @ weights.reads
+
+    def read(active: Array, letter: tuple[Array, Array]) -> tuple[Array, None]:
+        fit, is_real = letter
+        return jnp.where(is_real[:, None], _saturate((active * fit) @ onwards), active), None
+
+    start = jnp.tile(weights.reach[0], (strings.shape[1], 1))
+    return jax.lax.scan(read, start, (reads, strings != PAD))[0] @ weights.accepting
+
+
+def _closure(free: Float[Array, "states states"]) -> Float[Array, "states states"]:
+    """Runs of up to 16 moves. Their number is fixed, so that padding changes no result."""
+    stay = jnp.eye(len(free), dtype=bool)
+    reach = jnp.where(stay, 1.0, free)
+    for _ in range(4):
+        reach = _saturate(reach @ reach)
+    return reach
+
+
+def _saturate(weights: Array) -> Array:
+    """Caps at 1, yet passes a gradient. With none, a wrong path that is certain would stay so."""
+    return weights / jax.lax.stop_gradient(jnp.maximum(weights, 1))
+
+
+class _SpanReader(nn.Module):
+    """A GRU's state after each span of characters, and where in them to find span (first, last).
+
+    Spans from the kth character and from the kth last share one lane, which halves the work.
+    """
+
+    @nn.compact
+    def __call__(self, embedded: Float[Array, "states width"]) -> tuple[Array, np.ndarray]:
+        count, width = embedded.shape
+        recurrent = self.param("recurrent", nn.initializers.orthogonal(), (width, 3 * width))
+        step, lane = np.indices((count + 1, count // 2))
+        is_second = step >= count - lane
+        first = np.where(is_second, count - 1 - lane, lane)
+        last = np.where(is_second, step - 1, step + lane)
+        place = np.zeros((count, count), int)
+        place[first, last] = step * (count // 2) + lane
+
+        def advance(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
+            given, restarts = inputs
+            state = jnp.where(restarts[:, None], 0, state)
+            reset, update, new = jnp.split(given, 3, -1)
+            own_reset, own_update, own_new = jnp.split(state @ recurrent, 3, -1)
+            new = jnp.tanh(new + nn.sigmoid(reset + own_reset) * own_new)
+            state += nn.sigmoid(update + own_update) * (new - state)
+            return state, state
+
+        given = nn.Dense(3 * width)(embedded)[last]
+        start = jnp.zeros((count // 2, width))
+        return jax.lax.scan(advance, start, (given, first == last))[1], place

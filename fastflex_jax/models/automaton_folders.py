@@ -1,0 +1,47 @@
+"""Soft automata in and out of model folders."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import jax
+
+from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.models import automaton, folders
+
+KIND = "automaton"
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class AutomatonModel:
+    """Character `vocabulary[i]` is token `automaton.FIRST_CHARACTER + i`."""
+
+    vocabulary: tuple[str, ...]
+    width: int
+    params: automaton.Params
+
+    @property
+    def module(self) -> automaton.SoftAutomaton:
+        return automaton.SoftAutomaton(automaton.FIRST_CHARACTER + len(self.vocabulary), self.width)
+
+    def describe(self) -> dict[str, Any]:
+        """The content of `config.json`."""
+        return folders.describe(KIND, self.params, width=self.width, vocabulary=self.vocabulary)
+
+    def fingerprint(self) -> str:
+        return folders.fingerprint(self.describe())
+
+
+def save_automaton(model: AutomatonModel, folder: Path) -> None:
+    folders.write(folder, model.describe(), model.params)
+
+
+def load_automaton(folder: Path) -> AutomatonModel:
+    with folders.reading_config(folder, KIND) as config:
+        require_range("width", config["width"], 1, 4096)
+        vocabulary = folders.distinct_words(config["vocabulary"])
+        if any(len(character) != 1 for character in vocabulary):
+            raise InputError("the vocabulary must hold single characters")
+    model = AutomatonModel(vocabulary, config["width"], {})
+    expected = jax.eval_shape(lambda: automaton.initial_params(model.module, jax.random.key(0)))
+    return dataclasses.replace(model, params=folders.checked_weights(folder, config, expected))

@@ -1,0 +1,78 @@
+"""Models that follow regexes, whatever their architecture: train, store, load and run one."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fastflex_jax.models import automaton_folders, folders, t5_folders
+from fastflex_jax.models.automaton_folders import AutomatonModel
+from fastflex_jax.models.t5_folders import T5Model
+from fastflex_jax.regset import automaton, byt5
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.training import loop
+
+Follower = T5Model | AutomatonModel
+Recipe = byt5.Recipe | automaton.Recipe
+FILES = t5_folders.FILES
+
+
+class Fitted(NamedTuple):
+    model: Follower
+    best: loop.Validation
+    history: list[loop.Validation]
+
+
+class Training:
+    """A recipe with its data. Making one loads any pre-trained weights, and checks every row."""
+
+    def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example]) -> None:
+        self.recipe = recipe
+        self.start: Any = recipe.start(train)
+        self._task = recipe.task(self.start, train, dev)
+
+    def run(
+        self,
+        checkpoint_folder: Path,
+        hooks: loop.Hooks = loop.NO_HOOKS,
+        on_best: Callable[[Follower], object] | None = None,
+    ) -> Fitted:
+        """Trains or resumes, and returns the model that got the most rows of dev right."""
+        schedule, first = self.recipe.schedule, self.start.params or None
+        if on_best:
+            hooks = hooks._replace(on_best=lambda params: on_best(self._model(params)))
+        optimizer = self.recipe.optimizer.build(schedule.steps)
+        trained = loop.train(self._task, optimizer, schedule, checkpoint_folder, hooks, first)
+        return Fitted(self._model(trained.params), trained.best, trained.history)
+
+    def _model(self, params: dict) -> Follower:
+        return dataclasses.replace(self.start, params=params)
+
+
+def load(name: str | Path) -> Follower:
+    """A model folder, or a T5's name on the Hugging Face hub."""
+    if folders.kind_of(Path(name)) == automaton_folders.KIND:
+        return automaton_folders.load_automaton(Path(name))
+    return t5_folders.load_t5(name)
+
+
+def save(model: Follower, folder: Path) -> None:
+    if isinstance(model, T5Model):
+        t5_folders.save_t5(model, folder)
+    else:
+        automaton_folders.save_automaton(model, folder)
+
+
+def check(model: Follower, examples: Sequence[Example]) -> None:
+    """Raises `InputError` for the first row that the model cannot read whole."""
+    if isinstance(model, T5Model):
+        byt5.check(model, examples)
+    else:
+        automaton.check(model, examples)
+
+
+def predict(model: Follower, examples: Sequence[Example]) -> list[str]:
+    """The model's output for each example. It is never shown an answer."""
+    if isinstance(model, T5Model):
+        return byt5.predict(model, examples)
+    return automaton.predict(model, examples)

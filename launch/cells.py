@@ -1,0 +1,89 @@
+"""RegSet's four train → test cells, for any architecture."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastflex_jax.cli.experiments import Figures, Lab
+from fastflex_jax.regset import attributes, followers, metrics
+from fastflex_jax.reports.page import Table, percent
+from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.training.loop import Hooks
+
+SETS = {"explore": "Exploration", "hard": "Hard"}
+DATASETS = tuple(f"regset_{name}" for name in SETS)
+# ByT5-Large's accuracy and perf@80, 90 and 100, by training set and test set.
+PUBLISHED = {
+    ("explore", "explore"): (97.1, 96.4, 89.6, 69.9),
+    ("hard", "hard"): (88.9, 81.6, 65.6, 15.2),
+    ("explore", "hard"): (77.2, 52.8, 23.4, 2.0),
+    ("hard", "explore"): (66.8, 29.3, 11.0, 3.8),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    recipe: followers.Recipe
+    training_set: str
+
+
+def name(cell: tuple[str, str]) -> str:
+    return " → ".join(SETS[each] for each in cell)
+
+
+def train(lab: Lab, recipes: Sequence[followers.Recipe]) -> dict[str, list[followers.Fitted]]:
+    """Each recipe on each training set alone, with its checkpoint chosen on that set's dev."""
+    data = {each: (lab.examples(each, "train"), lab.examples(each, "dev")) for each in SETS}
+
+    def fit(job: Job, folder: Path, hooks: Hooks) -> followers.Fitted:
+        return followers.Training(job.recipe, *data[job.training_set]).run(folder, hooks)
+
+    fitted = lab.train_each(fit, [Job(recipe, each) for recipe in recipes for each in SETS])
+    return {each: fitted[index :: len(SETS)] for index, each in enumerate(SETS)}
+
+
+def score(lab: Lab, fitted: dict[str, list[followers.Fitted]]) -> dict[str, list[Figures]]:
+    """The figures of each cell, for each recipe."""
+    scores = {}
+    for cell in PUBLISHED:
+        trained_on, tested_on = cell
+        seen = attributes.sub_expressions_of(row.regex for row in lab.examples(trained_on, "train"))
+        test = lab.examples(tested_on, "test")
+        scores[name(cell)] = [
+            metrics.evaluate(test, followers.predict(each.model, test), seen)
+            for each in fitted[trained_on]
+        ]
+    return rounded(scores)
+
+
+def rounded(figures: Any) -> Any:
+    """Five places keep the repository's copy small."""
+    if isinstance(figures, dict):
+        return {key: rounded(value) for key, value in figures.items()}
+    if isinstance(figures, list | tuple):
+        return [rounded(value) for value in figures]
+    return round(figures, 5) if isinstance(figures, float) else figures
+
+
+def table(scores: dict[str, list[Figures]], *, with_chance: bool) -> Table:
+    """One run with its interval, or the mean and range of several."""
+    rows: list[list[object]] = []
+    for cell, published in PUBLISHED.items():
+        runs = scores[name(cell)]
+        rows.append([name(cell), "ours", *(_text(runs, metric) for metric in metrics.METRICS)])
+        rows.append(["", "ByT5-Large, published", *published])
+        if with_chance:
+            rows += [
+                ["", guess, *(percent(chance[metric]) for metric in metrics.METRICS)]
+                for guess, chance in runs[0]["chance"].items()
+            ]
+    return Table(["train → test", "", *metrics.METRICS.values()], rows)
+
+
+def _text(runs: Sequence[Figures], metric: str) -> str:
+    values = [run[metric] for run in runs]
+    spread = runs[0]["intervals"][metric] if len(runs) == 1 else (min(values), max(values))
+    return Estimate(float(np.mean(values)), *spread).text()

@@ -1,0 +1,115 @@
+"""RegSet's four cells and every breakdown, with a byte-level T5.
+
+    python launch/regset_byt5.py --out runs/regset_byt5
+    python launch/regset_byt5.py --out runs/byt5_large --paper
+
+The first trains a tiny T5 from scratch on each published set, one on each core, in about an hour.
+Expect it to be far under ByT5-Large, and near chance out of distribution.
+
+--paper fine-tunes google/byt5-large instead, sharded over all devices. The slides give no settings,
+so these are usual ones, and they have not been run. Published perf@90: 89.6, 65.6, 23.4 and 11.0.
+"""
+
+import cells
+import jax
+
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.regset import metrics, report
+from fastflex_jax.regset.byt5 import Recipe
+from fastflex_jax.reports import plots
+from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.training.loop import Schedule
+from fastflex_jax.training.optimizers import Optimizer
+
+LARGE = Recipe(
+    "large",
+    "google/byt5-large",
+    Schedule(30_000, 1_000),
+    Optimizer("adamw", 1e-4),
+    batch_size=128,
+    dtype="bfloat16",
+    remat=True,
+)
+SIZES = {
+    "two_cores": Recipe(schedule=Schedule(24_000, 1_000), optimizer=Optimizer("adamw", 2e-3, 0.1)),
+    "paper": LARGE,
+    "tiny": Recipe(schedule=Schedule(2, 2), batch_size=4),
+}
+# ByT5-Large's perf@90 on Exploration. The slides give the other breakdowns only as plots.
+PUBLISHED = {
+    "star_free": {"not star-free": 71.9, "star-free": 91.9},
+    "language_size": {"under 64": 95.1, "64 or more": 57.5},
+    "operators": {"under 6": 95.2, "6 or more": 80.3},
+}
+
+
+def measure(lab: Lab, recipe: Recipe) -> Figures:
+    fitted = cells.train(lab, [recipe])
+    return {
+        "start": recipe.pretrained or "random weights",
+        "parameters": sum(w.size for w in jax.tree.leaves(fitted["hard"][0].model.params)),
+        "batch_size": recipe.batch_size,
+        "seed": recipe.schedule.seed,
+        "training": cells.rounded(
+            {name: {"best": run.best, "history": run.history} for name, (run,) in fitted.items()}
+        ),
+        "cells": cells.score(lab, fitted),
+    }
+
+
+def breakdown_section(name: str, figures: Figures) -> Section:
+    title, _, metric = metrics.BREAKDOWNS[name]
+    series = {cell: run["breakdowns"][name] for cell, (run,) in figures["cells"].items()}
+    published = PUBLISHED.get(name)
+
+    def text(group: Figures | None) -> str:
+        return f"{Estimate(*group[metric]).text()}, n = {group['regexes']}" if group else ""
+
+    rows = [
+        [label, *(text(groups.get(label)) for groups in series.values())]
+        + ([published[label]] if published else [])
+        for label in report.group_labels(series)
+    ]
+    header = [metrics.METRICS[metric], *series, *(["ByT5-Large, published"] if published else [])]
+    table = Table(header, rows, fold=None if published else "As a table")
+    return Section(title, [report.breakdown_plot(name, series), table])
+
+
+def present(figures: Figures) -> list[Section]:
+    training = {cells.SETS[name]: run for name, run in figures["training"].items()}
+    kept = " and ".join(f"{run['best'][0]:,} on {name}" for name, run in training.items())
+    steps = training["Hard"]["history"][-1][0]
+    method = (
+        f"A T5 of {figures['parameters']:,} parameters was trained from {figures['start']} on each "
+        f"set for {steps:,} steps of {figures['batch_size']} rows, with seed {figures['seed']}. "
+        f"Each set's dev split chose the step to keep: {kept}. {report.METHOD} In the breakdowns, "
+        "n counts regexes, and the published figures are of Exploration → Exploration."
+    )
+    curves = {
+        name: ([row[0] for row in run["history"]], [row[1] for row in run["history"]])
+        for name, run in training.items()
+    }
+    overall = [
+        method,
+        cells.table(figures["cells"], with_chance=True),
+        plots.curves("accuracy on dev", curves, "step"),
+    ]
+    return [
+        Section("The four cells", overall),
+        *(breakdown_section(name, figures) for name in metrics.BREAKDOWNS),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "launch/regset_byt5.py",
+    "RegSet: a byte-level T5",
+    __doc__,
+    SIZES,
+    measure,
+    present,
+    datasets=cells.DATASETS,
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()
