@@ -20,6 +20,8 @@ PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
 _FIRST_MOVE_LOGIT = -4.0
 _SHARPNESS = 8.0
 _LEAST_WEIGHT = 1e-30
+# From the log of an accepting weight to log-odds. Learning these lets a model settle for guessing.
+_SLOPE, _OFFSET = 0.3, 2.0
 
 Params = dict[str, Any]
 
@@ -40,7 +42,7 @@ class Weights(NamedTuple):
 
 
 class SoftAutomaton(nn.Module):
-    """Every method takes one regex, padded to an even length. Use `vmap` for more."""
+    """It takes one regex, padded to an even length. Use `vmap` for more."""
 
     tokens: int
     width: int
@@ -50,20 +52,11 @@ class SoftAutomaton(nn.Module):
         self.spans = _SpanReader()
         self.hidden = nn.Dense(self.width)
         self.moves = nn.Dense(2, bias_init=nn.initializers.constant(_FIRST_MOVE_LOGIT))
-        self.calibration = self.param("calibration", nn.initializers.zeros, (2,))
 
     def __call__(
-        self,
-        regex: Int[Array, " states"],
-        strings: Int[Array, "length strings"],
-        embedded: Float[Array, "states width"] | None = None,
-    ) -> Float[Array, " strings"]:
-        """The log-odds that each string matches. `embedded` replaces the regex's embeddings."""
-        accepted = run(self.build(regex, embedded), strings)
-        slope, offset = jnp.exp(self.calibration[0]), 2 + 3 * self.calibration[1]
-        return slope * jnp.log(accepted + _LEAST_WEIGHT) + offset
-
-    def build(self, regex: Int[Array, " states"], embedded: Array | None = None) -> Weights:
+        self, regex: Int[Array, " states"], embedded: Float[Array, "states width"] | None = None
+    ) -> Weights:
+        """`embedded` replaces the regex's embeddings."""
         embedded = jnp.asarray(self.symbols)[regex] if embedded is None else embedded
         spans, place = self.spans(embedded)
         both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)[place]
@@ -75,11 +68,11 @@ class SoftAutomaton(nn.Module):
 
 
 def initial_params(module: SoftAutomaton, key: PRNGKeyArray) -> Params:
-    return module.init(key, jnp.array([BEGIN, END]), jnp.zeros((1, 1), jnp.int32))["params"]
+    return module.init(key, jnp.array([BEGIN, END]))["params"]
 
 
-def run(weights: Weights, strings: Int[Array, "length strings"]) -> Float[Array, " strings"]:
-    """The weight of acceptance, summed over paths. Taking only the best path does not learn."""
+def log_odds(weights: Weights, strings: Int[Array, "length strings"]) -> Float[Array, " strings"]:
+    """The log-odds that each string matches, from the weight of all its accepting paths."""
     onwards = jnp.pad(weights.reach[1:], ((0, 1), (0, 0)))
     reads = jax.nn.one_hot(strings, len(weights.reads)) @ weights.reads
 
@@ -88,7 +81,8 @@ def run(weights: Weights, strings: Int[Array, "length strings"]) -> Float[Array,
         return jnp.where(is_real[:, None], _saturate((active * fit) @ onwards), active), None
 
     start = jnp.tile(weights.reach[0], (strings.shape[1], 1))
-    return jax.lax.scan(read, start, (reads, strings != PAD))[0] @ weights.accepting
+    accepted = jax.lax.scan(read, start, (reads, strings != PAD))[0] @ weights.accepting
+    return _SLOPE * jnp.log(accepted + _LEAST_WEIGHT) + _OFFSET
 
 
 def _closure(free: Float[Array, "states states"]) -> Float[Array, "states states"]:
@@ -100,9 +94,19 @@ def _closure(free: Float[Array, "states states"]) -> Float[Array, "states states
     return reach
 
 
+@jax.custom_vjp
 def _saturate(weights: Array) -> Array:
     """Caps at 1, yet passes a gradient. With none, a wrong path that is certain would stay so."""
-    return weights / jax.lax.stop_gradient(jnp.maximum(weights, 1))
+    return jnp.minimum(weights, 1)
+
+
+def _through_the_cap(weights: Array, gradient: Array) -> tuple[Array]:
+    """A push up counts half as much as one down. At equal strength, every move drifts open."""
+    pushes_up = (weights > 1) & (gradient < 0)
+    return (jnp.where(pushes_up, gradient / 2, gradient) / jnp.maximum(weights, 1),)
+
+
+_saturate.defvjp(lambda weights: (_saturate(weights), weights), _through_the_cap)
 
 
 class _SpanReader(nn.Module):

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -25,7 +26,7 @@ MARKS = "()*|"
 MAX_LETTERS = 1024
 # An automaton is built once for a group of this many strings.
 _GROUP = 20
-_MULTIPLES = {"regex": 6, "strings": 16}
+_MULTIPLES = {"regex": 10, "strings": 16}
 _FALSE, _TRUE = 1, 2  # 0 pads a group.
 
 
@@ -39,8 +40,8 @@ class Recipe:
     """
 
     width: int = 32
-    schedule: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(3000, 250))
-    optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer("adamw", 5e-3))
+    schedule: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(6000, 250))
+    optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer("adamw", 6e-3))
     batch_size: int = 16
     sparsity: float = 1e-3
 
@@ -76,10 +77,9 @@ class _Task:
 
     def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> Total:
         batch = _shuffle_letters(batch, self._module.tokens, key)
-        total = _cross_entropy(_logits(self._module, params, batch), batch)
-        build = functools.partial(self._module.apply, {"params": params}, method="build")
-        moves = jax.vmap(build)(batch["regex"]).free.sum((1, 2))  # type: ignore[union-attr]
-        cost = self._recipe.sparsity * moves @ (batch["labels"] > 0).sum(-1)
+        weights = _build(self._module, params, batch["regex"])
+        total = _cross_entropy(jax.vmap(automaton.log_odds)(weights, batch["strings"]), batch)
+        cost = self._recipe.sparsity * weights.free.sum((1, 2)) @ (batch["labels"] > 0).sum(-1)
         return total._replace(value=total.value + cost)
 
     def score(self, params: Params, batch: Batch) -> tuple[Total, Total]:
@@ -157,8 +157,11 @@ def _encode(model: AutomatonModel, examples: Sequence[Example]) -> tuple[Rows, l
 
 @functools.partial(jax.jit, static_argnums=0)
 def _logits(module: SoftAutomaton, params: Params, batch: Batch) -> Float[Array, "batch strings"]:
-    apply = functools.partial(module.apply, {"params": params})
-    return jax.vmap(apply)(batch["regex"], batch["strings"])  # type: ignore[return-value]
+    return jax.vmap(automaton.log_odds)(_build(module, params, batch["regex"]), batch["strings"])
+
+
+def _build(module: SoftAutomaton, params: Params, regexes: Array) -> Any:
+    return jax.vmap(functools.partial(module.apply, {"params": params}))(regexes)
 
 
 def _cross_entropy(logits: Array, batch: Batch) -> Total:

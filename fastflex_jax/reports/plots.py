@@ -28,7 +28,10 @@ _ACCURACY = "accuracy (%)"
 
 
 def curves(
-    name: str, series: Mapping[str, tuple[Sequence[float], Sequence[float]]], x_label: str
+    name: str,
+    series: Mapping[str, tuple[Sequence[float], Sequence[float]]],
+    x_label: str,
+    y_label: str = _ACCURACY,
 ) -> Plot:
     """Accuracies, given as fractions, against steps or turns."""
 
@@ -37,11 +40,11 @@ def curves(
             axes.plot(x, 100 * np.array(y), marker="o" if len(x) < 20 else None, clip_on=False)[0]
             for x, y in series.values()
         ]
-        axes.set(xlabel=x_label, ylabel=_ACCURACY, ylim=(0, 100), xlim=(0, None))
+        axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, 100), xlim=(0, None))
         if len(series) > 1:
             axes.legend(lines, list(series))
 
-    return _plot(name, draw)
+    return plot(name, draw)
 
 
 def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> Plot:
@@ -58,7 +61,7 @@ def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]
         if len(series) > 1:
             axes.legend(groups, list(series))
 
-    return _plot(name, draw, height=1 + 0.22 * len(labels) * len(series))
+    return plot(name, draw, height=1 + 0.22 * len(labels) * len(series))
 
 
 def columns(
@@ -79,9 +82,7 @@ def columns(
         if len(series) > 1:
             axes.legend(groups, list(series), loc="upper left", bbox_to_anchor=(1, 1))
 
-    return _plot(
-        name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1), height=2.8
-    )
+    return plot(name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1), height=2.8)
 
 
 def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:
@@ -89,7 +90,7 @@ def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:
         axes.hist(100 * np.array(accuracies), bins=20, range=(0, 100), edgecolor="white")
         axes.set(xlabel=_ACCURACY, ylabel=y_label, xlim=(0, 100))
 
-    return _plot(name, draw)
+    return plot(name, draw)
 
 
 def scatter(name: str, x: Sequence[float], y: Sequence[float], x_label: str, y_label: str) -> Plot:
@@ -100,7 +101,7 @@ def scatter(name: str, x: Sequence[float], y: Sequence[float], x_label: str, y_l
         axes.scatter(100 * np.array(x), 100 * np.array(y), s=18, alpha=0.8, clip_on=False)
         axes.set(xlabel=x_label, ylabel=y_label, xlim=(0, 100), ylim=(0, 100), aspect="equal")
 
-    return _plot(name, draw, width=4.4, height=4.4)
+    return plot(name, draw, width=4.4, height=4.4)
 
 
 def similarities(
@@ -115,10 +116,10 @@ def similarities(
         for (row, column), value in np.ndenumerate(values):
             axes.text(column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", size=7)
 
-    return _plot(name, draw, width=9, height=1.2 + 0.4 * len(rows))
+    return plot(name, draw, width=9, height=1.2 + 0.4 * len(rows))
 
 
-def _plot(name: str, draw: Callable[[Axes], None], width: float = 7, height: float = 3.2) -> Plot:
+def plot(name: str, draw: Callable[[Axes], None], width: float = 7, height: float = 3.2) -> Plot:
     with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser draws text.
         figure = Figure(figsize=(width, height), layout="constrained")

@@ -14,7 +14,7 @@ from fastflex_jax import bundled, runs
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
-from fastflex_jax.regset import attributes, examples, followers, metrics, readers, report
+from fastflex_jax.regset import attributes, drawing, examples, followers, metrics, readers, report
 from fastflex_jax.reports import page
 
 
@@ -57,6 +57,7 @@ def main(call: shell.Call) -> None:
             seen = None if regexes is None else attributes.sub_expressions_of(regexes)
             figures = metrics.evaluate(rows, outputs, seen)
             sections = report.evaluation_sections(figures, rows, outputs)
+            sections += drawing.sections(model, rows, outputs)
             html = page.render("fastflex regset evaluate", sections)
             results = run.finish(figures, html, metrics.prediction_rows(rows, outputs))
     shell.say(f"{report.overall_table(results).text()}\nReport: {run.folder / runs.REPORT}")

@@ -25,6 +25,7 @@ from fastflex_jax.regset import (
     attributes,
     automaton,
     byt5,
+    drawing,
     examples,
     followers,
     metrics,
@@ -154,6 +155,7 @@ def _train(
         "history": [validation._asdict() for validation in history],
     }
     sections = report.evaluation_sections(figures, dev, outputs)
+    sections += drawing.sections(model, dev, outputs)
     html = page.render(
         "fastflex regset train, scored on dev", [report.training_section(history, best), *sections]
     )
