@@ -16,7 +16,8 @@ setup(
     packages=find_packages(include=["fastflex_jax*"]),
     package_data={
         "fastflex_jax": ["py.typed"],
-        "fastflex_jax.bundled": ["tuned.json", "*/config.json", "*/model.safetensors"],
+        "fastflex_jax.bundled": ["tuned.json", "*/config.json", "*/*.safetensors", "*/*.txt"],
+        "fastflex_jax.play": ["static/*"],
         "fastflex_jax.reports": ["page.html"],
     },
     install_requires=[

@@ -2,7 +2,7 @@
 
     python launch/table3.py --out runs/table3
 
-Allow 90 minutes on two cores, most of it for the three regimes whose decoder adapts. Expect the
+Allow 100 minutes on two cores, most of it for the three regimes whose decoder adapts. Expect the
 best regime above 21%, and 4 points above no pre-training.
 """
 
@@ -139,7 +139,7 @@ def present(figures: Figures) -> list[Section]:
         f"{rows[best]['turns']:,} turns of the paper's subset, with seed {figures['seed']}. "
         "Intervals are 95%, from resampling speakers. r is Pearson's, by speaker, against the "
         "game's live parser; the published r is against Wang et al.'s own figures, which are not "
-        "public."
+        "public. A difference between rows of two runs, joined by --extend, has no interval."
     )
     full = (
         f"The table's best regime is {best}; on the validation speakers it was "

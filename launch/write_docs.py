@@ -30,7 +30,7 @@ TAKES_OPERANDS = True
 ROOT = Path(__file__).resolve().parent.parent
 KEPT = ROOT / "docs" / "results"
 TUNED = ROOT / "fastflex_jax" / "bundled" / "tuned.json"
-PAGES = (ROOT / "README.md", ROOT / "docs" / "results.md", ROOT / "docs" / "performance.md")
+PAGES = (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
 _BLOCK = re.compile(r"(<!-- generated: (\w+) -->\n).*?(<!-- end -->)", re.DOTALL)
 
 
@@ -79,9 +79,7 @@ def generated_files() -> dict[Path, str]:
 def tuned_settings(kept: Mapping[str, Figures]) -> Figures:
     searches = list(kept["table3"]["figures"]["searches"].values())
     searches.append(kept["table2"]["figures"]["searches"][table2.FIRST])
-    tuned = {search["regime"]: search["default"] for search in searches}
-    # A regime that was not searched borrows from the one that reuses the same weights.
-    return {f"{reuse}/all": tuned[f"{reuse}/encoder"] for reuse in ("all", "decoder")} | tuned
+    return {search["regime"]: search["default"] for search in searches}
 
 
 def script(path: str) -> ModuleType:
@@ -95,9 +93,11 @@ def provenance(results: Figures) -> str:
     options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
     options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
     options += [f"--only {','.join(config['only'])}"] if config.get("only") else []
+    earlier = results.get("extends")
+    options += ["--extend FIRST/results.json"] if earlier else []
     out = f"--out runs/{Path(results['command']).stem}"
     count = f"{device['cpu_cores']} cores of" if device["platform"] == "cpu" else device["count"]
-    return (
+    return (f"{provenance(earlier)} Then " if earlier else "") + (
         f"`{' '.join(['python', results['command'], out, *options])}` took "
         f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with JAX "
         f"{results['versions']['jax']}."

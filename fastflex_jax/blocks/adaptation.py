@@ -9,12 +9,14 @@ from typing import Any, Protocol
 from fastflex_jax.blocks import encoding
 from fastflex_jax.blocks.ensemble import EnsembleLearner
 from fastflex_jax.blocks.memory import MemoryLearner
-from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.outcomes import GUESSES, Outcome
 from fastflex_jax.blocks.parser import ParserLearner
+from fastflex_jax.blocks.prior import learner as prior
 from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Session
+from fastflex_jax.blocks.world import Request, Session
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.folders import Model
+from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.online.engine import Engine, Job
 from fastflex_jax.online.loop import Learner
 from fastflex_jax.online.settings import Settings
@@ -55,6 +57,29 @@ class EnsembleMethod:
 
     def learner(self, tiler: Tiler) -> Learner:
         return EnsembleLearner(self.model, self.regime, self.settings, tiler)
+
+
+@dataclasses.dataclass(frozen=True)
+class PriorMethod:
+    """Its outcomes hold the likeliest few states of each turn, with their probabilities."""
+
+    model: PriorModel
+    parts: prior.Parts = dataclasses.field(default_factory=prior.Parts)
+
+    def __post_init__(self) -> None:
+        prior.check_model(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        parts = dataclasses.asdict(self.parts)
+        return {"learner": "prior", "model": self.model.fingerprint(), "parts": parts}
+
+    def learner(self, tiler: Tiler) -> Learner:
+        return _Ranking(self.model, self.parts)
+
+
+class _Ranking(prior.PriorLearner):
+    def predict(self, request: Request) -> Any:
+        return {"guesses": self.rank(request, GUESSES)}
 
 
 @dataclasses.dataclass(frozen=True)

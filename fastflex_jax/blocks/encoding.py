@@ -10,8 +10,11 @@ cell with a colour, or as empty. No cell depends on how high other piles are, so
 ((3,), (2,))
 """
 
+import heapq
+import itertools
+import math
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +22,7 @@ import numpy as np
 import regex
 from jaxtyping import Array, Float, Int
 
-from fastflex_jax.blocks.world import COLOURS, State
+from fastflex_jax.blocks.world import COLOURS, Guess, State
 
 EMPTY = 0  # The class of an empty cell. Colour c has class c + 1.
 CLASSES = len(COLOURS) + 1
@@ -78,6 +81,33 @@ def decode_state(state: State, classes: Sequence[int]) -> State | None:
             return None
         piles.append(tuple(label - 1 for label in upwards[:height]))
     return tuple(piles)
+
+
+def likeliest_states(
+    state: State, probabilities: Float[np.ndarray, "cells classes"], limit: int
+) -> list[Guess]:
+    """The valid states with the highest product of their cells' probabilities, likeliest first."""
+
+    def best(options: Iterable[tuple[tuple, float]]) -> list[tuple[tuple, float]]:
+        return heapq.nlargest(limit, options, key=lambda option: option[1])
+
+    states: list[tuple[tuple, float]] = [((), 1.0)]
+    rows = iter(probabilities.tolist())
+    for pile in state:
+        upwards = [next(rows) for _ in range(len(pile) + 1)][::-1]
+        growing: list[tuple[tuple, float]] = [((), 1.0)]
+        piles = []
+        for level, row in enumerate(upwards):
+            rest_empty = math.prod(above[EMPTY] for above in upwards[level:])
+            piles += [(blocks, chance * rest_empty) for blocks, chance in growing]
+            growing = best(
+                ((*blocks, colour), chance * row[colour + 1])
+                for blocks, chance in growing
+                for colour in range(len(COLOURS))
+            )
+        piles = best(piles + growing)
+        states = best(((*left, new), p * q) for left, p in states for new, q in piles)
+    return list(itertools.starmap(Guess, states))
 
 
 def cell_loss(

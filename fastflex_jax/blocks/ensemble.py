@@ -13,7 +13,7 @@ from jaxtyping import Array, Float
 
 from fastflex_jax.blocks import encoding
 from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Request, State
+from fastflex_jax.blocks.world import Guess, Meaning, Request, State
 from fastflex_jax.models import encoder_decoder
 from fastflex_jax.models.encoder_decoder import EncoderDecoder, Params
 from fastflex_jax.models.folders import Model
@@ -26,6 +26,7 @@ from fastflex_jax.online.tiles import Shared, Tiler
 # Each copy's embeddings of this speaker's words. The pre-trained table, `words`, never changes.
 OWN_WORDS = "own_words"
 _OWN_WORDS_CAPACITIES = (64, 256)
+_BEAM = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +86,26 @@ class EnsembleLearner:
             None if mix is None else encoding.decode_state(request.state, mix.argmax(-1).tolist())
             for mix in mixes
         ]
+
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        """The prediction, if it is a state, and then the likeliest other states.
+
+        Cells are labelled independently, so a beam over the piles finds those exactly.
+        """
+        own, copies = self._after_hearing(request.utterance)
+        probabilities = self._ensemble.probabilities(self._inputs(request, own), copies)
+        mix = selection.mix(probabilities, self._ensemble.weights(self._settings.rule))
+        return [] if mix is None else encoding.likeliest_states(request.state, mix, limit or _BEAM)
+
+    def meanings(self) -> dict[str, Meaning]:
+        """The pre-trained word whose embedding each word's is nearest, by cosine."""
+        table = self._model.params["words"][1:]
+        found = {}
+        for word, vector in self.embeddings().items() if self._known else ():
+            cosines = table @ vector / (np.linalg.norm(table, axis=1) * np.linalg.norm(vector))
+            nearest = f"like “{self._model.vocabulary[cosines.argmax()]}”"
+            found[word] = Meaning(nearest, float(np.clip(np.nan_to_num(cosines.max()), 0, 1)))
+        return found
 
     def learn(self, request: Request, target: State) -> None:
         self._ensemble.learn(self._admit(request, target))

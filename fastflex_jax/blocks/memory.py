@@ -9,7 +9,7 @@
 from typing import NamedTuple
 
 from fastflex_jax.blocks import encoding
-from fastflex_jax.blocks.world import Pile, Request, State
+from fastflex_jax.blocks.world import Guess, Meaning, Pile, Request, State
 from fastflex_jax.online.loop import ReplayingLearner
 
 
@@ -42,6 +42,13 @@ class MemoryLearner(ReplayingLearner):
         closest = max(reversed(self._changes), key=lambda old: len(old & words) / len(old | words))
         changed = tuple(map(_Change.apply, self._changes[closest], request.state))
         return changed + request.state[len(changed) :]
+
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        return [Guess(self.predict(request), 1.0)][:limit]
+
+    def meanings(self) -> dict[str, Meaning]:
+        """It has none, since it remembers only whole utterances."""
+        return {}
 
     def learn(self, request: Request, target: State) -> None:
         words = frozenset(encoding.split_words(request.utterance))

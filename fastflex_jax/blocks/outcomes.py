@@ -11,20 +11,33 @@ import numpy as np
 from fastflex_jax import records
 from fastflex_jax.blocks import encoding
 from fastflex_jax.blocks.readers import turns as parsing
-from fastflex_jax.blocks.world import Session, State
+from fastflex_jax.blocks.world import Guess, Session, State
 from fastflex_jax.errors import InputError
+
+GUESSES = 5
 
 
 @dataclasses.dataclass(frozen=True)
 class Outcome:
-    """A session, and the prediction made before each of its targets was seen."""
+    """A session, and the prediction made before each of its targets was seen.
+
+    Attributes:
+      guesses: for a learner that ranks states, its first few at each turn.
+    """
 
     session: Session
     predictions: tuple[State | None, ...]
+    guesses: tuple[tuple[Guess, ...], ...] | None = None
 
     @classmethod
     def from_json(cls, session: Session, predictions: Sequence[Any]) -> "Outcome":
-        return cls(session, tuple(state and tuple(map(tuple, state)) for state in predictions))
+        if not any(isinstance(prediction, dict) for prediction in predictions):
+            return cls(session, tuple(state and tuple(map(tuple, state)) for state in predictions))
+        guesses = tuple(
+            tuple(Guess(tuple(map(tuple, state)), chance) for state, chance in turn["guesses"])
+            for turn in predictions
+        )
+        return cls(session, tuple(ranked[0].state for ranked in guesses), guesses)
 
     @property
     def correct(self) -> list[bool]:
@@ -34,6 +47,11 @@ class Outcome:
     @property
     def accuracy(self) -> float:
         return float(np.mean(self.correct))
+
+    @property
+    def top_5_accuracy(self) -> float:
+        pairs = zip(self.session.turns, self.guesses or (), strict=True)
+        return float(np.mean([turn.target in dict(ranked) for turn, ranked in pairs]))
 
     @property
     def repeated(self) -> list[bool]:
@@ -67,8 +85,10 @@ def accuracy_by_novelty(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]
 
 def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     later = [np.mean(outcome.correct[len(outcome.correct) // 2 :]) for outcome in outcomes]
+    ranked = [outcome.top_5_accuracy for outcome in outcomes if outcome.guesses]
     return {
         "online_accuracy": online_accuracy(outcomes),
+        **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
         "second_half_accuracy": float(np.mean(later)),
         "turns": sum(len(outcome.predictions) for outcome in outcomes),
         "by_novelty": accuracy_by_novelty(outcomes),
@@ -88,6 +108,7 @@ def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     for outcome in outcomes:
         pairs = zip(outcome.session.turns, outcome.predictions, strict=True)
         for number, (turn, predicted) in enumerate(pairs, start=1):
+            ranked = outcome.guesses and [guess._asdict() for guess in outcome.guesses[number - 1]]
             yield {
                 "session": outcome.session.name,
                 "turn": number,
@@ -96,6 +117,7 @@ def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
                 "target": turn.target,
                 "predicted": predicted,
                 "correct": predicted == turn.target,
+                **({"candidates": ranked} if ranked else {}),
             }
 
 

@@ -6,6 +6,7 @@ Unlike the networks, it is given the game's actions, and learns only which words
 ((1,), (), (2,))
 """
 
+import collections
 import functools
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.blocks import encoding
-from fastflex_jax.blocks.world import COLOURS, Request, State
+from fastflex_jax.blocks.world import COLOURS, Guess, Meaning, Request, State
 from fastflex_jax.online.loop import ReplayingLearner
 
 _STEP_SIZE = 0.1
@@ -81,6 +82,28 @@ class ParserLearner(ReplayingLearner):
         results = _results(request.state)
         return results[int(self._scores(request).argmax())]
 
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        """The state of the best action, and then the others by the sum over their actions."""
+        if not any(request.state):
+            return [Guess(request.state, 1.0)]
+        chances = collections.defaultdict[State, float](float)
+        results = _results(request.state)
+        for state, chance in zip(results, _softmax(self._scores(request)).tolist(), strict=True):
+            chances[state] += chance
+        best = self.predict(request)
+        order = sorted(chances, key=lambda state: (state != best, -chances[state]))
+        return [Guess(state, chances[state]) for state in order if state != request.state][:limit]
+
+    def meanings(self) -> dict[str, Meaning]:
+        """The part of an action that each word favours most."""
+        names, found = _paths(), {}
+        single = [index for index, name in enumerate(names) if " " not in name]
+        for gram, weights in self._weights.items():
+            if len(gram) == 1:
+                best = single[weights[single].argmax()]
+                found[gram[0]] = Meaning(names[best], float(np.tanh(max(weights[best], 0))))
+        return found
+
     def learn(self, request: Request, target: State) -> None:
         """One AdaGrad step on the log of the summed probability of actions that reach `target`."""
         reaches = np.array([result == target for result in _results(request.state)])
@@ -119,8 +142,12 @@ def _grams(utterance: str) -> list[Tree]:
 def _path_features() -> np.ndarray:
     """Which downward paths each action holds, as a matrix of actions by paths."""
     held = [set(_all_paths(action)) for action in ACTIONS]
-    paths = sorted(set().union(*held))
-    return np.array([[path in own for path in paths] for own in held], float)
+    return np.array([[path in own for path in _paths()] for own in held], float)
+
+
+@functools.cache
+def _paths() -> list[str]:
+    return sorted({path for action in ACTIONS for path in _all_paths(action)})
 
 
 def _all_paths(tree: Tree) -> Iterator[str]:

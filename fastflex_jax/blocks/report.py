@@ -28,6 +28,9 @@ def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) 
             for name, part in figures["by_novelty"].items()
         ),
     ]
+    if "top_5_accuracy" in figures:
+        top_5 = statistics.estimate([outcome.top_5_accuracy for outcome in outcomes])
+        rows.insert(1, ["among the first five guesses", top_5.text(), figures["turns"]])
     summary = (
         "Each turn was predicted before its target was seen. In the second half of a session, "
         f"{percent(figures['second_half_accuracy'])}% were right."

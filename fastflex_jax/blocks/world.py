@@ -39,6 +39,18 @@ class Turn(NamedTuple):
         return Request(self.state, self.utterance)
 
 
+class Guess(NamedTuple):
+    state: State
+    probability: float
+
+
+class Meaning(NamedTuple):
+    """What a learner takes a word to mean, and how strongly, from 0 to 1."""
+
+    text: str
+    strength: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Session:
     """One speaker's turns, in order.

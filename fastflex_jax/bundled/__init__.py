@@ -1,23 +1,29 @@
-"""What ships with the package: a pre-trained model, and tuned settings for each regime."""
+"""What ships with the package: three trained models, and tuned settings for each regime."""
 
 import functools
 import json
 from pathlib import Path
 
 from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.models import folders
+from fastflex_jax.models import folders, prior
 from fastflex_jax.online.settings import Settings
 
-# `launch/bundle_model.py` makes the model, and `launch/write_docs.py` copies the settings here
-# from the searches of Tables 2 and 3.
+# The scripts `launch/bundle_*.py` make the models, and `launch/write_docs.py` copies the
+# settings here from the searches of Tables 2 and 3.
 MODEL_FOLDER = Path(__file__).parent / "seq2conv"
 AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
+PRIOR_FOLDER = Path(__file__).parent / "prior"
 TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
 
 
 @functools.cache
 def model() -> folders.Model:
     return folders.load_model(MODEL_FOLDER)
+
+
+@functools.cache
+def prior_model() -> prior.PriorModel:
+    return prior.load_prior(PRIOR_FOLDER)
 
 
 def tuned_settings(regime: Regime) -> Settings:

@@ -15,17 +15,18 @@ from absl import flags
 
 from fastflex_jax import bundled, runs
 from fastflex_jax.blocks import adaptation, encoding, outcomes, readers, regimes, report
+from fastflex_jax.blocks.prior.menus import Change
 from fastflex_jax.blocks.world import Session
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import folders
+from fastflex_jax.models import folders, prior
 from fastflex_jax.online import selection, steps
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
 
 _SETTINGS = ("copies", "steps", "optimizer", "learning_rate", "l2", "select")
-_ENSEMBLE_FLAGS = ("model", "reuse", "adapt", *_SETTINGS)
+_ENSEMBLE_FLAGS = ("reuse", "adapt", *_SETTINGS)
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -40,8 +41,8 @@ def define_flags(values: flags.FlagValues) -> None:
     choice("split", "all", readers.SPLITS, "Which speakers of a folder with turkers.txt.")
     choice("subset", "all", readers.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     shell.define_output_flags(values)
-    choice("learner", "ensemble", ["ensemble", *adaptation.BASELINES], "Who learns.")
-    text("model", None, "A folder that pretrain wrote. By default, the bundled model.")
+    choice("learner", "ensemble", ["ensemble", "prior", *adaptation.BASELINES], "Who learns.")
+    text("model", None, "The ensemble's or the prior's model folder. By default, the bundled one.")
     choice("reuse", "all", list(regimes.REUSED_PARTS), "The pre-trained weights to keep.")
     choice(
         "adapt",
@@ -95,10 +96,12 @@ def run_sessions(
                 played = adaptation.adapt(method, sessions, engine)
             html = page.render(f"fastflex {command}", report.adaptation_sections(played, config))
             results = run.finish(outcomes.figures(played), html, outcomes.prediction_rows(played))
+    top_5 = results.get("top_5_accuracy")
     shell.say(
         f"Online accuracy {results['online_accuracy']:.1%} over {results['turns']:,} turns in "
         f"{len(sessions)} session{'s' * (len(sessions) > 1)}; "
-        f"{results['second_half_accuracy']:.1%} in the second half.\n"
+        f"{results['second_half_accuracy']:.1%} in the second half"
+        f"{'' if top_5 is None else f'; {top_5:.1%} in the first five guesses'}.\n"
         f"Report: {run.folder / runs.REPORT}"
     )
 
@@ -106,13 +109,17 @@ def run_sessions(
 def _method(values: flags.FlagValues) -> adaptation.Method:
     if values.learner != "ensemble":
         require_range("seed", values.seed, 0, 2**32 - 1)
-        if unused := [f"--{name}" for name in _ENSEMBLE_FLAGS if values[name].present]:
+        foreign = _ENSEMBLE_FLAGS if values.learner == "prior" else ("model", *_ENSEMBLE_FLAGS)
+        if unused := [f"--{name}" for name in foreign if values[name].present]:
             shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
-        return adaptation.BaselineMethod(values.learner)
+        if values.learner != "prior":
+            return adaptation.BaselineMethod(values.learner)
+        given = values.model and prior.load_prior(Path(values.model))
+        return adaptation.PriorMethod(given or bundled.prior_model())
     adapt = values.adapt or ("all" if values.reuse == "none" else "encoder")
     regime = regimes.Regime(values.reuse, adapt)
-    given = {name: getattr(values, name) for name in _SETTINGS if values[name].present}
-    settings = dataclasses.replace(bundled.tuned_settings(regime), seed=values.seed, **given)
+    changes = {name: getattr(values, name) for name in _SETTINGS if values[name].present}
+    settings = dataclasses.replace(bundled.tuned_settings(regime), seed=values.seed, **changes)
     model = bundled.model() if values.model is None else folders.load_model(Path(values.model))
     return adaptation.EnsembleMethod(model, regime, settings)
 
@@ -121,6 +128,14 @@ def _warn_about(sessions: Sequence[Session], method: adaptation.Method) -> None:
     for session in sessions:
         for note in session.skipped:
             shell.warn(note)
+        mixed = sum(
+            t.state != t.target and not Change.between(t.state, t.target) for t in session.turns
+        )
+        if mixed and isinstance(method, adaptation.PriorMethod):
+            shell.warn(
+                f"{session.name}: {mixed} of its turns do more than remove one block, or add one "
+                "colour, on some piles; the prior cannot predict or learn from those"
+            )
         beyond = sum(not encoding.can_express(turn.state, turn.target) for turn in session.turns)
         if beyond and isinstance(method, adaptation.EnsembleMethod):
             shell.warn(

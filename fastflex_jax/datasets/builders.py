@@ -1,4 +1,4 @@
-"""TFDS builders for the blocks world. They need no TensorFlow.
+"""TFDS builders for the blocks world and RegSet. They need no TensorFlow.
 
     builder = Shrdlurn()
     builder.download_and_prepare()
@@ -8,10 +8,11 @@ TFDS shuffles examples, so a session is one example, and every example carries i
 States are JSON text, such as `[[3, 1], [], [0]]`.
 """
 
+import dataclasses
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import tensorflow_datasets as tfds
@@ -20,6 +21,9 @@ from fastflex_jax.blocks import corpus, readers
 from fastflex_jax.blocks.readers.turns import parse_turn
 from fastflex_jax.blocks.world import Session, Turn
 from fastflex_jax.datasets import sources
+from fastflex_jax.regset import examples as regset
+from fastflex_jax.regset import generation
+from fastflex_jax.regset import readers as regset_readers
 
 _Examples = Iterator[tuple[int, dict[str, Any]]]
 _PAPER = "https://arxiv.org/abs/1809.06194"
@@ -102,6 +106,63 @@ class Shrdlurn(_SessionsBuilder):
             split: self._generate_examples(readers.read_sessions([Path(folder)], split))
             for split in ("validation", "test")
         }
+
+
+class _RowsBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
+    def _info(self) -> tfds.core.DatasetInfo:
+        features = {
+            "regex": tfds.features.Text(),
+            "string": tfds.features.Text(),
+            "answer": np.bool_,
+        }
+        return self._describe(features, "https://github.com/allenai/RegSet")
+
+    def _generate_examples(self, rows: Sequence[regset.Example]) -> _Examples:
+        for index, row in enumerate(rows):
+            yield index, {"index": index, **row._asdict()}
+
+
+class Regset(_RowsBuilder):
+    """The published sets of Finlayson, Richardson, Sabharwal and Clark (EMNLP 2022)."""
+
+    BUILDER_CONFIGS: ClassVar = [tfds.core.BuilderConfig(n) for n in (*generation.SETS, "both")]
+
+    def __init__(self, *, folder: Path | None = None, **options: Any) -> None:
+        """`folder` holds the files of the set that `config` names. Without it they are downloaded."""
+        super().__init__(**options)
+        self._folder = folder
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        name = f"regset_{self.builder_config.name}"
+        paths = map(
+            Path(self._folder or sources.fetch(name)).joinpath, sources.SOURCES[name].first_files
+        )
+        return {p.stem: self._generate_examples(regset_readers.read_examples(p)) for p in paths}
+
+
+class RegsetGenerated(_RowsBuilder):
+    """Generated RegSet data, in splits such as explore_train and hard_test."""
+
+    def __init__(self, *, plan: generation.Generation | None = None, **options: Any) -> None:
+        """Each `plan` is kept in a folder of its own."""
+        self._plan = plan or generation.Generation()
+        name = regset.digest([dataclasses.asdict(self._plan)])
+        super().__init__(config=tfds.core.BuilderConfig(f"plan_{name}"), **options)
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        return {
+            f"{name}_{split}": self._generate_examples(rows)
+            for name, splits in generation.generate(self._plan).items()
+            for split, rows in splits.items()
+        }
+
+
+def to_examples(examples: Iterable[Mapping[str, Any]]) -> list[regset.Example]:
+    """The rows of a `Regset` or `RegsetGenerated` split, in their first order."""
+    return [
+        regset.Example(row["regex"].decode(), row["string"].decode(), bool(row["answer"]))
+        for row in sorted(examples, key=lambda row: row["index"])
+    ]
 
 
 def to_sessions(examples: Iterable[Mapping[str, Any]]) -> list[Session]:

@@ -14,6 +14,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from fastflex_jax.models import layers
+
 # Tokens. A regex is BEGIN, its characters, and END.
 PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
 # Free moves start rare. If all paths were open, no one of them would get a gradient of its own.
@@ -128,11 +130,7 @@ class _SpanReader(nn.Module):
 
         def advance(state: Array, inputs: tuple[Array, Array]) -> tuple[Array, Array]:
             given, restarts = inputs
-            state = jnp.where(restarts[:, None], 0, state)
-            reset, update, new = jnp.split(given, 3, -1)
-            own_reset, own_update, own_new = jnp.split(state @ recurrent, 3, -1)
-            new = jnp.tanh(new + nn.sigmoid(reset + own_reset) * own_new)
-            state += nn.sigmoid(update + own_update) * (new - state)
+            state = layers.gru_step(recurrent, jnp.where(restarts[:, None], 0, state), given)
             return state, state
 
         given = nn.Dense(3 * width)(embedded)[last]

@@ -18,6 +18,18 @@ def dense(width: int, **options: Any) -> nn.Dense:
     return nn.Dense(width, dot_general=lambda x, w, *_, **__: products.linear(x, w), **options)
 
 
+def gru_step(
+    kernel: Float[Array, "width 3*width"],
+    state: Float[Array, "*batch width"],
+    given: Float[Array, "*batch 3*width"],
+) -> Float[Array, "*batch width"]:
+    """`given` is the input's share of the gates. Flax's cell would compute it inside the scan."""
+    reset, update, new = jnp.split(given, 3, -1)
+    own_reset, own_update, own_new = jnp.split(state @ kernel, 3, -1)
+    new = jnp.tanh(new + nn.sigmoid(reset + own_reset) * own_new)
+    return state + nn.sigmoid(update + own_update) * (new - state)
+
+
 class ResidualConv(nn.Module):
     """`tanh(conv3(h) + h)`. Padding reads as zero, as the edge of the sequence does."""
 

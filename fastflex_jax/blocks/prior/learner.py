@@ -1,0 +1,129 @@
+"""The prior learner: it ranks a state's candidate changes, given the words and the turns so far."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import special
+
+from fastflex_jax.blocks.prior import codes, evidence, refit
+from fastflex_jax.blocks.prior.menus import CONCEPT_GRID, CONCEPTS, Change
+from fastflex_jax.blocks.prior.spelling import Speller
+from fastflex_jax.blocks.world import Guess, Meaning, Request, State
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import prior
+from fastflex_jax.online import padding
+from fastflex_jax.online.loop import ReplayingLearner
+
+WORD_LENGTHS = (8, 16, 64)
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """What the learner uses. Ablations switch these off.
+
+    Attributes:
+      english: the reader's embeddings of English words, and the mending of slips in them.
+      history: the lexicon and the other hints from earlier turns.
+      reader: the network. Without it, every candidate starts equal.
+      correction: the prior of the log-linear correction, or None for no correction.
+    """
+
+    english: bool = True
+    history: bool = True
+    reader: bool = True
+    correction: refit.Variances | None = dataclasses.field(default_factory=refit.Variances)
+
+
+def sizes(width: int) -> prior.Sizes:
+    return prior.Sizes(
+        width,
+        codes.PILE_VALUES,
+        codes.SELECTOR_VALUES,
+        len(codes.VERBS),
+        len(CONCEPTS),
+        evidence.context_size(),
+        len(evidence.HINTS),
+    )
+
+
+def check_model(model: prior.PriorModel) -> None:
+    if model.sizes != sizes(model.sizes.width):
+        raise InputError("this prior was made for another inventory of codes and concepts")
+
+
+class PriorLearner(ReplayingLearner):
+    """It learns nothing from a turn that changes nothing, or that needs two verbs at once."""
+
+    def __init__(self, model: prior.PriorModel, parts: Parts | None = None) -> None:
+        check_model(model)
+        self._model, self._parts = model, parts or Parts()
+        self._speller = _speller(model.vocabulary if self._parts.english else ())
+        self._history = evidence.History(model)
+        self._correction = refit.Correction(self._parts.correction or refit.Variances())
+
+    def predict(self, request: Request) -> State:
+        return self.rank(request, 1)[0].state
+
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        case, _ = self._case(request)
+        offered = np.argwhere(case.menu.offered)
+        chances = special.softmax(self._correction.scores(case)[case.menu.offered].astype(float))
+        best = np.argsort(-chances, kind="stable")[:limit]
+        return [
+            Guess(Change(verb, case.menu.masks[mask]).decode(request.state), chance)
+            for (verb, mask), chance in zip(
+                offered[best].tolist(), chances[best].tolist(), strict=True
+            )
+        ]
+
+    def learn(self, request: Request, target: State) -> None:
+        if change := Change.between(request.state, target):
+            case, seen = self._case(request, change)
+            if self._parts.correction:
+                self._correction.learn(case, case.menu.place(change))
+            if self._parts.history:
+                self._history.learn(request.state, case.words, change, seen)
+
+    def meanings(self) -> dict[str, Meaning]:
+        lexicon = self._history.lexicon
+        names = ["(filler)" if name == "anything" else name for name in CONCEPTS]
+        return {
+            word: Meaning(names[belief.argmax()], float(belief.max()))
+            for word, belief in zip(lexicon.rows, lexicon.beliefs.meanings, strict=True)
+        }
+
+    def _case(
+        self, request: Request, wanted: Change | None = None
+    ) -> tuple[refit.Case, evidence.Evidence]:
+        words = self._speller.words(request.utterance)
+        seen = self._history.evidence(request.state, words, wanted)
+        scores = np.zeros(seen.hints.shape[:2], np.float32)
+        if self._parts.reader:
+            length = padding.bucket(len(words), WORD_LENGTHS)
+            ids = np.array(self._speller.ids(words), np.int32)
+            inputs = [padding.stack_padded([field], length) for field in (ids, seen.beliefs)]
+            reading = _read(
+                self._model.reader, _reader_params(self._model), *inputs, seen.context[None]
+            )
+            concepts, hints = (np.asarray(part)[0] for part in reading)
+            scores = (
+                np.tensordot(concepts, CONCEPT_GRID, 1) @ seen.menu.traits.T + seen.hints @ hints
+            )
+        stacked = np.concatenate([scores[..., None], seen.hints], -1)
+        return refit.Case(words, seen.menu, stacked), seen
+
+
+_speller = functools.lru_cache(maxsize=4)(Speller)
+
+
+@functools.lru_cache(maxsize=4)
+def _reader_params(model: prior.PriorModel) -> prior.Params:
+    return jax.device_put(model.params["reader"])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _read(reader: prior.Reader, params: prior.Params, *inputs: jax.Array) -> Any:
+    return reader.apply({"params": params}, *inputs)

@@ -1,0 +1,76 @@
+"""Fine-tunes real pre-trained weights on Exploration, briefly, and watches the loss on dev fall.
+
+    python launch/regset_fine_tune.py --out runs/regset_fine_tune
+
+About 4 minutes on two cores. This checks the path from the hub through training, and is far too
+short to learn the task. It uses Flan-T5, whose blocks are ByT5's. --paper uses google/byt5-small.
+"""
+
+import dataclasses
+import random
+from pathlib import Path
+
+import cells
+import jax
+
+from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.regset import followers
+from fastflex_jax.regset.byt5 import Recipe
+from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.training.loop import Hooks, Schedule
+from fastflex_jax.training.optimizers import Optimizer
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    recipe: Recipe
+    dev_rows: int
+
+
+def measure(lab: Lab, size: Size) -> Figures:
+    train, dev = lab.examples("explore", "train"), lab.examples("explore", "dev")
+    dev = random.Random(0).sample(dev, min(size.dev_rows, len(dev)))
+
+    def fit(recipe: Recipe, folder: Path, hooks: Hooks) -> followers.Fitted:
+        return followers.Training(recipe, train, dev).run(folder, hooks)
+
+    (fitted,) = lab.train_each(fit, [size.recipe])
+    return {
+        "start": size.recipe.pretrained or "random weights",
+        "parameters": sum(weight.size for weight in jax.tree.leaves(fitted.model.params)),
+        "batch_size": size.recipe.batch_size,
+        "optimizer": size.recipe.optimizer.name,
+        "dev_rows": len(dev),
+        "history": cells.rounded(fitted.history),
+    }
+
+
+def present(figures: Figures) -> list[Section]:
+    method = (
+        f"From {figures['start']} ({figures['parameters']:,} parameters), with {figures['optimizer']} "
+        f"and {figures['batch_size']} rows a step, scored on {figures['dev_rows']} random rows of "
+        "Exploration's dev split. The loss is for each token of the answer."
+    )
+    rows = [[step, f"{loss:.3f}", percent(right)] for step, right, loss in figures["history"]]
+    return [Section("Held-out loss", [method, Table(["step", "loss", "rows right (%)"], rows)])]
+
+
+_BRIEF = Recipe("small", "google/flan-t5-small", Schedule(45, 15), Optimizer("adafactor", 3e-3), 16)
+_LONGER = Recipe("small", "google/byt5-small", Schedule(10_000, 500), Optimizer("adamw", 1e-4), 64)
+
+EXPERIMENT = Experiment(
+    "launch/regset_fine_tune.py",
+    "RegSet: fine-tuning",
+    __doc__,
+    {
+        "two_cores": Size(_BRIEF, 256),
+        "paper": Size(_LONGER, 4000),
+        "tiny": Size(Recipe(schedule=Schedule(2, 2), batch_size=4), 4),
+    },
+    measure,
+    present,
+    datasets=("regset_explore",),
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()
