@@ -1,3 +1,62 @@
-"""Neural networks that learn to follow instructions, in JAX and Flax."""
+"""Neural networks that learn to follow instructions, in JAX and Flax.
+
+The names in `__all__` are the public API, which docs/api.md describes. Submodules are private.
+Each name is imported on first use, so importing the package loads no library at all.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from fastflex_jax.api import Learner as Learner
+    from fastflex_jax.api import load_learner as load_learner
+    from fastflex_jax.api import load_model as load_model
+    from fastflex_jax.api import make_learner as make_learner
+    from fastflex_jax.api import match_regexes as match_regexes
+    from fastflex_jax.api import read_sessions as read_sessions
+    from fastflex_jax.api import run_sessions as run_sessions
+    from fastflex_jax.api import sweep as sweep
+    from fastflex_jax.blocks.outcomes import Outcome as Outcome
+    from fastflex_jax.blocks.world import Guess as Guess
+    from fastflex_jax.blocks.world import Meaning as Meaning
+    from fastflex_jax.blocks.world import Session as Session
+    from fastflex_jax.blocks.world import Turn as Turn
+    from fastflex_jax.errors import FastflexError as FastflexError
+    from fastflex_jax.errors import InputError as InputError
+    from fastflex_jax.online.selection import Rule as Rule
+    from fastflex_jax.online.settings import Settings as Settings
+    from fastflex_jax.online.steps import Objective as Objective
+    from fastflex_jax.online.steps import Rates as Rates
+    from fastflex_jax.online.steps import predict_copies as predict_copies
+    from fastflex_jax.online.steps import score_copies as score_copies
+    from fastflex_jax.online.steps import train_copies as train_copies
+    from fastflex_jax.online.tasks import Task as Task
+    from fastflex_jax.online.tasks import TaskLearner as TaskLearner
+    from fastflex_jax.runtime import one_core_per_program as one_core_per_program
 
 __version__ = "0.1.0"
+
+_EXPORTS = {
+    "api": "Learner load_learner load_model make_learner match_regexes read_sessions run_sessions "
+    "sweep",
+    "blocks.outcomes": "Outcome",
+    "blocks.world": "Guess Meaning Session Turn",
+    "errors": "FastflexError InputError",
+    "online.selection": "Rule",
+    "online.settings": "Settings",
+    "online.steps": "Objective Rates predict_copies score_copies train_copies",
+    "online.tasks": "Task TaskLearner",
+    "runtime": "one_core_per_program",
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

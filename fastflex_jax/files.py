@@ -1,6 +1,7 @@
 """Reading text as people save it, and writing files that appear whole or not at all."""
 
 import codecs
+import contextlib
 import json
 import os
 import re
@@ -68,6 +69,10 @@ def read_stored(path: Path, format_version: int) -> dict[str, Any]:
         raise InputError(f"{path}:{error.lineno}: damaged JSON: {error.msg}") from None
     except RecursionError:
         raise InputError(f"{path}: damaged JSON: it is nested too deeply") from None
+    return check_version(path, stored, format_version)
+
+
+def check_version(path: Path, stored: Any, format_version: int) -> dict[str, Any]:
     version = stored.get("format_version") if isinstance(stored, dict) else None
     if not isinstance(version, int) or version < 1:
         raise InputError(f"{path}: no valid format_version; fastflex did not write this file")
@@ -90,6 +95,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
+            _sync_folder(path.parent)
         finally:
             partial.unlink(missing_ok=True)
     except OSError as error:
@@ -101,10 +107,23 @@ def write_json(path: Path, value: Any) -> None:
 
 
 def write_json_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:
+    write_whole(path, json_lines(rows))
+
+
+def json_lines(rows: Iterable[Mapping[str, Any]]) -> str:
     text = "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-    # Some tools end a line at the first three, and UTF-8 cannot hold half of a surrogate pair.
-    escaped = re.sub("[\x85\u2028\u2029\ud800-\udfff]", lambda c: f"\\u{ord(c[0]):04x}", text)
-    write_whole(path, escaped)
+    # Some tools end a line at the first three, or drop the fourth. UTF-8 cannot hold the rest.
+    return re.sub("[\x85\u2028\u2029\ufeff\ud800-\udfff]", lambda c: f"\\u{ord(c[0]):04x}", text)
+
+
+def _sync_folder(folder: Path) -> None:
+    """Makes a rename outlast a power cut, on the systems that allow it."""
+    with contextlib.suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
 
 
 def _cause(error: OSError) -> str:

@@ -114,7 +114,7 @@ def open_run(
         refused = True
         try:
             if hosts.is_first():
-                stack.enter_context(_locked(folder))
+                stack.enter_context(locked(folder))
                 run._claim(overwrite, outputs)
             refused = False
         finally:
@@ -158,7 +158,7 @@ def _processor() -> str:
 
 
 @contextlib.contextmanager
-def _locked(folder: Path) -> Iterator[None]:
+def locked(folder: Path) -> Iterator[None]:
     """The system releases this lock when its process dies, so a killed run leaves none behind."""
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:

@@ -125,9 +125,9 @@ def present(figures: Figures) -> list[Section]:
     scores, operators = figures["fresh"], figures["operators"]
     method = (
         f"It was trained on {figures['training_regexes']:,} random regexes of up to 12 operators, "
-        f"with strings of up to 31 letters. It is scored on {scores['regexes']} of 7 to 10 operators "
-        "whose languages it never saw, with strings of 1 to 50 letters. Each string that does not "
-        f"match is one edit from one that does. {report.METHOD}"
+        f"with strings of up to 31 letters. It is scored on {scores['regexes']} of 7 to 10 "
+        "operators whose languages it never saw, with strings of 1 to 50 letters. Each string that "
+        f"does not match is one edit from one that does. {report.METHOD}"
     )
     row: Sequence[str] = [Estimate(*scores[name]).text() for name in metrics.METRICS]
     series = {f"{int(n) // 2} to {n} letters": (operators, v) for n, v in figures["sweep"].items()}

@@ -32,7 +32,7 @@ LARGE = Recipe(
     remat=True,
 )
 SIZES = {
-    "two_cores": Recipe(schedule=Schedule(24_000, 1_000), optimizer=Optimizer("adamw", 2e-3, 0.1)),
+    "two_cores": Recipe(schedule=Schedule(28_000, 1_000), optimizer=Optimizer("adamw", 2e-3, 0.1)),
     "paper": LARGE,
     "tiny": Recipe(schedule=Schedule(2, 2), batch_size=4),
 }

@@ -47,9 +47,10 @@ def measure(lab: Lab, size: Size) -> Figures:
 
 def present(figures: Figures) -> list[Section]:
     method = (
-        f"From {figures['start']} ({figures['parameters']:,} parameters), with {figures['optimizer']} "
-        f"and {figures['batch_size']} rows a step, scored on {figures['dev_rows']} random rows of "
-        "Exploration's dev split. The loss is for each token of the answer."
+        f"From {figures['start']} ({figures['parameters']:,} parameters), with "
+        f"{figures['optimizer']} and {figures['batch_size']} rows a step, scored on "
+        f"{figures['dev_rows']} random rows of Exploration's dev split. The loss is for each "
+        "token of the answer."
     )
     rows = [[step, f"{loss:.3f}", percent(right)] for step, right, loss in figures["history"]]
     return [Section("Held-out loss", [method, Table(["step", "loss", "rows right (%)"], rows)])]

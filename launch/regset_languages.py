@@ -65,8 +65,8 @@ def present(figures: Figures) -> list[Section]:
     ]
     cost = (
         f"The published count of star-free languages up to 6 operators is {PUBLISHED_STAR_FREE:,}. "
-        f"Finding the languages and testing them took {figures['enumeration_seconds']:.0f} seconds, "
-        f"and the process peaked at {figures['megabytes']:,} MB."
+        f"Finding the languages and testing them took {figures['enumeration_seconds']:.0f} "
+        f"seconds, and the process peaked at {figures['megabytes']:,} MB."
     )
     agreement = "{:,} of the {:,} published Hard rows pass our Hard filter. ".format(
         *figures["hard"]

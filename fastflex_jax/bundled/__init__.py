@@ -13,6 +13,7 @@ from fastflex_jax.online.settings import Settings
 MODEL_FOLDER = Path(__file__).parent / "seq2conv"
 AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
 PRIOR_FOLDER = Path(__file__).parent / "prior"
+FOLDERS = {folder.name: folder for folder in (MODEL_FOLDER, AUTOMATON_FOLDER, PRIOR_FOLDER)}
 TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
 
 

@@ -6,14 +6,14 @@
 Settings left out take the values tuned for the regime that --reuse and --adapt name.
 """
 
-import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
-from fastflex_jax import bundled, runs
+from fastflex_jax import api, runs
 from fastflex_jax.blocks import adaptation, encoding, outcomes, readers, regimes, report
 from fastflex_jax.blocks.prior.menus import Change
 from fastflex_jax.blocks.world import Session
@@ -25,8 +25,16 @@ from fastflex_jax.online import selection, steps
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
 
-_SETTINGS = ("copies", "steps", "optimizer", "learning_rate", "l2", "select")
-_ENSEMBLE_FLAGS = ("reuse", "adapt", *_SETTINGS)
+_ENSEMBLE_FLAGS = (
+    "reuse",
+    "adapt",
+    "copies",
+    "steps",
+    "optimizer",
+    "learning_rate",
+    "l2",
+    "select",
+)
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -41,7 +49,7 @@ def define_flags(values: flags.FlagValues) -> None:
     choice("split", "all", readers.SPLITS, "Which speakers of a folder with turkers.txt.")
     choice("subset", "all", readers.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     shell.define_output_flags(values)
-    choice("learner", "ensemble", ["ensemble", "prior", *adaptation.BASELINES], "Who learns.")
+    choice("learner", "ensemble", api.KINDS, "Who learns.")
     text("model", None, "The ensemble's or the prior's model folder. By default, the bundled one.")
     choice("reuse", "all", list(regimes.REUSED_PARTS), "The pre-trained weights to keep.")
     choice(
@@ -107,21 +115,15 @@ def run_sessions(
 
 
 def _method(values: flags.FlagValues) -> adaptation.Method:
-    if values.learner != "ensemble":
-        require_range("seed", values.seed, 0, 2**32 - 1)
-        foreign = _ENSEMBLE_FLAGS if values.learner == "prior" else ("model", *_ENSEMBLE_FLAGS)
-        if unused := [f"--{name}" for name in foreign if values[name].present]:
-            shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
-        if values.learner != "prior":
-            return adaptation.BaselineMethod(values.learner)
-        given = values.model and prior.load_prior(Path(values.model))
-        return adaptation.PriorMethod(given or bundled.prior_model())
-    adapt = values.adapt or ("all" if values.reuse == "none" else "encoder")
-    regime = regimes.Regime(values.reuse, adapt)
-    changes = {name: getattr(values, name) for name in _SETTINGS if values[name].present}
-    settings = dataclasses.replace(bundled.tuned_settings(regime), seed=values.seed, **changes)
-    model = bundled.model() if values.model is None else folders.load_model(Path(values.model))
-    return adaptation.EnsembleMethod(model, regime, settings)
+    require_range("seed", values.seed, 0, 2**32 - 1)
+    given = {name: values[name].value for name in _ENSEMBLE_FLAGS if values[name].present}
+    load: Any = {"ensemble": folders.load_model, "prior": prior.load_prior}.get(values.learner)
+    model = load(Path(values.model)) if load and values.model is not None else None
+    if values.learner == "ensemble":
+        return api.method_of("ensemble", model, {**given, "seed": values.seed})
+    if unused := [f"--{name}" for name in [*given, *["model"] * bool(values.model and not load)]]:
+        shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
+    return api.method_of(values.learner, model, {})
 
 
 def _warn_about(sessions: Sequence[Session], method: adaptation.Method) -> None:

@@ -16,6 +16,7 @@ COMMANDS: Mapping[str, Any] = {
     "pretrain": None,
     "adapt": None,
     "compare": None,
+    "play": None,
     "regset": dict.fromkeys(["generate", "describe", "train", "evaluate"]),
 }
 

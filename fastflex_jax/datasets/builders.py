@@ -128,7 +128,7 @@ class Regset(_RowsBuilder):
     BUILDER_CONFIGS: ClassVar = [tfds.core.BuilderConfig(n) for n in (*generation.SETS, "both")]
 
     def __init__(self, *, folder: Path | None = None, **options: Any) -> None:
-        """`folder` holds the files of the set that `config` names. Without it they are downloaded."""
+        """`folder` holds the files of the set that `config` names, or else they are fetched."""
         super().__init__(**options)
         self._folder = folder
 

@@ -20,7 +20,7 @@ from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, in
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
-_KIND = "encoder_decoder"
+KIND = "encoder_decoder"
 
 Params = dict[str, Any]
 
@@ -36,7 +36,7 @@ class Model:
     def describe(self) -> dict[str, Any]:
         """The content of `config.json`."""
         return describe(
-            _KIND,
+            KIND,
             self.params,
             architecture=dataclasses.asdict(self.module.architecture),
             feature_sizes=list(self.module.feature_sizes),
@@ -54,7 +54,7 @@ def save_model(model: Model, folder: Path) -> None:
 
 def load_model(folder: Path) -> Model:
     """Reads a model folder, and checks the weights against its configuration."""
-    with reading_config(folder, _KIND) as config:
+    with reading_config(folder, KIND) as config:
         architecture = Architecture(**config["architecture"])
         module = EncoderDecoder(architecture, tuple(config["feature_sizes"]), config["classes"])
         vocabulary = distinct_words(config["vocabulary"])

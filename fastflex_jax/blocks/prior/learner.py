@@ -25,13 +25,11 @@ class Parts:
     """What the learner uses. Ablations switch these off.
 
     Attributes:
-      english: the reader's embeddings of English words, and the mending of slips in them.
       history: the lexicon and the other hints from earlier turns.
       reader: the network. Without it, every candidate starts equal.
       correction: the prior of the log-linear correction, or None for no correction.
     """
 
-    english: bool = True
     history: bool = True
     reader: bool = True
     correction: refit.Variances | None = dataclasses.field(default_factory=refit.Variances)
@@ -60,7 +58,7 @@ class PriorLearner(ReplayingLearner):
     def __init__(self, model: prior.PriorModel, parts: Parts | None = None) -> None:
         check_model(model)
         self._model, self._parts = model, parts or Parts()
-        self._speller = _speller(model.vocabulary if self._parts.english else ())
+        self._speller = _speller(model.vocabulary)
         self._history = evidence.History(model)
         self._correction = refit.Correction(self._parts.correction or refit.Variances())
 

@@ -23,7 +23,7 @@ _ODDS = {
     "remove": 15,
     "add": 15,
     **dict.fromkeys(COLOURS, 8),
-    **dict.fromkeys(("all piles", "except", "leftmost block", "rightmost block"), 4),
+    **dict.fromkeys(("all piles", "every", "except", "leftmost block", "rightmost block"), 4),
     **{concept: 3 for concept in CONCEPTS if concept.endswith((" pile", "all but it"))},
 }
 _LOG_PRIOR = np.log([_ODDS.get(concept, 1) for concept in CONCEPTS])

@@ -46,6 +46,7 @@ def _selector_traits(selector: codes.Selector) -> dict[str, bool]:
         "anything": True,
         "a move of the game": selector in codes.GAME_SELECTORS,
         "all piles": whole and test == "occupied",
+        "every": whole and not negated,
         "piles with room": test == "not full",
         "all with room": whole and test == "not full",
         "all of one colour": whole and test in COLOURS,

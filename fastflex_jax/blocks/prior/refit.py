@@ -29,11 +29,11 @@ class Variances:
     `reader` is that of the factor on the reader's scores, and `hints` that of each hint's weight.
     """
 
-    speaker: float = 0.03
-    words: float = 0.1
+    speaker: float = 0.003
+    words: float = 0.03
     pairs: float = 0.1
     reader: float = 0.01
-    hints: float = 0.005
+    hints: float = 0.001
 
 
 class Case(NamedTuple):

@@ -5,7 +5,7 @@
 """
 
 import random
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from fastflex_jax.blocks import grammar
@@ -73,9 +73,12 @@ def level_state(rng: random.Random, level: int) -> State:
     return ((a, a), (a, b, b), (a, b, b), (a, b, *[b] * rng.randint(0, 1)), (a, a))
 
 
-def level_change(rng: random.Random, level: int, state: State, goes_on: bool = False) -> Change:
-    """A move that changes `state`, which must hold a block."""
-    shares = _AFTER_A_REMOVAL if goes_on and level == 2 else _SHARES[level]
+def level_change(
+    rng: random.Random, level: int, state: State, goes_on: bool = False, plain: bool = False
+) -> Change:
+    """A move that changes `state`, which must hold a block. `plain` leaves out rare kinds."""
+    shares: Sequence[int] = _AFTER_A_REMOVAL if goes_on and level == 2 else _SHARES[level]
+    shares = [share * (share > 5 or not plain) for share in shares]
     while True:
         (kind,), (colour, end) = rng.choices(_KINDS, shares), map(rng.choice, (COLOURS, ENDS))
         present = [pile[-1] for pile in state if pile]

@@ -15,7 +15,7 @@ from fastflex_jax.blocks.world import Session, State, Turn
 KINDS = {"english": 56, "invented": 24, "fused": 7, "misleading": 3, "nonsense": 10}
 # Speakers share games, which saves carrying out every code on so many more states.
 _SPEAKERS_IN_A_GAME = 4
-_SHARE_FREE, _SHARE_GRAMMAR = 0.14, 0.13
+_SHARE_FREE, _SHARE_GRAMMAR = 0.13, 0.17
 _CONFUSABLE = ("add", "remove", "red", "blue", "brown", "orange", "left", "right", "all", "one")
 
 

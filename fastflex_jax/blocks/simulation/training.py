@@ -42,7 +42,7 @@ class Recipe:
     """
 
     width: int = 48
-    executor: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(4000, 1000))
+    executor: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(3000, 1000))
     reader: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(12_000, 1000))
     speakers: int = 3000
     turns: int = 64

@@ -1,0 +1,189 @@
+"""The library's front door for the two built-in tasks. It checks what callers pass."""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from fastflex_jax import bundled, files
+from fastflex_jax.blocks import adaptation, readers
+from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.readers.turns import parse_state, parse_turn, parse_utterance
+from fastflex_jax.blocks.regimes import Regime
+from fastflex_jax.blocks.world import Guess, Meaning, Request, Session, State, Turn
+from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.models import automaton_folders, folders, prior, t5_folders
+from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.selection import RULES, Rule
+from fastflex_jax.online.settings import Settings
+from fastflex_jax.online.tiles import Tiler
+from fastflex_jax.regset import followers, syntax
+from fastflex_jax.regset.examples import Example
+
+FORMAT_VERSION = 1
+KINDS = ("prior", "ensemble", *adaptation.BASELINES)
+_SAVED, _MODEL = "learner.safetensors", "model"
+
+PathLike = str | os.PathLike[str]
+StateLike = str | Sequence[Sequence[int | str]]
+Model = folders.Model | prior.PriorModel | followers.Follower
+
+
+def load_model(name: PathLike) -> Model:
+    """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
+
+    The strings "seq2conv", "prior" and "automaton" name the bundled models.
+    """
+    if isinstance(name, str) and name in bundled.FOLDERS:
+        name = bundled.FOLDERS[name]
+    loaders: dict[str | None, Any] = {
+        folders.KIND: folders.load_model,
+        prior.KIND: prior.load_prior,
+        automaton_folders.KIND: automaton_folders.load_automaton,
+    }
+    if load := loaders.get(folders.kind_of(Path(name))):
+        return load(Path(name))
+    return t5_folders.load_t5(name if isinstance(name, str) else Path(name))
+
+
+class Learner:
+    """Learns one speaker of the blocks world. `make_learner` and `load_learner` give one.
+
+    A state is a list of piles such as `[[3, 1], [], [0]]`, or any spelling that session files take.
+    """
+
+    def __init__(self, method: adaptation.Method) -> None:
+        self._method = method
+        self._inner: Any = method.learner(Tiler(1))
+        self._turns: list[Turn] = []
+
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        """All that it has been taught."""
+        return tuple(self._turns)
+
+    def predict(self, state: StateLike, utterance: str) -> State | None:
+        """None if the ensemble's output is no valid state. Asking changes nothing."""
+        request = _request(state, utterance)
+        if isinstance(self._method, adaptation.PriorMethod):
+            return self._inner.rank(request, 1)[0].state
+        return self._inner.predict(request)
+
+    def rank(self, state: StateLike, utterance: str, limit: int = 5) -> list[Guess]:
+        """Up to `limit` distinct states with their probabilities, the prediction first."""
+        require_range("limit", limit, 1, 1000)
+        return self._inner.rank(_request(state, utterance), limit)
+
+    def learn(self, state: StateLike, utterance: str, target: StateLike) -> None:
+        turn = parse_turn(state, utterance, target)
+        self._inner.learn(turn.request, turn.target)
+        self._turns.append(turn)
+
+    def meanings(self) -> dict[str, Meaning]:
+        """What each word heard has come to mean, for people to read. The wording may change."""
+        return self._inner.meanings()
+
+    def save(self, folder: PathLike) -> None:
+        """Stores its model too, so that the folder stands alone."""
+        model = getattr(self._method, "model", None)
+        if model:
+            folders.write(Path(folder) / _MODEL, model.describe(), model.params)
+        entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
+        arrays = {name: np.ascontiguousarray(a) for name, a in self._inner.snapshot().items()}
+        content = safetensors.numpy.save(arrays, metadata={"entry": json.dumps(entry)})
+        files.write_whole(Path(folder) / _SAVED, content)
+
+
+def make_learner(kind: str = "prior", *, model: Model | None = None, **options: Any) -> Learner:
+    """`kind` is "prior", "ensemble", "parser" or "memory". By default `model` is the bundled one.
+
+    The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
+    the values tuned for the regime, as in `fastflex adapt`.
+    """
+    return Learner(method_of(kind, model, options))
+
+
+def load_learner(folder: PathLike, *, select: Rule | None = None) -> Learner:
+    """Restores a saved learner. One that had a selection rule of your own needs it as `select`."""
+    path = Path(folder) / _SAVED
+    snapshot = folders.read_weights(path)
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            stored = json.loads(file.metadata()["entry"])
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path}: this is not a saved learner") from None
+    entry = files.check_version(path, stored, FORMAT_VERSION)
+    model = load_model(Path(folder) / _MODEL) if "model" in entry else None
+    if model and model.fingerprint() != entry["model"]:
+        raise InputError(f"{Path(folder) / _MODEL} is not the model that this learner had")
+    options = {name: entry[name] for name in _OPTIONS if name in entry}
+    if select:
+        options["select"] = select
+    elif options.get("select", "greedy") not in RULES:
+        raise InputError(f"{path}: pass the rule {options['select']!r} as select")
+    learner = make_learner(entry["learner"], model=model, **options)
+    learner._turns = [parse_turn(*turn) for turn in entry["turns"]]
+    learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
+    return learner
+
+
+def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> list[Session]:
+    """Session files, or folders of them. `split` and `subset` are as in `fastflex adapt`."""
+    return readers.read_sessions(map(Path, paths), split, subset)
+
+
+def run_sessions(sessions: Iterable[Session], learner: Learner | None = None) -> list[Outcome]:
+    """Plays each session with a fresh learner like `learner`, over all cores or devices."""
+    return sweep(sessions, [learner or make_learner()])[0]
+
+
+def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list[Outcome]]:
+    """`run_sessions` for each of `learners`, as one batch."""
+    checked = []
+    for session in sessions:
+        if not session.turns:
+            raise InputError(f"session {session.name!r} has no turns")
+        turns = tuple(parse_turn(*turn) for turn in session.turns)
+        checked.append(dataclasses.replace(session, turns=turns))
+    return adaptation.sweep([learner._method for learner in learners], checked, Engine())
+
+
+def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) -> list[str]:
+    """A model's answer to each (regex, string): "True", "False", or whatever else a T5 writes."""
+    model = model or load_model("automaton")
+    if not isinstance(model, followers.Follower):
+        raise InputError("this model follows no regexes; use an automaton or a T5")
+    examples = [Example(regex, string, False) for regex, string in pairs]
+    for regex in {example.regex for example in examples}:
+        syntax.parse(regex)
+    return followers.predict(model, examples) if examples else []
+
+
+_OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings)))
+
+
+def method_of(kind: str, model: Model | None, options: dict[str, Any]) -> adaptation.Method:
+    require_choice("learner", kind, KINDS)
+    if unknown := options.keys() - (_OPTIONS if kind == "ensemble" else ()):
+        raise InputError(f"the {kind} learner has no option {min(unknown)!r}")
+    if kind == "prior" and isinstance(model, prior.PriorModel | None):
+        return adaptation.PriorMethod(model or bundled.prior_model())
+    if kind == "ensemble" and isinstance(model, folders.Model | None):
+        changes = dict(options)
+        reuse = changes.pop("reuse", "all")
+        regime = Regime(reuse, changes.pop("adapt", "all" if reuse == "none" else "encoder"))
+        settings = dataclasses.replace(bundled.tuned_settings(regime), **changes)
+        return adaptation.EnsembleMethod(model or bundled.model(), regime, settings)
+    if model is not None:
+        raise InputError(f"the {kind} learner cannot use this model")
+    return adaptation.BaselineMethod(kind)
+
+
+def _request(state: StateLike, utterance: str) -> Request:
+    return Request(parse_state(state), parse_utterance(utterance))

@@ -1,0 +1,1 @@
+"""SHRDLURN in the browser: levels, stored games, and the server."""
