@@ -6,6 +6,7 @@ import hypothesis
 import pytest
 
 from fastflex_jax import runtime
+from fastflex_jax.cli import main
 from fastflex_jax.models import folders
 from tests import helpers
 
@@ -42,3 +43,17 @@ def tiny_model_folder(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     folders.save_model(tiny_model, folder)
     return folder
+
+
+@pytest.fixture
+def fastflex(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for seed in (1, 0):
+        helpers.write_session(tmp_path / "in", helpers.small_session(seed))
+
+    def run(line, status=0):
+        assert main.run(line.split()) == status
+        printed = capsys.readouterr()
+        return printed.err if status else printed.out
+
+    return run

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import re
 import socket
 import subprocess
 import sys
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import jax
 
+from fastflex_jax import files
 from fastflex_jax.blocks import corpus, grammar
 from fastflex_jax.blocks.pretraining import Pretraining
 from fastflex_jax.blocks.world import Session
@@ -122,3 +124,35 @@ def wait_until(condition, process):
 
 def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+class Server:
+    """`fastflex play` on a free loopback port. Leaving the block kills it, with no warning."""
+
+    def __init__(self, folder, *flags):
+        self.folder = folder
+        self._process = start_fastflex("play", f"--out={folder}", "--port=0", *flags)
+        line = next((line for line in self._process.stdout if line.startswith("Play at")), None)
+        assert line, "the server did not start"
+        self.url = line.split()[-1]
+        self.port = int(self.url.rpartition(":")[2].strip("/"))
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        assert "Traceback" not in self._process.communicate()[0]
+
+
+def write_regset(folder):
+    """Made-up sets in the published layout. Every row fits one compiled shape."""
+    for name, regexes in (("explore", ["a*", "a|b"]), ("hard", ["(aa)*", "ab*"])):
+        rows = [
+            {"context": f"{regex} {string}", "answer": str(bool(re.fullmatch(regex, string)))}
+            for regex in regexes
+            for string in ("a", "aa", "b")
+        ]
+        for split in ("train", "dev", "test"):
+            files.write_json_lines(folder / name / f"{split}.jsonl", rows)
+    return folder

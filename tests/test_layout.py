@@ -1,4 +1,6 @@
 import ast
+import subprocess
+import sys
 
 import pytest
 
@@ -14,6 +16,8 @@ MAY_IMPORT = {
     "blocks": BASE | {"models", "online", "training", "reports"},
     "regset": BASE | {"models", "online", "training", "reports"},
     "datasets": BASE | {"blocks", "regset"},
+    "bundled": BASE | {"blocks", "models", "online"},
+    "play": BASE | {"api", "blocks"},
 }
 
 
@@ -33,3 +37,26 @@ def test_imports_point_one_way(layer):
     assert ours <= MAY_IMPORT[layer] | {layer}
     assert "absl.flags" not in names
     assert layer == "datasets" or "tensorflow_datasets" not in names
+
+
+def test_every_folder_has_its_place():
+    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
+    assert folders == {*MAY_IMPORT, "cli"}
+
+
+def test_the_core_imports_without_tfds_automata_or_web_libraries():
+    code = """
+import importlib, pkgutil, sys
+for name in ("tensorflow_datasets", "automata", "starlette", "uvicorn", "huggingface_hub", "torch"):
+    sys.modules[name] = None
+for layer in ("models", "online", "training"):
+    for module in pkgutil.iter_modules([f"fastflex_jax/{layer}"]):
+        importlib.import_module(f"fastflex_jax.{layer}.{module.name}")
+import fastflex_jax.cli.adapt, fastflex_jax.cli.pretrain
+from fastflex_jax.models import t5_folders
+t5_folders.load_t5("some/model")
+"""
+    ran = subprocess.run(
+        [sys.executable, "-c", code], cwd=helpers.ROOT, capture_output=True, text=True
+    )
+    assert ran.stderr.strip().endswith("install it with: pip install 'fastflex-jax[hub]'")

@@ -9,20 +9,6 @@ from fastflex_jax.models.folders import load_model
 from tests import helpers
 
 
-@pytest.fixture
-def fastflex(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    for seed in (1, 0):
-        helpers.write_session(tmp_path / "in", helpers.small_session(seed))
-
-    def run(line, status=0):
-        assert main.run(line.split()) == status
-        printed = capsys.readouterr()
-        return printed.err if status else printed.out
-
-    return run
-
-
 def predictions(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
 
@@ -123,15 +109,19 @@ def test_pretraining_stops_on_a_non_finite_loss(fastflex, tmp_path):
 @pytest.mark.parametrize("command", main.COMMANDS)
 def test_help(fastflex, command):
     assert command in fastflex("--help")
-    assert "--out" in fastflex(f"{command} --help")
+    for inner in main.COMMANDS[command] or [""]:
+        assert "flags (or --flagfile FILE)" in fastflex(f"{command} {inner} --help")
 
 
-def test_the_docs_sweep_runs_on_the_readmes_session(tmp_path, monkeypatch, capsys):
-    def example(page, language):
-        text = (helpers.ROOT / page).read_text(encoding="utf-8")
-        return text.partition(f"```{language}\n")[2].partition("```")[0]
-
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "my_speaker.csv").write_text(example("README.md", "csv"))
-    exec(example("docs/batch-jobs.md", "python"), {})
-    assert [0 <= float(line) <= 1 for line in capsys.readouterr().out.split()] == [True, True]
+def test_the_prior_writes_its_ranked_candidates(fastflex, tmp_path):
+    assert "first five guesses" in fastflex("adapt --sessions in --learner prior --out out")
+    rows, results = (
+        predictions(tmp_path / "out"),
+        helpers.read_json(tmp_path / "out" / "results.json"),
+    )
+    ranked = [[guess["state"] for guess in row["candidates"]] for row in rows]
+    assert [states[0] for states in ranked] == [row["predicted"] for row in rows]
+    found = sum(row["target"] in states for row, states in zip(rows, ranked, strict=True))
+    assert results["top_5_accuracy"] == pytest.approx(found / len(rows))
+    wrong = f"adapt --sessions in --learner prior --model {bundled.MODEL_FOLDER} --out other"
+    assert "'prior' is needed" in fastflex(wrong, status=2)

@@ -9,6 +9,8 @@ import pytest
 from fastflex_jax.blocks import corpus, readers
 from fastflex_jax.datasets import builders, sources
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.regset.readers import read_examples
 from tests import helpers
 
 
@@ -97,3 +99,20 @@ def test_the_offline_builder_serves_the_corpus(tmp_path):
     example = splits["test"][0]
     turn = corpus.Corpus().split("test")[example["index"]]
     assert readers.turns.parse_state(example["target"].decode()) == turn.target
+
+
+def test_the_regset_builder_serves_published_files(tmp_path):
+    folder = helpers.write_regset(tmp_path / "files") / "hard"
+    builder = builders.Regset(config="hard", folder=folder, data_dir=tmp_path / "tfds")
+    builder.download_and_prepare()
+    for split, rows in builder.as_data_source().items():
+        assert builders.to_examples(rows) == read_examples(folder / f"{split}.jsonl")
+
+
+def test_the_generated_regset_builder_keeps_each_plan_apart(tmp_path):
+    for seed in (0, 1):
+        plan = Generation(("explore",), max_operators=2, min_length=0, regexes=(9, 2, 2), seed=seed)
+        builder = builders.RegsetGenerated(plan=plan, data_dir=tmp_path)
+        builder.download_and_prepare()
+        rows = builders.to_examples(builder.as_data_source("explore_train"))
+        assert rows == generate(plan)["explore"]["train"]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import write_docs
 
-from fastflex_jax import bundled
+import fastflex_jax as ff
 from fastflex_jax.blocks.adaptation import EnsembleMethod
 from fastflex_jax.blocks.corpus import Corpus
 from fastflex_jax.blocks.regimes import Regime
@@ -27,6 +27,7 @@ def data(tmp_path_factory):
     """Made-up data in the layout of the public data."""
     root = tmp_path_factory.mktemp("data")
     helpers.write_speakers(root / "shrdlurn")
+    helpers.write_regset(root / "regset")
     for folder in ("word-recovery", "offline-dataset"):
         (root / "blocks" / folder).mkdir(parents=True)
     turns = [turn._replace(utterance="rmv braun evr") for turn in helpers.small_session(0, 3).turns]
@@ -56,9 +57,9 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     assert "<svg" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["scaling", "speed"])
+@pytest.mark.parametrize("name", ["scaling", "speed", "t5_speed", "t5_memory", "play"])
 def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
-    if name == "speed":
+    if name.endswith("speed"):
         pytest.importorskip("torch", reason="needs the benchmarks extra")
     script = f"benchmarks/{name}.py"
     helpers.finish(helpers.start(script, "--tiny", f"--data={data}", f"--out={tmp_path}"))
@@ -79,6 +80,26 @@ def test_both_peers_compute_our_update(adapt, optimizer):
             np.testing.assert_allclose(value, ours[name], atol=1e-5, err_msg=name)
 
 
+def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys):
+    experiment = importlib.import_module("table3").EXPERIMENT
+
+    def run(out, *flags):
+        return shell.run(
+            "table3", experiment, ["--tiny", f"--data={data}", f"--out={tmp_path / out}", *flags]
+        )
+
+    extend = f"--extend={tmp_path}/first/results.json"
+    assert run("first", "--only=all/encoder") == run("both", "--only=all/all", extend) == 0
+    first, both = (helpers.read_json(tmp_path / n / "results.json") for n in ("first", "both"))
+    rows = both["figures"]["rows"]
+    assert rows["all/encoder"] == first["figures"]["rows"]["all/encoder"]
+    gain = rows["all/encoder"]["accuracy"][0] - rows["all/all"]["accuracy"][0]
+    assert both["figures"]["contrasts"]["frozen minus adapted decoder"] == [gain, None, None]
+    assert "--extend" in write_docs.provenance(both)
+    assert run("again", extend) == 2
+    assert "has all/encoder already" in capsys.readouterr().err
+
+
 def test_the_paper_size_searches_the_papers_grid():
     table1 = importlib.import_module("table1")
     shapes = table1.SIZES["paper"].shapes
@@ -96,13 +117,13 @@ def test_the_docs_and_defaults_are_those_of_the_kept_results():
         assert path.exists() if path.suffix == ".svg" else path.read_text("utf-8") == text, path
 
 
-def test_the_kept_results_are_of_the_bundled_model_and_quote_no_speaker():
+def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     kept = [
         json.loads(path.read_text("utf-8"))["figures"] for path in write_docs.KEPT.glob("*.json")
     ]
-    assert {figures["model"] for figures in kept if "model" in figures} == {
-        bundled.model().fingerprint()
-    }
+    for field, name in (("model", "seq2conv"), ("prior", "prior"), ("automaton", "automaton")):
+        recorded = {figures[field] for figures in kept if field in figures}
+        assert recorded == {ff.load_model(name).fingerprint()}
     assert "utterance" not in json.dumps(kept)
 
 
@@ -112,6 +133,8 @@ def test_links_in_the_docs_lead_somewhere():
             assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
-@pytest.mark.parametrize("name", ["adapt.slurm", "pretrain.slurm", "cloud_tpu.sh"])
+@pytest.mark.parametrize(
+    "name", ["adapt.slurm", "pretrain.slurm", "byt5_large.slurm", "cloud_tpu.sh"]
+)
 def test_job_files_are_valid_shell(name):
     assert subprocess.run(["bash", "-n", helpers.ROOT / "launch" / name]).returncode == 0

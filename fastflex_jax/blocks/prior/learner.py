@@ -8,7 +8,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from fastflex_jax.blocks.prior import codes, evidence, refit
+from fastflex_jax.blocks.prior import codes, evidence, menus, refit
 from fastflex_jax.blocks.prior.menus import CONCEPT_GRID, CONCEPTS, Change
 from fastflex_jax.blocks.prior.spelling import Speller
 from fastflex_jax.blocks.world import Guess, Meaning, Request, State
@@ -66,6 +66,8 @@ class PriorLearner(ReplayingLearner):
         return self.rank(request, 1)[0].state
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        if not menus.menu_of(self._model, request.state).masks:  # A barely trained executor.
+            return [Guess(request.state, 1.0)]
         case, _ = self._case(request)
         offered = np.argwhere(case.menu.offered)
         chances = special.softmax(self._correction.scores(case)[case.menu.offered].astype(float))

@@ -1,0 +1,236 @@
+"""Our T5 against `transformers` with PyTorch."""
+
+import json
+import os
+import pickle
+
+import jax
+import numpy as np
+import optax
+import pytest
+from flax import serialization, traverse_util
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import t5, t5_folders, tokenizers, torch_files
+from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.regset import byt5
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.training.mesh import Placement
+from fastflex_jax.training.steps import Stepper
+from tests import helpers
+
+torch = pytest.importorskip("torch", reason="needs the benchmarks extra")
+transformers = pytest.importorskip("transformers")
+
+# As in ByT5, heads * d_kv is not d_model, and the encoder is the deeper.
+SHAPE = t5.Shape(24, 40, heads=2, encoder_layers=2, decoder_layers=1, d_kv=8)
+TEXTS = ["(a|b)*é 語🙂" * 9, "a b"], ["True", "False"]
+
+
+def batch_of(tokenizer, inputs, targets):
+    fields = {"inputs": inputs, "targets": targets}
+    return {n: stack_padded([np.array(tokenizer.encode(t)) for t in v]) for n, v in fields.items()}
+
+
+BATCH = batch_of(tokenizers.Bytes(), *TEXTS)
+
+
+def their_output(model, batch):
+    inputs, targets = (torch.tensor(batch[name]) for name in ("inputs", "targets"))
+    return model(inputs, inputs != 0, labels=targets.masked_fill(targets == 0, -100))
+
+
+def our_logits(model, batch):
+    apply = jax.jit(t5.T5(model.shape).apply)
+    return apply({"params": model.params}, batch["inputs"], batch["targets"])
+
+
+def assert_same_logits(ours, theirs, batch, tolerance):
+    real = batch["targets"] != 0
+    expected = their_output(theirs, batch).logits.detach().numpy()
+    np.testing.assert_allclose(
+        our_logits(ours, batch)[real], expected[real], atol=tolerance, rtol=0
+    )
+
+
+@pytest.fixture(scope="module")
+def model():
+    params = jax.jit(t5.initial_params, static_argnums=0)(SHAPE, jax.random.key(0))
+    rng = np.random.default_rng(0)
+    noisy = jax.tree.map(
+        lambda w: np.float32(w + 0.1 * rng.standard_normal(w.shape)), jax.device_get(params)
+    )
+    return t5_folders.T5Model(SHAPE, tokenizers.Bytes(), noisy)
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    t5_folders.save_t5(model, tmp_path)
+    return tmp_path
+
+
+def test_logits_and_gradients_match_on_a_padded_batch(model, folder):
+    theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
+    assert_same_logits(model, theirs, BATCH, 1e-4)
+
+    def loss(params):
+        total = byt5.Objective(t5.T5(SHAPE)).loss(params, BATCH, jax.random.key(0))
+        return total.value / total.weight
+
+    their_output(theirs, BATCH).loss.backward()
+    ours = t5_folders.torch_weights(jax.jit(jax.grad(loss))(model.params))
+    named = dict(theirs.named_parameters(remove_duplicate=False))
+    for name, gradient in ours.items():
+        np.testing.assert_allclose(gradient, named[name].grad, atol=1e-4, err_msg=name)
+
+
+def test_token_ids_match_for_any_script(folder):
+    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    for text in ["", "naïve 語 🙂 שלום\t\x00", *TEXTS[0]]:
+        assert tokenizers.Bytes().encode(text) == theirs(text).input_ids
+        assert tokenizers.Bytes().decode(theirs(text).input_ids) == text
+
+
+def test_export_and_reload_changes_nothing_even_through_transformers(model, folder):
+    assert t5_folders.load_t5(folder).fingerprint() == model.fingerprint()
+    transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).save_pretrained(folder / "theirs")
+    assert t5_folders.load_t5(folder / "theirs").fingerprint() == model.fingerprint()
+
+
+def test_the_original_tied_form_matches_too(tmp_path):
+    torch.manual_seed(0)
+    config = transformers.T5Config(384, 16, 8, 24, 1, 1, 2, decoder_start_token_id=0)
+    theirs = transformers.T5ForConditionalGeneration(config).eval()
+    theirs.save_pretrained(tmp_path)
+    assert_same_logits(t5_folders.load_t5(tmp_path), theirs, BATCH, 1e-4)
+
+
+@pytest.mark.parametrize("form", ["zip", "legacy", "bfloat16", "msgpack", "shards"])
+def test_every_format_of_weights_is_read(model, folder, form):
+    weights = t5_folders.torch_weights(model.params)
+    tensors = {name: torch.tensor(weight) for name, weight in weights.items()}
+    whole = (folder / "model.safetensors").rename(folder / "part-1.safetensors")
+    if form == "msgpack":
+        tree = {}
+        for name, weight in weights.items():
+            leaf = "embedding" if "shared" in name or "bias" in name else "kernel"
+            leaf = leaf if weight.ndim == 2 else "weight"
+            tree[*name.split(".")[:-1], leaf] = weight.T.copy() if leaf == "kernel" else weight
+        content = serialization.msgpack_serialize(traverse_util.unflatten_dict(tree))
+        (folder / "flax_model.msgpack").write_bytes(content)
+    elif form == "shards":
+        index = {"weight_map": dict.fromkeys(weights, whole.name)}
+        (folder / "model.safetensors.index.json").write_text(json.dumps(index))
+    else:
+        tensors = {n: t.bfloat16() for n, t in tensors.items()} if form == "bfloat16" else tensors
+        new_format = {"_use_new_zipfile_serialization": form != "legacy"}
+        torch.save(tensors, folder / "pytorch_model.bin", **new_format)
+    for name, weight in t5_folders.torch_weights(t5_folders.load_t5(folder).params).items():
+        np.testing.assert_array_equal(weight, tensors[name].float())
+
+
+def test_a_pickle_is_never_run(tmp_path):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "sprung"),)
+
+    torch.save({"weight": Trap()}, tmp_path / "zip.bin")
+    (tmp_path / "plain.bin").write_bytes(pickle.dumps(Trap()))
+    for name in ("zip.bin", "plain.bin"):
+        with pytest.raises(InputError, match="only weights are read"):
+            torch_files.read_torch_file(tmp_path / name)
+    assert not (tmp_path / "sprung").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"d_ff": 41}, "unlike config.json"),
+        ({"num_layers": 1}, "has no place"),
+        ({"num_layers": 3}, "is missing"),
+        ({"model_type": "bert"}, "not a T5"),
+        ({"format_version": 2}, "upgrade fastflex-jax"),
+    ],
+)
+def test_a_folder_that_disagrees_with_itself_is_refused(folder, changes, message):
+    path = folder / "config.json"
+    path.write_text(json.dumps(helpers.read_json(path) | changes))
+    with pytest.raises(InputError, match=message):
+        t5_folders.load_t5(folder)
+
+
+def test_input_that_is_too_long_is_refused(model):
+    with pytest.raises(InputError, match=r"row 2.*too long"):
+        byt5.predict(model, [Example("a", "a", True), Example("a*", "a" * 1024, True)])
+
+
+def test_padding_accumulation_and_rematerialisation_leave_the_step_as_it_was(model):
+    def step(batch, micro_batches=1, **options):
+        objective = byt5.Objective(t5.T5(SHAPE, **options))
+        stepper = Stepper(
+            objective, optax.sgd(1.0), Placement.over_all_devices(1), 0, micro_batches
+        )
+        return jax.device_get(stepper.update(stepper.start(model.params), stepper.put_batch(batch)))
+
+    plain, loss = step(BATCH)
+    padded = {name: np.pad(rows, ((0, 1), (0, 5))) for name, rows in BATCH.items()}
+    other, other_loss = step(padded, micro_batches=2, remat=True)
+    assert other_loss == pytest.approx(loss, rel=1e-5)
+    jax.tree.map(
+        lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4), plain.params, other.params
+    )
+    halved, halved_loss = step(BATCH, dtype=jax.numpy.bfloat16)
+    assert 0 < abs(halved_loss - loss) < 0.03 * loss
+    assert {weight.dtype.name for weight in jax.tree.leaves(halved.params)} == {"float32"}
+
+
+@pytest.mark.parametrize(("size", "count"), [("small", 299_637_760), ("large", 1_228_183_552)])
+def test_the_shapes_have_as_many_weights_as_in_transformers(size, count):
+    shape = t5.BYT5_SHAPES[size]
+    config = t5_folders.T5Model(shape, tokenizers.Bytes(), {}).describe()
+    with torch.device("meta"):
+        theirs = transformers.T5ForConditionalGeneration(transformers.T5Config.from_dict(config))
+    # `transformers` 5 ties the output layer until it has read weights that differ.
+    head = theirs.lm_head.weight.numel() * (theirs.lm_head.weight is theirs.shared.weight)
+    ours = jax.eval_shape(lambda: t5.initial_params(shape, jax.random.key(0)))
+    assert sum(w.size for w in jax.tree.leaves(ours)) == theirs.num_parameters() + head == count
+
+
+def test_real_weights_give_the_same_logits_and_text():
+    name = "google/flan-t5-small"
+    try:
+        theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(name)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(name)
+    except OSError:
+        pytest.skip(f"needs {name} from the Hugging Face hub")
+    ours = t5_folders.load_t5(name)
+    prompts = ["Translate to German: The red block is on top of the pile.", "Is the sky blue?"]
+    batch = batch_of(ours.tokenizer, prompts, ["Der rote Block", "yes"])
+    encoded = tokenizer(prompts, padding=True, return_tensors="pt")
+    np.testing.assert_array_equal(batch["inputs"], encoded.input_ids)
+    assert_same_logits(ours, theirs, batch, 1e-3)
+    written = t5.greedy(t5.T5(ours.shape), ours.params, batch["inputs"], 16).tolist()
+    expected = theirs.generate(**encoded, max_new_tokens=16, do_sample=False)
+    assert list(map(ours.tokenizer.decode, written)) == tokenizer.batch_decode(
+        expected, skip_special_tokens=True
+    )
+
+
+def test_byt5_large_traces_and_shards_on_eight_devices():
+    code = """
+import jax, math, numpy as np, sys
+sys.path.append("launch")
+from regset_byt5 import LARGE
+from fastflex_jax.models import t5
+from fastflex_jax.regset import byt5
+from fastflex_jax.training import mesh, steps
+objective = byt5.Objective(LARGE.module(t5.BYT5_SHAPES[LARGE.size]))
+placement = mesh.Placement.over_all_devices(LARGE.schedule.min_sharded_size)
+stepper = steps.Stepper(objective, LARGE.optimizer.build(10), placement)
+batch = stepper.put_batch({"inputs": np.ones((16, 8), "i4"), "targets": np.ones((16, 6), "i4")})
+state, _ = stepper.update.trace(stepper.shapes, batch).out_info
+arrays = jax.tree.leaves(stepper.shapes)
+assert [a.shape for a in jax.tree.leaves(state)] == [a.shape for a in arrays]
+print(sum(a.size for a in arrays) / sum(math.prod(a.sharding.shard_shape(a.shape)) for a in arrays))
+"""
+    assert 7.9 < float(helpers.finish(helpers.start("-c", code, devices=8)).split()[-1]) <= 8

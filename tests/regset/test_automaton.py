@@ -1,0 +1,108 @@
+import dataclasses
+import random
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import fastflex_jax as ff
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import automaton as network
+from fastflex_jax.regset import attributes, automaton, drawing, followers, metrics, renaming
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.training.loop import Schedule
+from tests.regset.test_languages import strings
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ff.load_model("automaton")
+
+
+@pytest.fixture(scope="module")
+def small_set():
+    return generate(Generation(("explore",), max_operators=3, max_length=6, regexes=(150, 30, 30)))[
+        "explore"
+    ]
+
+
+def accuracy(model, rows):
+    return np.mean(metrics.are_right(rows, followers.predict(model, rows)))
+
+
+def test_the_network_needs_no_parser_matcher_or_automata_library():
+    code = (
+        "import sys; from fastflex_jax.regset import automaton; "
+        "print([m for m in sys.modules if m.split('.')[0] == 'automata' or "
+        "m.endswith(('regset.syntax', 'regset.languages', 'regset.attributes'))])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
+
+
+def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
+    train, dev, test = ([r for r in rows if len(r.regex) <= 8] for rows in small_set.values())
+    recipe = automaton.Recipe(16, Schedule(500, 500))
+    trained = followers.Training(recipe, train, dev).run(tmp_path / "progress").model
+    assert accuracy(trained, test) > 0.85
+    followers.save(trained, tmp_path / "model")
+    loaded = followers.load(tmp_path / "model")
+    assert loaded.fingerprint() == trained.fingerprint()
+    flipped = [row._replace(answer=not row.answer) for row in test]
+    assert followers.predict(loaded, flipped) == followers.predict(trained, test)
+
+
+def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):
+    texts = ["(a|bab)*b", "((a)|(bb))*", "a(b(aa)*)*", "(a*b)*|bba", "(ab*a|b)*(a|ba)"]
+    rows = [
+        Example(text, string, attributes.of_regex(text).language.accepts(string))
+        for text in texts
+        for string in strings(range(6))
+    ]
+    assert accuracy(model, rows) > 0.98
+    renamed = str.maketrans("ab", "x7")
+    assert (
+        accuracy(
+            model, [Example(r.translate(renamed), s.translate(renamed), a) for r, s, a in rows]
+        )
+        > 0.98
+    )
+
+
+def test_padding_changes_no_score(model):
+    regex, string = automaton.tokens_of(model, "(a|bb)*b", "abbb")
+
+    def score(extra):
+        weights = model.module.apply({"params": model.params}, np.pad(regex, (0, extra)))
+        return network.log_odds(weights, np.pad(string, (0, extra))[:, None])
+
+    np.testing.assert_allclose(score(0), score(6), atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"), [(("abcde", "a"), "distinct letters"), (("a*", "a" * 1025), "too long")]
+)
+def test_what_it_cannot_read_whole_is_refused(model, row, message):
+    with pytest.raises(InputError, match=f"row 1.*{message}"):
+        followers.predict(model, [Example(*row, True)])
+
+
+def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
+    graph = drawing.built(model, "ab*")
+    assert [move[:3] for move in graph.moves] == [(0, 1, "a"), (1, 2, "b"), (2, 2, "b")]
+    assert [weight > 0.01 for weight in graph.accepting] == [False, True, True]
+    closed = {"kernel": 0 * model.params["moves"]["kernel"], "bias": np.float32([-30, -30])}
+    assert not drawing.built(
+        dataclasses.replace(model, params={**model.params, "moves": closed}), "ab*"
+    ).moves
+    assert "minimal DFA" in drawing.beside_its_dfa("", "ab*", graph).svg
+
+
+def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
+    rng = random.Random(0)
+    rows = [rng.sample([r for r in small_set["train"] if len(r.regex) <= 12], 30) for _ in range(3)]
+    sessions = [renaming.session(model, each, rng) for each in rows]
+    answers = np.array([[row.answer for row in each] for each in rows])
+    predictions = renaming.task(model).run(sessions, ff.Settings(7, 10, learning_rate=0.3))
+    assert (predictions == answers)[:, 15:].mean() > 0.7

@@ -1,0 +1,139 @@
+import re
+import runpy
+import subprocess
+import sys
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import fastflex_jax as ff
+from tests import helpers
+
+SESSION = helpers.small_session(0)
+QUICK = {"copies": 2, "steps": 3}
+
+
+def make(kind, tiny_model, **options):
+    if kind == "ensemble":
+        return ff.make_learner(kind, model=tiny_model, **QUICK, **options)
+    return ff.make_learner(kind)
+
+
+def test_importing_defines_no_flags_and_starts_no_device():
+    code = """
+import sys, fastflex_jax
+assert not {"jax", "absl"} & set(sys.modules)
+from fastflex_jax import *
+from absl import flags
+from jax._src import xla_bridge
+assert not xla_bridge.backends_are_initialized()
+assert not [name for name in flags.FLAGS.flags_by_module_dict() if "fastflex" in name]
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("kind", ["prior", "ensemble", "parser", "memory"])
+def test_a_learner_agrees_with_a_batch_run_and_survives_being_saved(kind, tiny_model, tmp_path):
+    learner, predictions = make(kind, tiny_model), []
+    for state, utterance, target in SESSION.turns:
+        predictions.append(learner.predict(state, utterance))
+        ranked = learner.rank(state, utterance)
+        assert len(dict(ranked)) == len(ranked) <= 5
+        assert predictions[-1] in (None, ranked[0].state)
+        learner.learn(state, utterance, target)
+        learner.save(tmp_path)
+        restored = ff.load_learner(tmp_path)
+        assert restored.rank(state, utterance) == learner.rank(state, utterance)
+        learner = restored
+    assert learner.turns == SESSION.turns
+    assert ff.run_sessions([SESSION], learner)[0].predictions == tuple(predictions)
+    assert ("myred" in learner.meanings()) == (kind != "memory")
+
+
+def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp_path):
+    rule = ff.Rule("last copy", lambda losses: np.arange(len(losses)))
+    make("ensemble", tiny_model, select=rule).save(tmp_path / "a")
+    with pytest.raises(ff.InputError, match="pass the rule 'last copy'"):
+        ff.load_learner(tmp_path / "a")
+    assert ff.load_learner(tmp_path / "a", select=rule).turns == ()
+    ff.make_learner().save(tmp_path / "b")
+    (tmp_path / "b" / "learner.safetensors").replace(tmp_path / "a" / "learner.safetensors")
+    with pytest.raises(ff.InputError, match="not the model that this learner had"):
+        ff.load_learner(tmp_path / "a")
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ff.make_learner("oracle"), "learner must be one of"),
+        (lambda: ff.make_learner("prior", copies=3), "no option 'copies'"),
+        (
+            lambda: ff.make_learner("prior", model=ff.load_model("seq2conv")),
+            "cannot use this model",
+        ),
+        (lambda: ff.make_learner().predict([[9]], "x"), "no colour"),
+        (lambda: ff.make_learner().learn([[1]], " ", [[]]), "utterance is empty"),
+        (lambda: ff.load_learner("no/such/folder"), "no such file"),
+        (lambda: ff.run_sessions([ff.Session("s", ())]), "has no turns"),
+        (lambda: ff.match_regexes([("a(", "a")]), "column"),
+        (
+            lambda: ff.Task({"w": np.ones(1)}, max, max, lambda path: False),
+            "none of the weights: w",
+        ),
+    ],
+)
+def test_bad_arguments_are_named(call, message):
+    with pytest.raises(ff.InputError, match=message):
+        call()
+
+
+class Regression:
+    shapes = ({},)
+
+    def logits(self, frozen, adapted, inputs):
+        return frozen * adapted * inputs["x"]
+
+    def loss(self, logits, example):
+        return jnp.square(logits - example["y"]).sum()
+
+
+def test_the_pure_functions_can_be_jitted_and_vmapped_again():
+    examples = {"x": np.ones((1, 3, 1)), "y": np.ones((1, 3, 1))}  # One step, of three copies.
+
+    def train(rate):
+        return ff.train_copies(
+            Regression(), "sgd", 2.0, jnp.zeros((3, 1)), examples, ff.Rates(rate, 0.0)
+        )
+
+    trained = jax.jit(jax.vmap(train))(np.array([0.1, 0.2]))
+    np.testing.assert_allclose(trained[:, 0, 0], [0.4, 0.8], rtol=1e-6)
+    one = {name: rows[0, :1] for name, rows in examples.items()}
+    losses = jax.jit(jax.vmap(lambda copies: ff.score_copies(Regression(), 2.0, copies, one)))(
+        trained
+    )
+    np.testing.assert_allclose(losses[:, 0, 0], [0.04, 0.36], rtol=1e-5)
+
+
+def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
+    path = helpers.ROOT / "examples" / "own_task.py"
+    assert len(path.read_text().splitlines()) < 80
+    example = runpy.run_path(path)
+    without, adapted = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
+    assert without < 50 and adapted > 80
+    settings, (*lessons, (inputs, _)) = (
+        ff.Settings(7, 20, learning_rate=0.1),
+        example["sessions"][0],
+    )
+    learner, restored = (example["task"].learner(settings) for _ in range(2))
+    for lesson in lessons:
+        learner.learn(*lesson)
+    assert list(learner.snapshot()) == ["params/mounting/kernel"]
+    restored.restore(lessons, learner.snapshot())
+    np.testing.assert_array_equal(restored.probabilities(inputs), learner.probabilities(inputs))
+
+
+def test_the_example_rule_is_used(capsys):
+    runpy.run_path(helpers.ROOT / "examples" / "own_rule.py")
+    assert capsys.readouterr().out.strip() == "((0,), (), ())"
