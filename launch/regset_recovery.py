@@ -33,11 +33,11 @@ MANY, ONE, NONE = "k = 7", "k = 1", "no adaptation"
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    sessions: int = 24
-    tuning_sessions: int = 6
+    sessions: int = 20
+    tuning_sessions: int = 4
     turns: int = 60
-    steps: int = 20
-    rates: tuple[float, ...] = (0.1, 0.3, 1.0)
+    steps: int = 15
+    rates: tuple[float, ...] = (0.03, 0.1, 0.3)
     l2: tuple[float, ...] = (0.0,)
 
 

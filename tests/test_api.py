@@ -119,7 +119,7 @@ def test_the_pure_functions_can_be_jitted_and_vmapped_again():
 def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
     path = helpers.ROOT / "examples" / "own_task.py"
     assert len(path.read_text().splitlines()) < 80
-    example = runpy.run_path(path)
+    example = runpy.run_path(str(path))
     without, adapted = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
     assert without < 50 and adapted > 80
     settings, (*lessons, (inputs, _)) = (
@@ -135,5 +135,5 @@ def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
 
 
 def test_the_example_rule_is_used(capsys):
-    runpy.run_path(helpers.ROOT / "examples" / "own_rule.py")
+    runpy.run_path(str(helpers.ROOT / "examples" / "own_rule.py"))
     assert capsys.readouterr().out.strip() == "((0,), (), ())"

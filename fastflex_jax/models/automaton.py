@@ -65,8 +65,13 @@ class SoftAutomaton(nn.Module):
         real = regex != PAD
         free = jnp.triu(both_ways[..., 0], 1) + jnp.triu(both_ways[..., 1], 1).T
         free *= real & real[:, None]
-        distances = jnp.square(self.symbols[:, None] - embedded).mean(-1)
-        return Weights(jnp.exp(-_SHARPNESS * distances), free, _closure(free), 1.0 * (regex == END))
+        return Weights(nearness(self.symbols, embedded), free, _closure(free), 1.0 * (regex == END))
+
+
+def nearness(
+    letters: Float[Array, "tokens width"], characters: Float[Array, "states width"]
+) -> Float[Array, "tokens states"]:
+    return jnp.exp(-_SHARPNESS * jnp.square(letters[:, None] - characters).mean(-1))
 
 
 def initial_params(module: SoftAutomaton, key: PRNGKeyArray) -> Params:

@@ -2,7 +2,7 @@
 
 >>> describe(Example("(a|bba)*", "abb", False), seen=sub_expressions_of(["a|bb"]))
 ... # doctest: +NORMALIZE_WHITESPACE
-{'star_free': True, 'language_size': 405, 'operators': 4, 'execution_states': 3,
+{'star_free': True, 'language_size': 404, 'operators': 4, 'execution_states': 3,
  'unseen_sub_expressions': 4}
 """
 

@@ -1,7 +1,7 @@
 """Word recovery for regexes: a speaker has symbols of their own for `*`, `|`, brackets and letters.
 
-The trained automaton stays frozen. Each copy learns, for each new symbol, a mixture of the
-embeddings of the old ones. Strings keep their letters, or a swap of two could not be seen.
+The trained automaton stays frozen. Each copy learns, for each new symbol, a mixture of the old
+ones. Strings keep their letters, or a swap of two could not be seen.
 """
 
 import random
@@ -29,10 +29,14 @@ SYMBOLS = len(MARKS) + 2
 
 def task(model: AutomatonModel) -> Task:
     def logits(params: Params, inputs: Fields) -> Array:
-        old = params["model"]["symbols"]
-        new = jax.nn.softmax(params["meanings"]) @ old[FIRST_CHARACTER : FIRST_CHARACTER + SYMBOLS]
-        embedded = jnp.concatenate([old[:FIRST_CHARACTER], new])[inputs["regex"]]
+        meanings = jax.scipy.linalg.block_diag(
+            jnp.eye(FIRST_CHARACTER), _matching(params["meanings"])
+        )
+        mixed, old = meanings[inputs["regex"]], params["model"]["symbols"]
+        embedded = mixed @ old[: len(meanings)]
         weights: Any = model.module.apply({"params": params["model"]}, inputs["regex"], embedded)
+        # A mixture of embeddings is near no letter, so it is the chances of reading that are mixed.
+        weights = weights._replace(reads=automaton.nearness(old, old[: len(meanings)]) @ mixed.T)
         return jnp.pad(automaton.log_odds(weights, inputs["string"][:, None]), (1, 0))
 
     def restart(key: PRNGKeyArray) -> Params:
@@ -60,3 +64,10 @@ def session(model: AutomatonModel, examples: Sequence[Example], rng: random.Rand
         inputs = {"regex": names[regex], "string": np.array(string, np.int32)}
         lessons.append((inputs, {"answer": np.int32(example.answer)}))
     return lessons
+
+
+def _matching(scores: Array) -> Array:
+    """Sinkhorn's method: each new symbol means one old one, and each old one has one name."""
+    for _ in range(4):
+        scores = jax.nn.log_softmax(jax.nn.log_softmax(scores, 0), 1)
+    return jnp.exp(scores)

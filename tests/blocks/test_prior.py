@@ -120,8 +120,7 @@ def test_which_random_words_are_used_makes_no_difference(session):
 def test_it_learns_a_change_that_no_code_makes():
     learner, target = ff.make_learner(), ((), (), (1,), (2,), ())
     assert target not in dict(learner.rank(STATE, "zig", 1000))
-    for _ in range(3):
-        learner.learn(STATE, "zig", target)
+    learner.learn(STATE, "zig", target)
     assert learner.predict(STATE, "zig") == target
 
 

@@ -93,9 +93,8 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
     assert [move[:3] for move in graph.moves] == [(0, 1, "a"), (1, 2, "b"), (2, 2, "b")]
     assert [weight > 0.01 for weight in graph.accepting] == [False, True, True]
     closed = {"kernel": 0 * model.params["moves"]["kernel"], "bias": np.float32([-30, -30])}
-    assert not drawing.built(
-        dataclasses.replace(model, params={**model.params, "moves": closed}), "ab*"
-    ).moves
+    shut = dataclasses.replace(model, params={**model.params, "moves": closed})
+    assert not any(drawing.built(shut, "ab*").accepting)
     assert "minimal DFA" in drawing.beside_its_dfa("", "ab*", graph).svg
 
 
@@ -104,5 +103,5 @@ def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_s
     rows = [rng.sample([r for r in small_set["train"] if len(r.regex) <= 12], 30) for _ in range(3)]
     sessions = [renaming.session(model, each, rng) for each in rows]
     answers = np.array([[row.answer for row in each] for each in rows])
-    predictions = renaming.task(model).run(sessions, ff.Settings(7, 10, learning_rate=0.3))
+    predictions = renaming.task(model).run(sessions, ff.Settings(7, 10, learning_rate=0.1))
     assert (predictions == answers)[:, 15:].mean() > 0.7

@@ -11,7 +11,7 @@ from fastflex_jax.regset.generation import Generation, HardFilter, generate
 from tests.regset.test_languages import strings
 
 PLAN = Generation(
-    max_operators=4, regexes=(24, 8, 8), strings=(6, 4, 8), hard=HardFilter(False, 9, 4)
+    max_operators=5, regexes=(24, 8, 8), strings=(6, 4, 8), hard=HardFilter(False, 7, 3)
 )
 
 
@@ -42,15 +42,15 @@ def test_hard_rows_pass_the_filters_that_were_asked_for(sets):
     for row in (row for rows in sets["hard"].values() for row in rows):
         found = attributes.describe(row)
         assert not found["star_free"]
-        assert found["language_size"] >= 9
-        assert found["execution_states"] >= 4
+        assert found["language_size"] >= 7
+        assert found["execution_states"] >= 3
 
 
 def test_sizes_and_lengths_are_even_as_far_as_there_are_enough(sets):
     rows = [row for split in sets["explore"].values() for row in split]
     sizes = collections.Counter(attributes.of_regex(r).operators for r in {r.regex for r in rows})
     assert sizes[0] == 2
-    assert max(sizes[n] for n in (2, 3, 4)) - min(sizes[n] for n in (2, 3, 4)) <= 1
+    assert max(sizes[n] for n in (2, 3, 4, 5)) - min(sizes[n] for n in (2, 3, 4, 5)) <= 1
     lengths = collections.Counter(
         len(row.string) for row in sets["explore"]["train"] if not row.answer
     )

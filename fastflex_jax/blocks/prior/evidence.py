@@ -69,7 +69,7 @@ class History:
         """`wanted` is only made sure of a place on the menu, for learning from it."""
         menu = menus.menu_of(self._model, state)
         own = [mask for mask in self._own_masks if len(mask) == len(state)]
-        if wanted and not _offers(menu, wanted):
+        if wanted and not menu.offers(wanted):
             own.append(wanted.mask)
         for mask in own:
             menu = menu.including(state, mask)
@@ -90,7 +90,7 @@ class History:
     def learn(self, state: State, words: Sequence[str], change: Change, seen: Evidence) -> None:
         place = seen.menu.place(change)
         concepts = seen.menu.concepts()[place]
-        if not _offers(menus.menu_of(self._model, state), change):
+        if not menus.menu_of(self._model, state).offers(change):
             others = [mask for mask in self._own_masks if mask != change.mask]
             self._own_masks = [*others, change.mask][-_OWN_MASKS:]
         # How far this speaker's words have lately been from telling what they want.
@@ -134,10 +134,6 @@ class History:
 
 def context_size() -> int:
     return len(_scene(((),))) + 3 + len(_HABIT_RATES) * (1 + len(CONCEPTS))
-
-
-def _offers(menu: Menu, change: Change) -> bool:
-    return change.mask in menu.masks and bool(menu.offered[menu.place(change)])
 
 
 def _from_order(beliefs: np.ndarray, menu: Menu) -> np.ndarray:

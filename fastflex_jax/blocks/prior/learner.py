@@ -18,6 +18,9 @@ from fastflex_jax.online import padding
 from fastflex_jax.online.loop import ReplayingLearner
 
 WORD_LENGTHS = (8, 16, 64)
+# No simulated speaker makes a change that no code does, so the reader is slow to believe in one.
+# This is added to its score when the words that last asked for it come again.
+_FOR_AN_OWN_CHANGE = 6.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,6 +64,7 @@ class PriorLearner(ReplayingLearner):
         self._speller = _speller(model.vocabulary)
         self._history = evidence.History(model)
         self._correction = refit.Correction(self._parts.correction or refit.Variances())
+        self._own_changes: dict[tuple[str, ...], Change | None] = {}
 
     def predict(self, request: Request) -> State:
         return self.rank(request, 1)[0].state
@@ -85,6 +89,8 @@ class PriorLearner(ReplayingLearner):
             if self._parts.correction:
                 self._correction.learn(case, case.menu.place(change))
             if self._parts.history:
+                coded = menus.menu_of(self._model, request.state).offers(change)
+                self._own_changes[tuple(case.words)] = None if coded else change
                 self._history.learn(request.state, case.words, change, seen)
 
     def meanings(self) -> dict[str, Meaning]:
@@ -112,6 +118,8 @@ class PriorLearner(ReplayingLearner):
             scores = (
                 np.tensordot(concepts, CONCEPT_GRID, 1) @ seen.menu.traits.T + seen.hints @ hints
             )
+        if (own := self._own_changes.get(tuple(words))) and seen.menu.offers(own):
+            scores[seen.menu.place(own)] += _FOR_AN_OWN_CHANGE
         stacked = np.concatenate([scores[..., None], seen.hints], -1)
         return refit.Case(words, seen.menu, stacked), seen
 

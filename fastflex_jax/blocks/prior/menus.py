@@ -148,6 +148,9 @@ class Menu(NamedTuple):
     def place(self, change: Change) -> tuple[int, int]:
         return change.verb, self.masks.index(change.mask)
 
+    def offers(self, change: Change) -> bool:
+        return change.mask in self.masks and bool(self.offered[self.place(change)])
+
     def including(self, state: State, wanted: Mask) -> "Menu":
         """With a mask that a speaker has used, though no code may give it."""
         possible = np.ones(len(VERBS), bool)
@@ -156,7 +159,8 @@ class Menu(NamedTuple):
             offered = self.offered.copy()
             offered[:, self.masks.index(wanted)] |= possible
             return self._replace(offered=offered)
-        by_code = np.eye(1, _BY_SELECTOR.shape[1])  # Only "anything" holds.
+        # It counts as a move of the game, or the reader would all but rule it out.
+        by_code = np.isin([TRAITS[: _BY_SELECTOR.shape[1]]], ["anything", "a move of the game"])
         traits = np.vstack([self.traits, _traits(state, np.array([wanted]), by_code)])
         return Menu((*self.masks, wanted), traits, np.column_stack([self.offered, possible]))
 
