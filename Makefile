@@ -3,7 +3,7 @@ OUT ?= runs/demo
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: install demo test lint pins
+.PHONY: install demo test lint dist pins
 
 install: $(INSTALLED)
 
@@ -24,6 +24,9 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+dist: install
+	$(BIN)/python -m build
 
 # Needs uv. Run it after changing the requirements in setup.py.
 pins:

@@ -12,6 +12,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     version=re.search('__version__ = "(.+)"', (HERE / "fastflex_jax/__init__.py").read_text())[1],
+    license="MIT",
     python_requires=">=3.11",
     packages=find_packages(include=["fastflex_jax*"]),
     package_data={
@@ -60,6 +61,7 @@ setup(
             "pytest",
             "pytest-xdist",
             "ruff",
+            "setuptools>=70.1",
             "transformers>=5",
             "types-regex",
             "types-tqdm",

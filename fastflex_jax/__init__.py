@@ -1,6 +1,6 @@
 """Neural networks that learn to follow instructions, in JAX and Flax.
 
-The names in `__all__` are the public API, which docs/api.md describes. Submodules are private.
+The names in `__all__` are the public API, with `datasets.builders`. Other submodules are private.
 Each name is imported on first use, so importing the package loads no library at all.
 """
 

@@ -10,11 +10,14 @@ tuned settings of Tables 2 and 3 become the package's defaults. It takes a few s
 import importlib
 import json
 import re
+import statistics
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
+import cells
+import prior_learner
 import table1
 import table2
 import table3
@@ -63,7 +66,8 @@ def generated_files() -> dict[Path, str]:
         name = match[2]
         if name == "headline":
             figures = {script: results["figures"] for script, results in kept.items()}
-            parts = [headline(figures).markdown(), speed_headline(figures["speed"]).markdown()]
+            tables = headline(figures), regset_headline(figures), speed_headline(figures["speed"])
+            parts = [table.markdown() for table in tables]
         else:
             parts = [provenance(kept[name])]
             for section in script(kept[name]["command"]).EXPERIMENT.present(kept[name]["figures"]):
@@ -132,7 +136,34 @@ def headline(figures: Mapping[str, Figures]) -> Table:
             table3.PUBLISHED[scratch][0],
         ],
     ]
-    return Table(["accuracy (%)", "ours", "published"], rows)
+    typed, random = (
+        percent(row["ablation"][prior_learner.WHOLE][0])
+        for row in figures["prior_learner"]["people"].values()
+    )
+    rows += [
+        ["**our prior learner**, full logs, as typed", typed, ""],
+        ["the same, with every word made random", random, prior_learner.PUBLISHED_PARSER],
+    ]
+    return Table(["blocks world, accuracy (%)", "ours", "published"], rows)
+
+
+def regset_headline(figures: Mapping[str, Figures]) -> Table:
+    def perf_at_90(script: str, cell: str) -> str:
+        return percent(statistics.mean(r["perf_at_90"] for r in figures[script]["cells"][cell]))
+
+    rows = [
+        [name, perf_at_90("regset_automaton", name), perf_at_90("regset_byt5", name), published[2]]
+        for name, published in zip(
+            map(cells.name, cells.PUBLISHED), cells.PUBLISHED.values(), strict=True
+        )
+    ]
+    header = [
+        "RegSet, perf@90 (%)",
+        "**our soft automaton**",
+        "our tiny T5",
+        "published ByT5-Large",
+    ]
+    return Table(header, rows)
 
 
 def speed_headline(figures: Figures) -> Table:

@@ -24,6 +24,19 @@ from fastflex_jax.datasets import sources
 from fastflex_jax.regset import examples as regset
 from fastflex_jax.regset import generation
 from fastflex_jax.regset import readers as regset_readers
+from fastflex_jax.regset.generation import Generation, HardFilter
+
+__all__ = [
+    "BlocksOffline",
+    "Generation",
+    "HardFilter",
+    "Regset",
+    "RegsetGenerated",
+    "Shrdlurn",
+    "WordRecovery",
+    "to_examples",
+    "to_sessions",
+]
 
 _Examples = Iterator[tuple[int, dict[str, Any]]]
 _PAPER = "https://arxiv.org/abs/1809.06194"
@@ -143,9 +156,9 @@ class Regset(_RowsBuilder):
 class RegsetGenerated(_RowsBuilder):
     """Generated RegSet data, in splits such as explore_train and hard_test."""
 
-    def __init__(self, *, plan: generation.Generation | None = None, **options: Any) -> None:
+    def __init__(self, *, plan: Generation | None = None, **options: Any) -> None:
         """Each `plan` is kept in a folder of its own."""
-        self._plan = plan or generation.Generation()
+        self._plan = plan or Generation()
         name = regset.digest([dataclasses.asdict(self._plan)])
         super().__init__(config=tfds.core.BuilderConfig(f"plan_{name}"), **options)
 

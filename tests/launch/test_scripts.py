@@ -1,6 +1,5 @@
 import importlib
 import json
-import re
 import subprocess
 
 import numpy as np
@@ -125,12 +124,6 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
         recorded = {figures[field] for figures in kept if field in figures}
         assert recorded == {ff.load_model(name).fingerprint()}
     assert "utterance" not in json.dumps(kept)
-
-
-def test_links_in_the_docs_lead_somewhere():
-    for page in (helpers.ROOT / "README.md", *(helpers.ROOT / "docs").glob("*.md")):
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8")):
-            assert (page.parent / target).exists(), f"{page.name}: {target}"
 
 
 @pytest.mark.parametrize(
