@@ -89,7 +89,7 @@ def test_a_level_by_keyboard_on_a_phone_through_a_reload_and_a_crash(page, tmp_p
         expect(page.locator("#progress")).to_contain_text("Level 2")
         steps = [count for _, count in played]
         assert sum(steps[:5]) > 0 == sum(steps[-3:])
-        expect(page.locator("#words tr", has_text="tarri")).to_contain_text("red")
+        expect(page.locator("#words tr", has_text="pelu")).to_contain_text("orange")
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
         ask(page, MARKUP)
