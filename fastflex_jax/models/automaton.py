@@ -64,7 +64,9 @@ class SoftAutomaton(nn.Module):
         both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)[place]
         real = regex != PAD
         free = jnp.triu(both_ways[..., 0], 1) + jnp.triu(both_ways[..., 1], 1).T
-        free *= real & real[:, None]
+        # As is usual, nothing leads back to the start or on from the end. Such shortcuts fit most
+        # regexes, and then fail on the rest.
+        free *= (real & (regex != BEGIN)) & (real & (regex != END))[:, None]
         return Weights(nearness(self.symbols, embedded), free, _closure(free), 1.0 * (regex == END))
 
 

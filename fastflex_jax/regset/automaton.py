@@ -41,9 +41,9 @@ class Recipe:
 
     width: int = 32
     schedule: loop.Schedule = dataclasses.field(default_factory=lambda: loop.Schedule(6000, 250))
-    optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer("adamw", 6e-3))
+    optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer("adamw", 6e-3, 0.2))
     batch_size: int = 16
-    sparsity: float = 1e-3
+    sparsity: float = 1e-4
 
     def __post_init__(self) -> None:
         require_range("width", self.width, 1, 4096)
@@ -79,7 +79,7 @@ class _Task:
         batch = _shuffle_letters(batch, self._module.tokens, key)
         weights = _build(self._module, params, batch["regex"])
         total = _cross_entropy(jax.vmap(automaton.log_odds)(weights, batch["strings"]), batch)
-        cost = self._recipe.sparsity * weights.free.sum((1, 2)) @ (batch["labels"] > 0).sum(-1)
+        cost = self._recipe.sparsity * _openness(weights.free) @ (batch["labels"] > 0).sum(-1)
         return total._replace(value=total.value + cost)
 
     def score(self, params: Params, batch: Batch) -> tuple[Total, Total]:
@@ -168,6 +168,12 @@ def _cross_entropy(logits: Array, batch: Batch) -> Total:
     losses = optax.sigmoid_binary_cross_entropy(logits, batch["labels"] == _TRUE)
     real = batch["labels"] > 0
     return Total(jnp.where(real, losses, 0).sum(), real.sum())
+
+
+def _openness(free: Float[Array, "batch states states"]) -> Float[Array, " batch"]:
+    """Long moves cost more. The logarithm keeps a gradient on moves that are wide open."""
+    places = np.arange(free.shape[-1])
+    return (-jnp.log1p(-0.9999 * free) * (1 + abs(places - places[:, None]) / 2)).sum((1, 2))
 
 
 def _shuffle_letters(batch: Batch, tokens: int, key: PRNGKeyArray) -> Batch:

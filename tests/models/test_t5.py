@@ -99,7 +99,9 @@ def test_export_and_reload_changes_nothing_even_through_transformers(model, fold
 
 def test_the_original_tied_form_matches_too(tmp_path):
     torch.manual_seed(0)
-    config = transformers.T5Config(vocab_size=384, d_model=16, d_kv=8, d_ff=24, num_layers=1, decoder_start_token_id=0)
+    config = transformers.T5Config(
+        vocab_size=384, d_model=16, d_kv=8, d_ff=24, num_layers=1, decoder_start_token_id=0
+    )
     theirs = transformers.T5ForConditionalGeneration(config).eval()
     theirs.save_pretrained(tmp_path)
     assert_same_logits(t5_folders.load_t5(tmp_path), theirs, BATCH, 1e-4)
