@@ -73,7 +73,7 @@ def set_up_theirs(folder: Path, batch: Batch) -> float:
     model = transformers.T5ForConditionalGeneration.from_pretrained(
         folder, dropout_rate=RECIPE.dropout
     )
-    model.to(device)  # type: ignore[arg-type]
+    model.to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 1e-6, fused=True)
 
     def loss_of_batch() -> torch.Tensor:

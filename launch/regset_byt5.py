@@ -17,7 +17,7 @@ from fastflex_jax.cli.experiments import Experiment, Figures, Lab
 from fastflex_jax.regset import metrics, report
 from fastflex_jax.regset.byt5 import Recipe
 from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.reports.page import Item, Section, Table
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
@@ -90,7 +90,7 @@ def present(figures: Figures) -> list[Section]:
         name: ([row[0] for row in run["history"]], [row[1] for row in run["history"]])
         for name, run in training.items()
     }
-    overall = [
+    overall: list[Item] = [
         method,
         cells.table(figures["cells"], with_chance=True),
         plots.curves("accuracy on dev", curves, "step"),

@@ -19,7 +19,10 @@ from fastflex_jax.models import products
 from fastflex_jax.models.dropout import dropout
 
 PAD, END = 0, 1
-FEED_FORWARD = {"relu": nn.relu, "gated-gelu": functools.partial(nn.gelu, approximate=True)}
+FEED_FORWARD: dict[str, Any] = {
+    "relu": nn.relu,
+    "gated-gelu": functools.partial(nn.gelu, approximate=True),
+}
 _MASKED = -1e9
 
 Params = dict[str, Any]
@@ -146,7 +149,7 @@ def initial_params(shape: Shape, key: PRNGKeyArray) -> Params:
 @functools.partial(jax.jit, static_argnames=("module", "max_length"))
 def greedy(module: T5, params: Params, inputs: Tokens, max_length: int) -> Tokens:
     """The likeliest token at each step, up to the end token, and padding after it."""
-    apply = functools.partial(module.apply, {"params": params})
+    apply: Any = functools.partial(module.apply, {"params": params})
     memory, shape = apply(inputs, method=T5.encode), module.shape
     empty = jnp.zeros((len(inputs), shape.heads, max_length, shape.d_kv), module.dtype)
 

@@ -182,4 +182,4 @@ def _shuffle_letters(batch: Batch, tokens: int, key: PRNGKeyArray) -> Batch:
     letters = first + jax.random.uniform(key, (rows, tokens - first)).argsort(-1)
     names = jnp.concatenate([jnp.tile(jnp.arange(first), (rows, 1)), letters], -1)
     rename = jax.vmap(lambda row, old: row[old])
-    return batch | {name: rename(names, batch[name]) for name in ("regex", "strings")}  # type: ignore[misc]
+    return batch | {name: rename(names, batch[name]) for name in ("regex", "strings")}

@@ -7,7 +7,7 @@ import numpy as np
 
 from fastflex_jax.training import batches
 
-Batch = dict[str, np.ndarray]
+Batch = dict[str, Any]  # Arrays, on the host or on a device.
 
 
 class Rows:

@@ -102,7 +102,11 @@ def _draw(axes: Axes, graph: Graph, left: float) -> None:
         return {"linestyle": "-" if weight >= _SOLID else ":", "linewidth": 0.9, "color": "#1c2128"}
 
     def arrow(start: tuple, end: tuple, bend: float, weight: float, **ends: Any) -> None:
-        shape = {"arrowstyle": "-|>", "mutation_scale": 9, "connectionstyle": f"arc3,rad={bend}"}
+        shape: Any = {
+            "arrowstyle": "-|>",
+            "mutation_scale": 9,
+            "connectionstyle": f"arc3,rad={bend}",
+        }
         axes.add_patch(FancyArrowPatch(start, end, **shape, **ends, **style(weight)))
 
     circles = []

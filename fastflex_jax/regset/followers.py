@@ -28,8 +28,9 @@ class Training:
 
     def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example]) -> None:
         self.recipe = recipe
-        self.start: Any = recipe.start(train)
-        self._task = recipe.task(self.start, train, dev)
+        start: Any = recipe.start(train)
+        self.start: Follower = start
+        self._task = recipe.task(start, train, dev)
 
     def run(
         self,

@@ -37,8 +37,8 @@ def evaluation_sections(
     sections = [Section("Result", [f"{size} {METHOD}", overall_table(figures)])]
     for name, breakdown in metrics.BREAKDOWNS.items():
         if groups := figures["breakdowns"].get(name):
-            items = [_groups_table(breakdown, groups), breakdown_plot(name, {"": groups})]
-            sections.append(Section(breakdown.title, items))
+            table, plot = _groups_table(breakdown, groups), breakdown_plot(name, {"": groups})
+            sections.append(Section(breakdown.title, [table, plot]))
         else:
             sections.append(Section(breakdown.title, ["Give --train to measure this."]))
     return [*sections, *_hardest(examples, outputs)]

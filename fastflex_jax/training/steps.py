@@ -101,7 +101,7 @@ class Stepper:
         # Each part takes every `count`th row, which leaves all rows on their devices.
         parts = jax.tree.map(lambda a: a.reshape(-1, count, *a.shape[1:]).swapaxes(0, 1), batch)
 
-        def add(sums: PyTree, part_and_key: tuple) -> tuple[PyTree, tuple[Array, Array]]:
+        def add(sums: PyTree, part_and_key: PyTree) -> tuple[PyTree, PyTree]:
             total, gradients = gradient(*part_and_key)
             sums = jax.tree.map(jnp.add, sums, gradients)
             return jax.lax.with_sharding_constraint(sums, self._shardings.params), total

@@ -119,7 +119,9 @@ def _concepts() -> dict[str, Float[np.ndarray, "verbs traits"]]:
         concepts[colour] = of(verb) + of(slice(None), f"on {colour}")
         concepts[f"remove {colour}"] = of(0, f"on {colour}")
         concepts[f"add on {colour}"] = of(either["add"], f"on {colour}")
-    concepts["add the same colour"] = sum(of(v, f"on {c}") for v, c in enumerate(COLOURS, start=1))
+    concepts["add the same colour"] = np.sum(
+        [of(verb, f"on {colour}") for verb, colour in enumerate(COLOURS, start=1)], 0
+    )
     common = ("all piles", "all of one colour", "piles with room", "one colour at a place")
     for trait in (
         *common,

@@ -26,7 +26,7 @@ from fastflex_jax.training import batches, loop
 from fastflex_jax.training.optimizers import Optimizer
 from fastflex_jax.training.steps import Total
 
-Batch = dict[str, np.ndarray]
+Batch = dict[str, Any]
 _PILES, _MASKS, _WORDS = 12, 40, (6, 12, 20)
 _BATCH = 128
 # A word joins the vocabulary once this many speakers have used it.
@@ -134,7 +134,7 @@ class _ReaderTask:
         words = batch["words"]
         hidden = jax.random.bernoulli(whole, self._recipe.hidden_english, (len(words), 1))
         hidden |= jax.random.bernoulli(single, 0.06, words.shape)
-        words = jnp.where(hidden & (words != prior.PAD), prior.UNKNOWN, words)  # type: ignore[assignment]
+        words = jnp.where(hidden & (words != prior.PAD), prior.UNKNOWN, words)
         module = self._module.clone(dropout=self._recipe.dropout)
         return _judge(module, params, batch | {"words": words}, {"dropout": dropout})[1]
 
@@ -196,7 +196,7 @@ def _turns(model: prior.PriorModel, sessions: Sequence[Session], hooks: loop.Hoo
                         "traits": np.packbits(seen.menu.traits[:_MASKS] > 0, -1),
                         "hints": seen.hints.swapaxes(0, 1)[:_MASKS].astype(np.float16, order="C"),
                         "offered": seen.menu.offered.T[:_MASKS].copy(),
-                        "wanted": np.int32(mask * len(codes.VERBS) + verb),  # type: ignore[dict-item]
+                        "wanted": np.int32(mask * len(codes.VERBS) + verb),
                     }
                 )
     return turns

@@ -61,7 +61,7 @@ def main(call: shell.Call) -> None:
 def _plan(values: flags.FlagValues) -> Generation:
     def numbers(name: str) -> tuple[int, ...]:
         try:
-            return tuple(map(int, values[name].value))
+            return tuple(map(int, getattr(values, name)))
         except ValueError:
             raise InputError(f"--{name} needs three whole numbers: train,dev,test") from None
 
