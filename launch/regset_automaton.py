@@ -2,20 +2,22 @@
 
     python launch/regset_automaton.py --out runs/regset_automaton
 
-About 5 minutes on two cores. Expect perf@90 above 97 within a set, and above 90 across sets.
+About 10 minutes on two cores. Expect perf@90 above 97 within a set, and above 90 across sets.
 """
 
 import dataclasses
+import itertools
+from collections.abc import Mapping
 from typing import Any
 
 import cells
 import jax
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.regset import drawing, metrics
+from fastflex_jax.regset import drawing, followers, metrics
 from fastflex_jax.regset.automaton import Recipe
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Section
+from fastflex_jax.regset.followers import Fitted
+from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.training.loop import Schedule
 
 DRAWN = ("(a|bab)*b", "(ab*a|b)*")
@@ -23,53 +25,74 @@ DRAWN = ("(a|bab)*b", "(ab*a|b)*")
 
 @dataclasses.dataclass(frozen=True)
 class Size:
+    """Each repeat trains from each of its seeds, and keeps the model that does best on dev."""
+
     recipe: Recipe
-    seeds: tuple[int, ...]
+    repeats: tuple[tuple[int, ...], ...]
 
 
 def measure(lab: Lab, size: Size) -> Figures:
+    seeds, schedule = sorted(itertools.chain(*size.repeats)), size.recipe.schedule
     recipes = [
-        dataclasses.replace(size.recipe, schedule=dataclasses.replace(size.recipe.schedule, seed=s))
-        for s in size.seeds
+        dataclasses.replace(size.recipe, schedule=dataclasses.replace(schedule, seed=seed))
+        for seed in seeds
     ]
-    fitted = cells.train(lab, recipes)
-    first: Any = fitted["hard"][0].model
-    kept = (*metrics.METRICS, "intervals")
-    return {
+    fitted = {
+        name: dict(zip(seeds, runs, strict=True))
+        for name, runs in cells.train(lab, recipes).items()
+    }
+
+    def best_of(runs: Mapping[int, Fitted], repeat: tuple[int, ...]) -> int:
+        return max(repeat, key=lambda seed: (runs[seed].best.accuracy, -runs[seed].best.loss))
+
+    kept = {name: [best_of(runs, each) for each in size.repeats] for name, runs in fitted.items()}
+    chosen, every = {}, {}
+    for cell in cells.PUBLISHED:
+        trained_on, test = cell[0], lab.examples(cell[1], "test")
+        scores = {
+            seed: metrics.overall(test, metrics.are_right(test, followers.predict(run.model, test)))
+            for seed, run in fitted[trained_on].items()
+        }
+        chosen[cells.name(cell)] = [scores[seed] for seed in kept[trained_on]]
+        every[cells.name(cell)] = [scores[seed]["perf_at_90"] for seed in seeds]
+    first: Any = fitted["hard"][kept["hard"][0]].model
+    figures = {
         "parameters": sum(weight.size for weight in jax.tree.leaves(first.params)),
-        "seeds": size.seeds,
-        "dev": cells.rounded(
-            {
-                f"{cells.SETS[name]}, seed {seed}": list(zip(*run.history, strict=True))[:2]
-                for name, runs in fitted.items()
-                for seed, run in zip(size.seeds, runs, strict=True)
-            }
-        ),
-        "cells": {
-            cell: [{name: run[name] for name in kept} for run in runs]
-            for cell, runs in cells.score(lab, fitted).items()
-        },
+        "steps": schedule.steps,
+        "repeats": size.repeats,
+        "kept": kept,
+        "cells": chosen,
+        "seeds": seeds,
+        "every_seed": every,
         "built": {regex: drawing.built(first, regex) for regex in DRAWN},
     }
+    return cells.rounded(figures)
 
 
 def present(figures: Figures) -> list[Section]:
-    steps = next(iter(figures["dev"].values()))[0][-1]
+    repeats = figures["repeats"]
     method = (
-        f"A model of {figures['parameters']:,} parameters was trained for {steps:,} steps on each "
-        "published training set alone, and that set's dev split chose the step to keep. Figures "
-        f"are in percent: the mean of {len(figures['seeds'])} seeds, with their range."
+        f"A model of {figures['parameters']:,} parameters was trained for {figures['steps']:,} "
+        f"steps on each published training set alone. Each of {len(repeats)} repeats trains from "
+        f"{len(repeats[0])} seeds, and that set's dev split chooses the seed and the step to keep. "
+        "Figures are in percent: the mean of the repeats, with their range."
+    )
+    single = Table(
+        ["perf@90 of each single run", *(f"seed {seed}" for seed in figures["seeds"]), "mean"],
+        [
+            [cell, *map(percent, [*runs, sum(runs) / len(runs)])]
+            for cell, runs in figures["every_seed"].items()
+        ],
     )
     drawn = [
         drawing.beside_its_dfa(f"automata {number}", regex, drawing.Graph(*graph))
         for number, (regex, graph) in enumerate(figures["built"].items(), start=1)
     ]
-    curves = plots.curves("accuracy on dev", figures["dev"], "step")
     return [
         Section(
-            "The four cells", [method, cells.table(figures["cells"], with_chance=False), curves]
+            "The four cells", [method, cells.table(figures["cells"], with_chance=False), single]
         ),
-        Section("What it builds", [f"The first model trained on Hard. {drawing.LEGEND}", *drawn]),
+        Section("What it builds", [f"The first model kept from Hard. {drawing.LEGEND}", *drawn]),
     ]
 
 
@@ -78,9 +101,9 @@ EXPERIMENT = Experiment(
     "RegSet: a soft automaton",
     __doc__,
     {
-        "two_cores": Size(Recipe(), (0, 1, 2)),
-        "paper": Size(Recipe(64, Schedule(20_000, 500)), tuple(range(10))),
-        "tiny": Size(Recipe(4, Schedule(2, 2), batch_size=2), (0,)),
+        "two_cores": Size(Recipe(), ((0, 3), (1, 4), (2, 5))),
+        "paper": Size(Recipe(64, Schedule(20_000, 500)), tuple((n, n + 10) for n in range(10))),
+        "tiny": Size(Recipe(4, Schedule(2, 2), batch_size=2), ((0,),)),
     },
     measure,
     present,

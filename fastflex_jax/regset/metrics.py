@@ -127,16 +127,23 @@ def _coin_reaches(percent: int, rows: int) -> float:
     )
 
 
+def overall(examples: Sequence[Example], right: Sequence[bool]) -> dict[str, Any]:
+    """`summarise`, with plain numbers for the metrics and their intervals apart."""
+    summary = summarise(examples, right)
+    return {
+        **summary,
+        **{name: summary[name].mean for name in METRICS},
+        "intervals": {name: summary[name][1:] for name in METRICS},
+    }
+
+
 def evaluate(
     examples: Sequence[Example], outputs: Sequence[str], seen: Set[str] | None = None
 ) -> dict[str, Any]:
     """The figures of `results.json`."""
     right = are_right(examples, outputs)
-    overall = summarise(examples, right)
     return {
-        **overall,
-        **{name: overall[name].mean for name in METRICS},
-        "intervals": {name: overall[name][1:] for name in METRICS},
+        **overall(examples, right),
         "invalid_outputs": sum(parse_label(output) is None for output in outputs),
         "chance": chance(examples),
         "breakdowns": break_down(examples, right, seen),
