@@ -2,7 +2,7 @@
 
     python launch/prior_learner.py --out runs/prior_learner
 
-About 5 minutes on two cores. Expect over 45% as typed, and over 37% with random words.
+About 10 minutes on two cores. Expect over 45% as typed, and over 37% with random words.
 """
 
 import dataclasses
