@@ -99,9 +99,12 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
 
 
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
-    rng = random.Random(0)
-    rows = [rng.sample([r for r in small_set["train"] if len(r.regex) <= 12], 30) for _ in range(3)]
-    sessions = [renaming.session(model, each, rng) for each in rows]
-    answers = np.array([[row.answer for row in each] for each in rows])
-    predictions = renaming.task(model).run(sessions, ff.Settings(7, 10, learning_rate=0.1))
-    assert (predictions == answers)[:, 15:].mean() > 0.7
+    rng, task, right = random.Random(0), renaming.task(model), []
+    short = [row for row in small_set["train"] if len(row.regex) <= 12]
+    for _ in range(8):
+        lessons = renaming.session(model, rng.sample(short, 100), rng)
+        learner = task.learner(ff.Settings(7, 15, learning_rate=0.1))
+        for lesson in lessons[:40]:
+            learner.learn(*lesson)
+        right += [learner.predict(inputs) == answer["answer"] for inputs, answer in lessons[40:]]
+    assert np.mean(right) > 0.6  # Chance is 0.5, give or take 0.02.
