@@ -2,7 +2,7 @@
 
     python benchmarks/t5_speed.py --out runs/t5_speed
 
-About 3 minutes on two idle cores. --paper times the whole small and base shapes, for a GPU.
+About 2 minutes on two idle cores. --paper times the whole small and base shapes, for a GPU.
 """
 
 import dataclasses

@@ -3,7 +3,7 @@
     python launch/bundle_automaton.py --out runs/bundle_automaton
     cp runs/bundle_automaton/model/* fastflex_jax/bundled/automaton/
 
-About 10 minutes on two cores. Expect perf@90 above 90 on fresh regexes of 7 to 10 operators.
+About 8 minutes on two cores. Expect perf@90 above 90 on fresh regexes of 7 to 10 operators.
 """
 
 import dataclasses

@@ -131,14 +131,18 @@ def present(figures: Figures) -> list[Section]:
     curves = report.learning_curves({**by_turn, "the parser": figures["parser_by_turn"]})
     cost = "Ranking and then learning turn {} takes {:.0f} ms on one core.".format(*figures["turn"])
     ablation = [
-        [name, *(Estimate(*row["ablation"][name]).text() for row in people.values())]
-        for name in ABLATIONS
+        ["yes" if used else "no" for used in (parts.reader, parts.history, parts.correction)]
+        + [Estimate(*row["ablation"][name]).text() for row in people.values()]
+        for name, parts in ABLATIONS.items()
     ]
     recovery = [[way, *map(percent, row.values())] for way, row in figures["recovery"].items()]
     recovery.append(["Table 2's row 1, published", *table2.ROWS[table2.FIRST][1]])
     return [
         Section("Human speakers", [method, Table(header, main), *curves, cost]),
-        Section("What each part adds", [Table(["", *people], ablation)]),
+        Section(
+            "What each part adds",
+            [Table(["reader", "lexicon and hints", "log-linear model", *people], ablation)],
+        ),
         Section("Word recovery", [Table(["corrupted", *figures["recovery"][TYPED]], recovery)]),
     ]
 

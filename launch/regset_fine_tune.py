@@ -2,7 +2,7 @@
 
     python launch/regset_fine_tune.py --out runs/regset_fine_tune
 
-About 4 minutes on two cores. This checks the path from the hub through training, and is far too
+About 6 minutes on two cores. This checks the path from the hub through training, and is far too
 short to learn the task. It uses Flan-T5, whose blocks are ByT5's. --paper uses google/byt5-small.
 """
 

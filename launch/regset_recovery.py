@@ -2,7 +2,7 @@
 
     python launch/regset_recovery.py --out runs/regset_recovery
 
-About 5 minutes on two cores. Expect seven copies to end well above one, and above no adaptation.
+About 5 minutes on two cores. Expect about 75% by the end with seven copies, where chance is 50%.
 """
 
 import collections

@@ -49,7 +49,9 @@ def _length_group(length: int) -> tuple[int, str]:
 
 
 BREAKDOWNS = {
-    "star_free": Breakdown("Star-freeness", _two_groups(1, "not star-free", "star-free"), "perf_at_90"),
+    "star_free": Breakdown(
+        "Star-freeness", _two_groups(1, "not star-free", "star-free"), "perf_at_90"
+    ),
     "language_size": Breakdown(
         "Language size", _two_groups(64, "under 64", "64 or more"), "perf_at_90"
     ),

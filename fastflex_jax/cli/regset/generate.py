@@ -3,7 +3,7 @@
     fastflex regset generate --out DIR
 
 It writes DIR/explore/ and DIR/hard/, each with train.jsonl, dev.jsonl and test.jsonl.
-No language is in two of these files. The defaults follow the paper, and take about two minutes.
+No language is in two of these files. The defaults follow the paper, and take about a minute.
 """
 
 import dataclasses
@@ -49,7 +49,8 @@ def main(call: shell.Call) -> None:
         if (results := run.results) is None:
             try:
                 with progress.bar(sum(plan.regexes) * len(plan.sets), "regex") as bar:
-                    sets = generation.generate(plan, bar.update)
+                    # A few more regexes are found than are kept.
+                    sets = generation.generate(plan, lambda: bar.update(bar.n < bar.total))
             except InputError:
                 run.withdraw()
                 raise
