@@ -7,13 +7,16 @@ It prints the table. With --out it also writes a page with plots, and results.js
 
 import hashlib
 from pathlib import Path
+from typing import Any
 
 from absl import flags
 
 from fastflex_jax import runs
-from fastflex_jax.blocks import comparison, outcomes
+from fastflex_jax.blocks import comparison as blocks
+from fastflex_jax.blocks import outcomes
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
+from fastflex_jax.regset import comparison as regset
 from fastflex_jax.reports import page
 
 TAKES_OPERANDS = True
@@ -26,6 +29,10 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(call: shell.Call) -> None:
     folders = _named([Path(operand) for operand in call.operands])
     played = {name: _read(folder) for name, folder in folders.items()}
+    of_regexes = {isinstance(run, regset.Scored) for run in played.values()}
+    if len(of_regexes) > 1:
+        raise InputError("runs of the blocks world cannot be compared with runs of RegSet")
+    comparison: Any = regset if True in of_regexes else blocks
     rows = comparison.compare(played)
     if call.flags.out:
         if any(folder.resolve() == shell.out_folder(call).resolve() for folder in folders.values()):
@@ -42,7 +49,7 @@ def main(call: shell.Call) -> None:
     shell.say(
         f"Report: {shell.out_folder(call) / runs.REPORT}"
         if call.flags.out
-        else "Intervals are 95%, from resampling sessions. --out DIR writes a page with plots."
+        else "Intervals are 95%, from resampling sessions or regexes. --out DIR adds plots."
     )
 
 
@@ -56,10 +63,12 @@ def _named(folders: list[Path]) -> dict[str, Path]:
     return short if len(short) == len(folders) else {str(folder): folder for folder in folders}
 
 
-def _read(folder: Path) -> list[outcomes.Outcome]:
+def _read(folder: Path) -> list[outcomes.Outcome] | regset.Scored:
     if not (folder / runs.RESULTS).is_file():
         raise InputError(f"{folder}: no {runs.RESULTS}; this is not the folder of a finished run")
     results = runs.read_results(folder)
+    if "perf_at_90" in results:
+        return regset.Scored.read(folder / runs.PREDICTIONS)
     if "turns" not in results:
         raise InputError(
             f"{folder}: a run of {results.get('command')} has no predictions to compare"

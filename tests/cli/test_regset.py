@@ -54,6 +54,13 @@ def test_another_models_output_is_kept_as_text_and_counts_as_wrong(fastflex, dat
     assert rows_of(tmp_path / "out" / "predictions.jsonl")[0]["prediction"] == "<script>x</script>"
     assert "<script>" not in (tmp_path / "out" / "report.html").read_text()
 
+    (tmp_path / "outputs.txt").write_text("True\n" * count)
+    fastflex(f"regset evaluate --data {data} --predictions outputs.txt --out yes")
+    assert "+50.0 (+50.0 to +50.0)" in fastflex("compare out yes --out both")
+    assert "Breakdowns" in (tmp_path / "both" / "report.html").read_text()
+    fastflex("adapt --sessions in --learner memory --out blocks")
+    assert "cannot be compared" in fastflex("compare yes blocks", status=2)
+
 
 def test_fine_tuning_lowers_the_loss_resumes_exactly_and_never_reads_test(fastflex, data, tmp_path):
     shape = t5.Shape(16, 16, 1, 1, 1, 8)
