@@ -3,7 +3,7 @@
     python launch/regset_byt5.py --out runs/regset_byt5
     python launch/regset_byt5.py --out runs/byt5_large --paper
 
-The first trains a tiny T5 from scratch on each published set, one on each core, in about an hour.
+The first trains a tiny T5 from scratch on each published set, one on each core, in 45 minutes or so.
 Expect it to be far under ByT5-Large, and near chance out of distribution.
 
 --paper fine-tunes google/byt5-large instead, sharded over all devices. The slides give no settings,

@@ -34,7 +34,8 @@ class Scored(NamedTuple):
 
 def compare(runs: Mapping[str, Scored]) -> list[dict[str, Any]]:
     """Each run's metrics, and its difference in accuracy from the first on the regexes of both."""
-    first, rows = next(iter(runs.values())).by_regex(), []
+    first = next(iter(runs.values())).by_regex()
+    rows: list[dict[str, Any]] = []
     for name, scored in runs.items():
         gains = [ours - first[key] for key, ours in scored.by_regex().items() if key in first]
         paired = gains if rows else []
