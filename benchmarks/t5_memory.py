@@ -21,14 +21,15 @@ from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 
 sys.path.append(str(Path(__file__).resolve().parent.parent / "launch"))
-from regset_byt5 import LARGE
+from regset_byt5 import LARGE, Size
 
 DEVICES = 8
 # The longest published row, and the longer answer.
 LENGTHS = {"inputs": 40, "targets": 6}
 
 
-def measure(_lab: Lab, recipe: byt5.Recipe) -> Figures:
+def measure(_lab: Lab, size: Size) -> Figures:
+    recipe = size.recipe
     placement = Placement.over_all_devices(recipe.schedule.min_sharded_size)
     objective = byt5.Objective(recipe.module(t5.BYT5_SHAPES[recipe.size]))
     stepper = Stepper(objective, recipe.optimizer.build(recipe.schedule.steps), placement)
@@ -72,7 +73,11 @@ EXPERIMENT = Experiment(
     "benchmarks/t5_memory.py",
     "ByT5-Large's memory",
     __doc__,
-    {"two_cores": LARGE, "paper": LARGE, "tiny": dataclasses.replace(LARGE, size="tiny")},
+    {
+        "two_cores": Size(LARGE),
+        "paper": Size(LARGE),
+        "tiny": Size(dataclasses.replace(LARGE, size="tiny")),
+    },
     measure,
     present,
 )

@@ -100,7 +100,8 @@ def provenance(results: Figures) -> str:
     earlier = results.get("extends")
     options += ["--extend FIRST/results.json"] if earlier else []
     out = f"--out runs/{Path(results['command']).stem}"
-    count = f"{device['cpu_cores']} cores of" if device["platform"] == "cpu" else device["count"]
+    cores = f"{device['cpu_cores']} core{'s' * (device['cpu_cores'] > 1)} of"
+    count = cores if device["platform"] == "cpu" else device["count"]
     return (f"{provenance(earlier)} Then " if earlier else "") + (
         f"`{' '.join(['python', results['command'], out, *options])}` took "
         f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with JAX "

@@ -160,8 +160,8 @@ class Experiment:
         if missing := [folder.parent for folder in shared if not folder.is_dir()]:
             raise InputError(f"--share {missing[0]}: this is not the folder of a run")
         config = {
-            "size": size,
             **dataclasses.asdict(self.sizes[size]),
+            "size": size,
             "tile_width": progress.tile_width(values),
             "shared_runs": [folder.resolve().parent.name for folder in shared],
             "only": only or None,
