@@ -67,7 +67,7 @@ def beside_its_dfa(name: str, regex: str, ours: Graph) -> Plot:
     true = minimal(regex)
     gap = len(ours.names) + 0.7
     end = gap + len(true.names)
-    reach = 0.75 + 0.14 * max(len(ours.names), len(true.names))
+    reach = 1 + 0.13 * max(len(ours.names), len(true.names))
 
     def draw(axes: Axes) -> None:
         for left, graph, title in ((0, ours, f"built for {regex}"), (gap, true, "minimal DFA")):
@@ -123,7 +123,8 @@ def _draw(axes: Axes, graph: Graph, left: float) -> None:
             arrow((start - 0.1, 0.16), (start + 0.1, 0.16), -2.6, weight, shrinkA=0, shrinkB=0)
             height = 0.52
         else:  # Moves to the right pass above, and those to the left below.
-            bend = 0.0 if target == source + 1 else 0.22 + 0.5 / abs(target - source)
+            span = abs(target - source)
+            bend = (1.2 / span + 0.26) if span > 1 else 0.7 * (target < source)  # Clear of loops.
             ends = {"patchA": circles[source], "patchB": circles[target]}
             arrow((start, 0), (end, 0), -bend, weight, **ends)
             height = bend * (end - start) / 2
