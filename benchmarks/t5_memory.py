@@ -14,7 +14,7 @@ import jax
 import numpy as np
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.models import t5
+from fastflex_jax.models import folders, t5
 from fastflex_jax.regset import byt5
 from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.training.mesh import Placement
@@ -45,7 +45,7 @@ def measure(_lab: Lab, size: Size) -> Figures:
 
     return {
         "size": recipe.size,
-        "parameters": sum(weight.size for weight in jax.tree.leaves(stepper.shapes.params)),
+        "parameters": folders.count_weights(stepper.shapes.params),
         "devices": jax.device_count(),
         "recipe": f"{recipe.optimizer.name}, {recipe.batch_size} rows, {recipe.dtype}",
         "bytes": {

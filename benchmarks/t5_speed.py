@@ -18,7 +18,7 @@ import jax
 import numpy as np
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.models import t5, t5_folders, tokenizers
+from fastflex_jax.models import folders, t5, t5_folders, tokenizers
 from fastflex_jax.regset import byt5
 from fastflex_jax.regset.batching import Batch
 from fastflex_jax.reports.page import Section, Table
@@ -123,7 +123,7 @@ def compare(case: Case, rounds: int) -> Figures:
             [pool.submit(seconds_a_step, case.steps).result() for pool in (ours, theirs)]
             for _ in range(1 + rounds)
         ]
-    parameters = sum(weight.size for weight in jax.tree.leaves(params))
+    parameters = folders.count_weights(params)
     return {"parameters": parameters, "rows": case.rows, "seconds": np.round(seconds, 4).tolist()}
 
 

@@ -18,7 +18,7 @@ from fastflex_jax.blocks.readers.turns import parse_state, parse_turn, parse_utt
 from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.blocks.world import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.models import automaton_folders, folders, prior, t5_folders
+from fastflex_jax.models import folders, prior
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import Settings
@@ -42,14 +42,12 @@ def load_model(name: PathLike) -> Model:
     """
     if isinstance(name, str) and name in bundled.FOLDERS:
         name = bundled.FOLDERS[name]
-    loaders: dict[str | None, Any] = {
-        folders.KIND: folders.load_model,
-        prior.KIND: prior.load_prior,
-        automaton_folders.KIND: automaton_folders.load_automaton,
-    }
-    if load := loaders.get(folders.kind_of(Path(name))):
-        return load(Path(name))
-    return t5_folders.load_t5(name if isinstance(name, str) else Path(name))
+    kind = folders.kind_of(Path(name))
+    if kind == folders.KIND:
+        return folders.load_model(Path(name))
+    if kind == prior.KIND:
+        return prior.load_prior(Path(name))
+    return followers.load(name if isinstance(name, str) else Path(name))
 
 
 class Learner:

@@ -9,7 +9,6 @@ About 8 minutes on two cores. Expect perf@90 above 90 on fresh regexes of 7 to 1
 import dataclasses
 import random
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 import cells
 
@@ -22,7 +21,7 @@ from fastflex_jax.regset.languages import Language
 from fastflex_jax.reports import plots
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.training.loop import Hooks, Schedule
+from fastflex_jax.training.loop import Schedule
 
 ALPHABETS = ("ab", "ab", "ab", "abc", "abcd")
 PAIRS = 10
@@ -86,11 +85,7 @@ def training_rows(rng: random.Random, count: int) -> Iterator[Example]:
 def measure(lab: Lab, size: Size) -> Figures:
     train = list(training_rows(random.Random("train"), size.train))
     dev = list(training_rows(random.Random("dev"), size.held_out))
-
-    def fit(recipe: Recipe, folder: Path, hooks: Hooks) -> followers.Fitted:
-        return followers.Training(recipe, train, dev).run(folder, hooks)
-
-    ((model, best, _),) = lab.train_each(fit, [size.recipe])
+    model, best, _ = cells.train_one(lab, size.recipe, train, dev)
     if hosts.is_first():
         followers.save(model, lab.folder / "model")
     rng = random.Random("test")

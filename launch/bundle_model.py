@@ -22,7 +22,7 @@ def measure(lab: Lab, recipe: Pretraining) -> Figures:
     published = {session.name: session.turns for session in lab.sessions("offline")}
     return {
         "model": model.fingerprint(),
-        "parameters": sum(weight.size for weight in model.params.values()),
+        "parameters": folders.count_weights(model.params),
         "best_step": best.step,
         "accuracy": {
             "our validation split": best.accuracy,

@@ -7,12 +7,10 @@ About 12 minutes on one core. Expect the executor to be exact, and the reader ri
 turns of held-out simulated speakers.
 """
 
-import jax
-
 from fastflex_jax import hosts
 from fastflex_jax.blocks.simulation import training
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.models import prior
+from fastflex_jax.models import folders, prior
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.training.loop import Schedule
 
@@ -26,7 +24,7 @@ def measure(lab: Lab, recipe: training.Recipe) -> Figures:
         "speakers": recipe.speakers,
         "words": len(trained.model.vocabulary),
         "networks": {
-            name: [sum(weight.size for weight in jax.tree.leaves(params)), *getattr(trained, name)]
+            name: [folders.count_weights(params), *getattr(trained, name)]
             for name, params in trained.model.params.items()
         },
     }

@@ -9,6 +9,7 @@ import numpy as np
 
 from fastflex_jax.cli.experiments import Figures, Lab
 from fastflex_jax.regset import attributes, followers, metrics
+from fastflex_jax.regset.examples import Example
 from fastflex_jax.reports.page import Table, percent
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.training.loop import Hooks
@@ -32,6 +33,15 @@ class Job:
 
 def name(cell: tuple[str, str]) -> str:
     return " → ".join(SETS[each] for each in cell)
+
+
+def train_one(
+    lab: Lab, recipe: followers.Recipe, rows: Sequence[Example], dev: Sequence[Example]
+) -> followers.Fitted:
+    def fit(_: followers.Recipe, folder: Path, hooks: Hooks) -> followers.Fitted:
+        return followers.Training(recipe, rows, dev).run(folder, hooks)
+
+    return lab.train_each(fit, [recipe])[0]
 
 
 def train(lab: Lab, recipes: Sequence[followers.Recipe]) -> dict[str, list[followers.Fitted]]:

@@ -16,7 +16,7 @@ import table2
 
 from fastflex_jax import bundled
 from fastflex_jax.blocks import adaptation, outcomes, report
-from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.outcomes import accuracies
 from fastflex_jax.blocks.prior.learner import Parts, PriorLearner
 from fastflex_jax.blocks.prior.refit import Variances
 from fastflex_jax.blocks.simulation import speakers
@@ -46,10 +46,6 @@ class Size:
 
 def both_ways(sessions: Sequence[Session]) -> dict[str, Sequence[Session]]:
     return {TYPED: sessions, RANDOM: list(map(speakers.with_random_words, sessions))}
-
-
-def accuracies(played: Sequence[Outcome]) -> list[float]:
-    return [outcome.accuracy for outcome in played]
 
 
 def milliseconds_a_turn(turn: int) -> float:

@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import cells
-import jax
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.models import folders
 from fastflex_jax.regset import drawing, followers, metrics
 from fastflex_jax.regset.automaton import Recipe
 from fastflex_jax.regset.followers import Fitted
@@ -43,7 +43,7 @@ def measure(lab: Lab, size: Size) -> Figures:
     }
 
     def best_of(runs: Mapping[int, Fitted], repeat: tuple[int, ...]) -> int:
-        return max(repeat, key=lambda seed: (runs[seed].best.accuracy, -runs[seed].best.loss))
+        return max(repeat, key=lambda seed: runs[seed].best.merit())
 
     kept = {name: [best_of(runs, each) for each in size.repeats] for name, runs in fitted.items()}
     chosen, every = {}, {}
@@ -57,7 +57,7 @@ def measure(lab: Lab, size: Size) -> Figures:
         every[cells.name(cell)] = [scores[seed]["perf_at_90"] for seed in seeds]
     first: Any = fitted["hard"][kept["hard"][0]].model
     figures = {
-        "parameters": sum(weight.size for weight in jax.tree.leaves(first.params)),
+        "parameters": folders.count_weights(first.params),
         "steps": schedule.steps,
         "repeats": size.repeats,
         "kept": kept,

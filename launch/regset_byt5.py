@@ -13,9 +13,9 @@ so these are usual ones, and they have not been run. Published perf@90: 89.6, 65
 import dataclasses
 
 import cells
-import jax
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.models import folders
 from fastflex_jax.regset import metrics, report
 from fastflex_jax.regset.byt5 import Recipe
 from fastflex_jax.reports import plots
@@ -59,7 +59,7 @@ def measure(lab: Lab, size: Size) -> Figures:
     fitted = cells.train(lab, [recipe])
     return {
         "start": recipe.pretrained or "random weights",
-        "parameters": sum(w.size for w in jax.tree.leaves(fitted["hard"][0].model.params)),
+        "parameters": folders.count_weights(fitted["hard"][0].model.params),
         "batch_size": recipe.batch_size,
         "seed": recipe.schedule.seed,
         "training": cells.rounded(

@@ -8,16 +8,14 @@ short to learn the task. It uses Flan-T5, whose blocks are ByT5's. --paper uses 
 
 import dataclasses
 import random
-from pathlib import Path
 
 import cells
-import jax
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.regset import followers
+from fastflex_jax.models import folders
 from fastflex_jax.regset.byt5 import Recipe
 from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.training.loop import Hooks, Schedule
+from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 
 
@@ -30,14 +28,10 @@ class Size:
 def measure(lab: Lab, size: Size) -> Figures:
     train, dev = lab.examples("explore", "train"), lab.examples("explore", "dev")
     dev = random.Random(0).sample(dev, min(size.dev_rows, len(dev)))
-
-    def fit(recipe: Recipe, folder: Path, hooks: Hooks) -> followers.Fitted:
-        return followers.Training(recipe, train, dev).run(folder, hooks)
-
-    (fitted,) = lab.train_each(fit, [size.recipe])
+    fitted = cells.train_one(lab, size.recipe, train, dev)
     return {
         "start": size.recipe.pretrained or "random weights",
-        "parameters": sum(weight.size for weight in jax.tree.leaves(fitted.model.params)),
+        "parameters": folders.count_weights(fitted.model.params),
         "batch_size": size.recipe.batch_size,
         "optimizer": size.recipe.optimizer.name,
         "dev_rows": len(dev),

@@ -13,7 +13,7 @@ import common
 
 from fastflex_jax.blocks import tuning
 from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.outcomes import Outcome
+from fastflex_jax.blocks.outcomes import Outcome, accuracies
 from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
 from fastflex_jax.reports import plots, statistics
@@ -35,10 +35,6 @@ CONTRASTS = {
     "adapting the encoder minus only embeddings": ("all/encoder", "all/embeddings"),
     "frozen minus adapted decoder": ("all/encoder", "all/all"),
 }
-
-
-def accuracies(played: Sequence[Outcome]) -> list[float]:
-    return [outcome.accuracy for outcome in played]
 
 
 def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:

@@ -26,7 +26,6 @@ from fastflex_jax.online.tiles import Shared, Tiler
 # Each copy's embeddings of this speaker's words. The pre-trained table, `words`, never changes.
 OWN_WORDS = "own_words"
 _OWN_WORDS_CAPACITIES = (64, 256)
-_BEAM = 50
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,23 +78,18 @@ class EnsembleLearner:
         self, rules: Sequence[selection.Rule], request: Request
     ) -> list[State | None]:
         """What each rule would predict from the same copies."""
-        own, copies = self._after_hearing(request.utterance)
-        probabilities = self._ensemble.probabilities(self._inputs(request, own), copies)
-        mixes = [selection.mix(probabilities, self._ensemble.weights(rule)) for rule in rules]
         return [
             None if mix is None else encoding.decode_state(request.state, mix.argmax(-1).tolist())
-            for mix in mixes
+            for mix in self._mixes(rules, request)
         ]
 
-    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+    def rank(self, request: Request, limit: int) -> list[Guess]:
         """The prediction, if it is a state, and then the likeliest other states.
 
         Cells are labelled independently, so a beam over the piles finds those exactly.
         """
-        own, copies = self._after_hearing(request.utterance)
-        probabilities = self._ensemble.probabilities(self._inputs(request, own), copies)
-        mix = selection.mix(probabilities, self._ensemble.weights(self._settings.rule))
-        return [] if mix is None else encoding.likeliest_states(request.state, mix, limit or _BEAM)
+        (mix,) = self._mixes([self._settings.rule], request)
+        return [] if mix is None else encoding.likeliest_states(request.state, mix, limit)
 
     def meanings(self) -> dict[str, Meaning]:
         """The pre-trained word whose embedding each word's is nearest, by cosine."""
@@ -125,6 +119,11 @@ class EnsembleLearner:
         best = self._ensemble.weights(self._settings.rule).argmax()
         table = np.asarray(self._ensemble.copies[OWN_WORDS])[best]
         return {word: table[row] for word, row in self._own.items()}
+
+    def _mixes(self, rules: Sequence[selection.Rule], request: Request) -> list[np.ndarray | None]:
+        own, copies = self._after_hearing(request.utterance)
+        probabilities = self._ensemble.probabilities(self._inputs(request, own), copies)
+        return [selection.mix(probabilities, self._ensemble.weights(rule)) for rule in rules]
 
     def _admit(self, request: Request, target: State) -> Example:
         self._own, self._ensemble.copies = self._after_hearing(request.utterance)

@@ -61,9 +61,13 @@ class Outcome:
         return [first.setdefault(words, index) < index for index, words in enumerate(said)]
 
 
+def accuracies(outcomes: Sequence[Outcome]) -> list[float]:
+    return [outcome.accuracy for outcome in outcomes]
+
+
 def online_accuracy(outcomes: Sequence[Outcome]) -> float:
     """The mean over sessions, so that each speaker counts once."""
-    return float(np.mean([outcome.accuracy for outcome in outcomes]))
+    return float(np.mean(accuracies(outcomes)))
 
 
 def accuracy_by_turn(outcomes: Sequence[Outcome]) -> list[float]:

@@ -132,6 +132,10 @@ def checked_weights(folder: Path, config: dict[str, Any], expected: Params) -> P
     return traverse_util.unflatten_dict({keys: params["/".join(keys)] for keys in places})
 
 
+def count_weights(params: Params) -> int:
+    return sum(weight.size for weight in jax.tree.leaves(params))
+
+
 def weights_digest(params: Params) -> str:
     digest = hashlib.sha256()
     for name, weight in sorted(_flat(params).items()):

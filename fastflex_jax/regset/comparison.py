@@ -49,12 +49,11 @@ def compare(runs: Mapping[str, Scored]) -> list[dict[str, Any]]:
 
 def table(rows: Sequence[Mapping[str, Any]]) -> Table:
     def cells(row: Mapping[str, Any]) -> list[object]:
-        scores = [Estimate(row[name], *row["intervals"][name]).text() for name in metrics.METRICS]
         gain = (
             Estimate(**row["difference"]).text("+") if row["difference"] else "no regex in common"
         )
         paired = ["", ""] if row is rows[0] else [gain, row["paired_regexes"]]
-        return [row["run"], row["regexes"], *scores, *paired]
+        return [row["run"], row["regexes"], *report.metric_texts(row), *paired]
 
     versus = [f"accuracy minus {rows[0]['run']}", "paired regexes"]
     return Table(["run", "regexes", *metrics.METRICS.values(), *versus], list(map(cells, rows)))

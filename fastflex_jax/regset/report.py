@@ -19,13 +19,16 @@ METHOD = (
 _HARDEST = 10
 
 
+def metric_texts(figures: Figures) -> list[str]:
+    return [Estimate(figures[name], *figures["intervals"][name]).text() for name in metrics.METRICS]
+
+
 def overall_table(figures: Figures) -> Table:
-    ours = [Estimate(figures[name], *figures["intervals"][name]).text() for name in metrics.METRICS]
     chance = [
         [guess, *(percent(scores[name]) for name in metrics.METRICS)]
         for guess, scores in figures["chance"].items()
     ]
-    return Table(["", *metrics.METRICS.values()], [["the model", *ours], *chance])
+    return Table(["", *metrics.METRICS.values()], [["the model", *metric_texts(figures)], *chance])
 
 
 def evaluation_sections(

@@ -57,6 +57,10 @@ class Validation(NamedTuple):
     accuracy: float
     loss: float
 
+    def merit(self) -> tuple[float, float]:
+        """Higher is better. The loss breaks ties."""
+        return self.accuracy, -self.loss
+
 
 class Trained(NamedTuple):
     params: PyTree[np.ndarray]
@@ -145,7 +149,7 @@ def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
 
 
 def _best(history: list[Validation]) -> Validation:
-    return max(history, key=lambda validation: (validation.accuracy, -validation.loss))
+    return max(history, key=Validation.merit)
 
 
 def _finite(loss: float, step: int) -> float:
