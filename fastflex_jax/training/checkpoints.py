@@ -1,5 +1,6 @@
 """Orbax checkpoints of the training state."""
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from jaxtyping import PyTree
 from fastflex_jax.errors import FastflexError, InputError
 
 FORMAT_VERSION = 1
+_WRITER_TIMEOUT_SECONDS = 60
 
 
 class Checkpoints:
@@ -32,6 +34,7 @@ class Checkpoints:
         try:
             self._manager.save(step, args=items, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
+            _wait_for_writers()
             raise FastflexError(
                 f"{self._folder}: cannot save step {step}; earlier checkpoints are kept: "
                 f"{_first_line(error)}"
@@ -64,6 +67,17 @@ class Checkpoints:
 
     def close(self) -> None:
         self._manager.close()
+
+
+def _wait_for_writers() -> None:
+    """Orbax raises a save's first error while its other threads still write to the step's folder.
+
+    It gives no handle on them, and another try at that step would clear the folder under them.
+    """
+    for thread in threading.enumerate():
+        if type(thread).__module__.startswith("orbax."):
+            # Their own `join` would raise their errors, which follow from the first.
+            threading.Thread.join(thread, _WRITER_TIMEOUT_SECONDS)
 
 
 def _first_line(error: Exception) -> str:

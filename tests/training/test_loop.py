@@ -1,3 +1,4 @@
+import asyncio
 import errno
 import json
 import shutil
@@ -9,6 +10,7 @@ import numpy as np
 import optax
 import orbax.checkpoint as ocp
 import pytest
+from orbax.checkpoint._src.futures.future import CommitFuture
 
 from fastflex_jax.errors import FastflexError, StoppedError
 from fastflex_jax.training import batches
@@ -118,13 +120,23 @@ def test_a_half_written_checkpoint_costs_only_its_own_steps(whole, stopped):
 
 
 def test_a_full_disk_loses_nothing_that_was_saved(whole, stopped, monkeypatch):
-    async def full(*_, **__):
+    slow_write_ended = threading.Event()
+
+    async def write_slowly():
+        await asyncio.sleep(1)
+        slow_write_ended.set()
+
+    async def fail():
         raise OSError(errno.ENOSPC, "No space left on device")
+
+    async def full(*_, **__):
+        return [CommitFuture(fail()), CommitFuture(write_slowly())]
 
     with monkeypatch.context() as patch:
         patch.setattr(ocp.JsonCheckpointHandler, "async_save", full)
         with pytest.raises(FastflexError, match=r"cannot save step 40.*No space left"):
             run(stopped)
+    assert slow_write_ended.is_set(), "a write that outlives its save would race with the next try"
     task = Regression()
     np.testing.assert_equal(run(stopped, task=task), whole)
     assert task.steps[0] == 30
