@@ -1,17 +1,13 @@
 """The library's front door for the two built-in tasks. It checks what callers pass."""
 
 import dataclasses
-import json
 import os
+import reprlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import safetensors
-import safetensors.numpy
-
-from fastflex_jax import bundled, files
+from fastflex_jax import bundled
 from fastflex_jax.blocks import adaptation, readers
 from fastflex_jax.blocks.outcomes import Outcome
 from fastflex_jax.blocks.readers.turns import parse_state, parse_turn, parse_utterance
@@ -19,6 +15,7 @@ from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.blocks.world import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.models import folders, prior
+from fastflex_jax.online import snapshots
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import Settings
@@ -93,9 +90,7 @@ class Learner:
         if model:
             folders.write(Path(folder) / _MODEL, model.describe(), model.params)
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
-        arrays = {name: np.ascontiguousarray(a) for name, a in self._inner.snapshot().items()}
-        content = safetensors.numpy.save(arrays, metadata={"entry": json.dumps(entry)})
-        files.write_whole(Path(folder) / _SAVED, content)
+        snapshots.write(Path(folder) / _SAVED, self._inner.snapshot(), entry)
 
 
 def make_learner(kind: str = "prior", *, model: Model | None = None, **options: Any) -> Learner:
@@ -110,13 +105,9 @@ def make_learner(kind: str = "prior", *, model: Model | None = None, **options: 
 def load_learner(folder: PathLike, *, select: Rule | None = None) -> Learner:
     """Restores a saved learner. One that had a selection rule of your own needs it as `select`."""
     path = Path(folder) / _SAVED
-    snapshot = folders.read_weights(path)
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            stored = json.loads(file.metadata()["entry"])
-    except (KeyError, TypeError, ValueError):
-        raise InputError(f"{path}: this is not a saved learner") from None
-    entry = files.check_version(path, stored, FORMAT_VERSION)
+    snapshot, entry = snapshots.read(path, FORMAT_VERSION)
+    if not {"learner", "turns"} <= entry.keys():
+        raise InputError(f"{path}: this is not a saved learner")
     model = load_model(Path(folder) / _MODEL) if "model" in entry else None
     if model and model.fingerprint() != entry["model"]:
         raise InputError(f"{Path(folder) / _MODEL} is not the model that this learner had")
@@ -133,6 +124,9 @@ def load_learner(folder: PathLike, *, select: Rule | None = None) -> Learner:
 
 def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> list[Session]:
     """Session files, or folders of them. `split` and `subset` are as in `fastflex adapt`."""
+    if not paths:
+        raise InputError("name at least one session file or folder")
+    _require_each("each path", paths, str | os.PathLike, "text or a Path")
     return readers.read_sessions(map(Path, paths), split, subset)
 
 
@@ -143,6 +137,9 @@ def run_sessions(sessions: Iterable[Session], learner: Learner | None = None) ->
 
 def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list[Outcome]]:
     """`run_sessions` for each of `learners`, as one batch."""
+    sessions, learners = list(sessions), list(learners)
+    _require_each("each session", sessions, Session, "a Session")
+    _require_each("each learner", learners, Learner, "one that make_learner gave")
     checked = []
     for session in sessions:
         if not session.turns:
@@ -157,7 +154,13 @@ def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) 
     model = model or load_model("automaton")
     if not isinstance(model, followers.Follower):
         raise InputError("this model follows no regexes; use an automaton or a T5")
-    examples = [Example(regex, string, False) for regex, string in pairs]
+    examples = []
+    for pair in pairs:
+        match pair:
+            case [str(regex), str(string)]:
+                examples.append(Example(regex, string, False))
+            case _:
+                raise InputError(f"expected (regex, string) pairs, not {reprlib.repr(pair)}")
     for regex in {example.regex for example in examples}:
         syntax.parse(regex)
     return followers.predict(model, examples) if examples else []
@@ -168,6 +171,7 @@ _OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fields(Setti
 
 def method_of(kind: str, model: Model | None, options: dict[str, Any]) -> adaptation.Method:
     require_choice("learner", kind, KINDS)
+    _require_each("model", [model], Model | None, "one that load_model gave")
     if unknown := options.keys() - (_OPTIONS if kind == "ensemble" else ()):
         raise InputError(f"the {kind} learner has no option {min(unknown)!r}")
     if kind == "prior" and isinstance(model, prior.PriorModel | None):
@@ -181,6 +185,12 @@ def method_of(kind: str, model: Model | None, options: dict[str, Any]) -> adapta
     if model is not None:
         raise InputError(f"the {kind} learner cannot use this model")
     return adaptation.BaselineMethod(kind)
+
+
+def _require_each(name: str, values: Iterable[object], kind: Any, wanted: str) -> None:
+    for value in values:
+        if not isinstance(value, kind):
+            raise InputError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
 
 
 def _request(state: StateLike, utterance: str) -> Request:

@@ -1,5 +1,6 @@
 """The errors that a user can cause and mend. The command line prints them without a traceback."""
 
+import numbers
 from collections.abc import Collection
 
 
@@ -27,7 +28,7 @@ def require_choice(name: str, value: object, choices: Collection[str]) -> None:
 def require_range(name: str, value: object, low: float, high: float) -> None:
     """Checks `low <= value <= high`. Integer bounds ask for an integer."""
     whole = isinstance(low, int) and isinstance(high, int)
-    is_number = isinstance(value, int) or (isinstance(value, float) and not whole)
+    is_number = isinstance(value, numbers.Integral if whole else numbers.Real)
     if isinstance(value, bool) or not is_number or not low <= value <= high:  # type: ignore[operator]
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r}")

@@ -77,7 +77,14 @@ def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp
         (lambda: ff.make_learner().learn([[1]], " ", [[]]), "utterance is empty"),
         (lambda: ff.load_learner("no/such/folder"), "no such file"),
         (lambda: ff.run_sessions([ff.Session("s", ())]), "has no turns"),
+        (lambda: ff.run_sessions([SESSION], "parser"), "make_learner gave, not 'parser'"),
+        (lambda: ff.run_sessions(["my.csv"]), "must be a Session"),
+        (lambda: ff.make_learner("prior", model="runs/prior"), "load_model gave"),
+        (lambda: ff.read_sessions(), "at least one"),
+        (lambda: ff.read_sessions(["my.csv"]), "each path"),
+        (lambda: ff.Outcome(SESSION, ()).top_5_accuracy, "only the prior"),
         (lambda: ff.match_regexes([("a(", "a")]), "column"),
+        (lambda: ff.match_regexes(("a*", "aa")), "pairs, not 'a"),
         (
             lambda: ff.Task({"w": np.ones(1)}, max, max, lambda path: False),
             "none of the weights: w",
@@ -87,6 +94,27 @@ def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ff.InputError, match=message):
         call()
+
+
+def test_numpy_numbers_and_states_are_taken_and_can_be_saved(tiny_model, tmp_path):
+    options = {"seed": np.int64(3), "learning_rate": np.float32(0.5)}
+    learner = make("ensemble", tiny_model, **options)
+    learner.learn(np.array([[1], [2]]), "zap", [[1], []])
+    learner.save(tmp_path)
+    restored = ff.load_learner(tmp_path)
+    assert restored.turns == (ff.Turn(((1,), (2,)), "zap", ((1,), ())),)
+    assert restored.rank([[1]], "zap", np.int64(2)) == learner.rank([[1]], "zap", 2)
+
+
+def test_a_rule_must_weigh_every_copy(tiny_model):
+    learner = make("ensemble", tiny_model, select=ff.Rule("short", lambda _: np.ones(1)))
+    with pytest.raises(ff.InputError, match="'short' must give one weight for each of the 2"):
+        learner.predict([[1]], "zap")
+
+
+def test_the_marks_of_a_regex_match_nothing_in_a_string():
+    pairs = [("a*", "a*"), ("a|b", "a|b"), ("(a|b)", "(a"), ("a*", "aa")]
+    assert ff.match_regexes(pairs) == ["False", "False", "False", "True"]
 
 
 class Regression:

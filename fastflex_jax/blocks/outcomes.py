@@ -50,7 +50,9 @@ class Outcome:
 
     @property
     def top_5_accuracy(self) -> float:
-        pairs = zip(self.session.turns, self.guesses or (), strict=True)
+        if self.guesses is None:
+            raise InputError("only the prior learner's outcomes have a top-5 accuracy")
+        pairs = zip(self.session.turns, self.guesses, strict=True)
         return float(np.mean([turn.target in dict(ranked) for turn, ranked in pairs]))
 
     @property

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from jaxtyping import Float, Int, PyTree
 
+from fastflex_jax.errors import InputError
 from fastflex_jax.online import padding, selection, steps
 from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
@@ -70,7 +71,13 @@ class Ensemble:
     def weights(self, rule: selection.Rule) -> Float[np.ndarray, " copies"]:
         """How much `rule` trusts each copy, given the examples so far."""
         first = 0 if rule.scored is None else max(len(self._buffer) - rule.scored, 0)
-        return np.asarray(rule.weigh(self._losses(first)))
+        weights, copies = np.asarray(rule.weigh(self._losses(first))), self._settings.copies
+        if weights.shape != (copies,):
+            raise InputError(
+                f"the rule {rule.name!r} must give one weight for each of the {copies} copies, "
+                f"not an array of shape {weights.shape}"
+            )
+        return weights
 
     def predict(self, inputs: Example) -> Float[np.ndarray, "*outputs"] | None:
         """The selected probabilities, or None if every selected copy has diverged."""

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-import safetensors
-import safetensors.numpy
 from absl import logging
 
 from fastflex_jax import files
+from fastflex_jax.errors import InputError
+from fastflex_jax.online import snapshots
 
 FORMAT_VERSION = 1
 
@@ -41,7 +41,7 @@ class Journal:
         return None
 
     def finish(self, key: str, predictions: list[Any]) -> None:
-        files.write_whole(self._folder / f"{key}.json", _entry(predictions))
+        files.write_whole(self._folder / f"{key}.json", json.dumps(_entry(predictions)))
         (self._folder / f"{key}.safetensors").unlink(missing_ok=True)
 
     def paused(self, key: str) -> Paused | None:
@@ -49,18 +49,16 @@ class Journal:
         if not path.exists():
             return None
         try:
-            with safetensors.safe_open(path, framework="numpy") as file:
-                entry = json.loads(file.metadata()["entry"])
-            return Paused(entry["predictions"], safetensors.numpy.load_file(path))
-        except (safetensors.SafetensorError, ValueError, KeyError, TypeError) as error:
+            snapshot, entry = snapshots.read(path, FORMAT_VERSION)
+            return Paused(entry["predictions"], snapshot)
+        except (InputError, KeyError) as error:
             logging.warning("%s is damaged (%s); its session starts again.", path, error)
             return None
 
     def pause(self, key: str, paused: Paused) -> None:
-        arrays = {name: np.ascontiguousarray(value) for name, value in paused.snapshot.items()}
-        content = safetensors.numpy.save(arrays, metadata={"entry": _entry(paused.predictions)})
-        files.write_whole(self._folder / f"{key}.safetensors", content)
+        path = self._folder / f"{key}.safetensors"
+        snapshots.write(path, paused.snapshot, _entry(paused.predictions))
 
 
-def _entry(predictions: list[Any]) -> str:
-    return json.dumps({"format_version": FORMAT_VERSION, "predictions": predictions})
+def _entry(predictions: list[Any]) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "predictions": predictions}

@@ -3,6 +3,8 @@
 import dataclasses
 from typing import Any
 
+import numpy as np
+
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.steps import OPTIMIZERS
@@ -27,6 +29,9 @@ class Settings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # As from a NumPy grid. JSON could not hold it.
+                object.__setattr__(self, name, value.item())
         require_range("copies", self.copies, 1, 1024)
         require_range("steps", self.steps, 0, 10_000)
         require_choice("optimizer", self.optimizer, OPTIMIZERS)

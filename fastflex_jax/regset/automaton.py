@@ -112,9 +112,13 @@ def check(model: AutomatonModel, examples: Sequence[Example]) -> None:
 
 
 def tokens_of(model: AutomatonModel, regex: str, string: str = "") -> tuple[list[int], list[int]]:
-    """A letter that the model lacks takes the token of one that this row does not use."""
+    """A letter that the model lacks takes the token of one that this row does not use.
+
+    In a string, a bracket, `*` or `|` is such a letter, or it would match the regex's own mark.
+    """
     known = {character: n for n, character in enumerate(model.vocabulary, FIRST_CHARACTER)}
-    if new := sorted(set(regex + string) - known.keys()):
+    marks = {mark: known.pop(mark) for mark in model.vocabulary[: len(MARKS)]}
+    if new := sorted({*set(regex) - marks.keys(), *string} - known.keys()):
         letters = model.vocabulary[len(MARKS) :]
         spare = [known[letter] for letter in letters if letter not in regex + string]
         if len(spare) < len(new):
@@ -127,7 +131,7 @@ def tokens_of(model: AutomatonModel, regex: str, string: str = "") -> tuple[list
         raise InputError(
             f"it is too long: {len(string):,} letters, and the model's limit is {MAX_LETTERS:,}"
         )
-    return [BEGIN, *(known[c] for c in regex), END], [known[c] for c in string]
+    return [BEGIN, *(marks.get(c) or known[c] for c in regex), END], [known[c] for c in string]
 
 
 def _encode(model: AutomatonModel, examples: Sequence[Example]) -> tuple[Rows, list[list[int]]]:

@@ -8,6 +8,8 @@ import re
 import reprlib
 from typing import Any
 
+import numpy as np
+
 from fastflex_jax.blocks import encoding, world
 from fastflex_jax.blocks.world import COLOURS, Pile, State, Turn
 from fastflex_jax.errors import InputError
@@ -60,6 +62,7 @@ def parse_utterance(value: Any) -> str:
 
 def parse_state(value: Any, name: str = "state") -> State:
     """Reads lists of piles, their text, or the paper's `3 1 X # 0 X X`."""
+    value = value.tolist() if isinstance(value, np.ndarray) else value
     piles = _split_piles(value.strip(), name) if isinstance(value, str) else value
     if not isinstance(piles, list | tuple) or not all(isinstance(p, list | tuple) for p in piles):
         raise InputError(
