@@ -3,7 +3,7 @@
     python launch/regset_byt5.py --out runs/regset_byt5
     python launch/regset_byt5.py --out runs/byt5_large --paper
 
-The first trains a tiny T5 from scratch on each published set, one on each core, in 45 minutes.
+The first trains a tiny T5 from scratch on each published set, one on each core, in an hour.
 Expect it to be far under ByT5-Large, and near chance out of distribution.
 
 --paper fine-tunes google/byt5-large instead, sharded over all devices. The slides give no settings,
@@ -41,7 +41,7 @@ LARGE = Recipe(
 )
 SIZES = {
     "two_cores": Size(
-        Recipe(schedule=Schedule(28_000, 1_000), optimizer=Optimizer("adamw", 2e-3, 0.1))
+        Recipe(schedule=Schedule(46_000, 1_000), optimizer=Optimizer("adamw", 5e-4, 0.1))
     ),
     "paper": Size(LARGE),
     "tiny": Size(Recipe(schedule=Schedule(2, 2), batch_size=4)),
