@@ -148,9 +148,9 @@ EXPERIMENT = Experiment(
     "The bundled automaton",
     __doc__,
     {
-        "two_cores": Size(Recipe(48, Schedule(8000, 1000)), 12_000, 400, 40),
+        "two_cores": Size(Recipe(48, Schedule(8000, 1000), starts=1), 12_000, 400, 40),
         "paper": Size(Recipe(64, Schedule(100_000, 5000)), 200_000, 2000, 400),
-        "tiny": Size(Recipe(4, Schedule(1, 1), batch_size=1), 3, 2, 1, (3,), (15,)),
+        "tiny": Size(Recipe(4, Schedule(1, 1), batch_size=1, starts=1), 3, 2, 1, (3,), (15,)),
     },
     measure,
     present,

@@ -6,17 +6,15 @@ About 10 minutes on two cores. Expect perf@90 above 97 within a set, and above 9
 """
 
 import dataclasses
-import itertools
-from collections.abc import Mapping
 from typing import Any
 
 import cells
+import numpy as np
 
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
 from fastflex_jax.models import folders
 from fastflex_jax.regset import drawing, followers, metrics
 from fastflex_jax.regset.automaton import Recipe
-from fastflex_jax.regset.followers import Fitted
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.training.loop import Schedule
 
@@ -25,63 +23,67 @@ DRAWN = ("(a|bab)*b", "(ab*a|b)*")
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    """Each repeat trains from each of its seeds, and keeps the model that does best on dev."""
-
     recipe: Recipe
-    repeats: tuple[tuple[int, ...], ...]
+    seeds: tuple[int, ...]
 
 
 def measure(lab: Lab, size: Size) -> Figures:
-    seeds, schedule = sorted(itertools.chain(*size.repeats)), size.recipe.schedule
-    recipes = [
-        dataclasses.replace(size.recipe, schedule=dataclasses.replace(schedule, seed=seed))
-        for seed in seeds
+    """The starts are trained apart, so that they share the cores and each can be scored."""
+    recipe, count = size.recipe, size.recipe.starts
+    schedules = (dataclasses.replace(recipe.schedule, seed=seed) for seed in size.seeds)
+    starts = [
+        start
+        for schedule in schedules
+        for start in dataclasses.replace(recipe, schedule=schedule).each_start()
     ]
-    fitted = {
-        name: dict(zip(seeds, runs, strict=True))
-        for name, runs in cells.train(lab, recipes).items()
+    fitted = cells.train(lab, starts)
+    kept = {
+        name: [
+            runs.index(followers.best_of(runs[first : first + count]))
+            for first in range(0, len(runs), count)
+        ]
+        for name, runs in fitted.items()
     }
-
-    def best_of(runs: Mapping[int, Fitted], repeat: tuple[int, ...]) -> int:
-        return max(repeat, key=lambda seed: runs[seed].best.merit())
-
-    kept = {name: [best_of(runs, each) for each in size.repeats] for name, runs in fitted.items()}
     chosen, every = {}, {}
     for cell in cells.PUBLISHED:
         trained_on, test = cell[0], lab.examples(cell[1], "test")
-        scores = {
-            seed: metrics.overall(test, metrics.are_right(test, followers.predict(run.model, test)))
-            for seed, run in fitted[trained_on].items()
-        }
-        chosen[cells.name(cell)] = [scores[seed] for seed in kept[trained_on]]
-        every[cells.name(cell)] = [scores[seed]["perf_at_90"] for seed in seeds]
-    first: Any = fitted["hard"][kept["hard"][0]].model
+        scores = [
+            metrics.overall(test, metrics.are_right(test, followers.predict(run.model, test)))
+            for run in fitted[trained_on]
+        ]
+        chosen[cells.name(cell)] = [scores[start] for start in kept[trained_on]]
+        every[cells.name(cell)] = [score["perf_at_90"] for score in scores]
+    model: Any = fitted["hard"][kept["hard"][0]].model
     figures = {
-        "parameters": folders.count_weights(first.params),
-        "steps": schedule.steps,
-        "repeats": size.repeats,
+        "parameters": folders.count_weights(model.params),
+        "steps": recipe.schedule.steps,
+        "starts": count,
+        "seeds": size.seeds,
         "kept": kept,
         "cells": chosen,
-        "seeds": seeds,
-        "every_seed": every,
-        "built": {regex: drawing.built(first, regex) for regex in DRAWN},
+        "every_start": every,
+        "built": {regex: drawing.built(model, regex) for regex in DRAWN},
     }
     return cells.rounded(figures)
 
 
 def present(figures: Figures) -> list[Section]:
-    repeats = figures["repeats"]
+    seeds, count = figures["seeds"], figures["starts"]
     method = (
-        f"A model of {figures['parameters']:,} parameters was trained for {figures['steps']:,} "
-        f"steps on each published training set alone. Each of {len(repeats)} repeats trains from "
-        f"{len(repeats[0])} seeds, and that set's dev split chooses the seed and the step to keep. "
-        "Figures are in percent: the mean of the repeats, with their range."
+        f"A model of {figures['parameters']:,} parameters was trained on each published training "
+        f"set alone, with each of {len(seeds)} seeds. As in regset train, a seed makes {count} "
+        f"starts of {figures['steps']:,} steps, and that set's dev split chooses the start and the "
+        "step to keep. Figures are in percent: the mean over the seeds, with their range."
     )
     single = Table(
-        ["perf@90 of each single run", *(f"seed {seed}" for seed in figures["seeds"]), "mean"],
+        ["perf@90 of each start alone", *(f"seed {seed}" for seed in seeds), "mean"],
         [
-            [cell, *map(percent, [*runs, sum(runs) / len(runs)])]
-            for cell, runs in figures["every_seed"].items()
+            [
+                cell,
+                *(", ".join(map(percent, row)) for row in np.reshape(runs, (-1, count))),
+                percent(np.mean(runs)),
+            ]
+            for cell, runs in figures["every_start"].items()
         ],
     )
     drawn = [
@@ -101,9 +103,9 @@ EXPERIMENT = Experiment(
     "RegSet: a soft automaton",
     __doc__,
     {
-        "two_cores": Size(Recipe(), ((0, 3), (1, 4), (2, 5))),
-        "paper": Size(Recipe(64, Schedule(20_000, 500)), tuple((n, n + 10) for n in range(10))),
-        "tiny": Size(Recipe(4, Schedule(2, 2), batch_size=2), ((0,),)),
+        "two_cores": Size(Recipe(), (0, 1, 2)),
+        "paper": Size(Recipe(64, Schedule(20_000, 500)), tuple(range(10))),
+        "tiny": Size(Recipe(4, Schedule(2, 2), batch_size=2, starts=1), (0,)),
     },
     measure,
     present,

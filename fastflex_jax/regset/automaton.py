@@ -37,6 +37,7 @@ class Recipe:
     Attributes:
       batch_size: the regexes of one step, each with up to 20 of its strings.
       sparsity: the cost of a free move, which closes those that no training string tests.
+      starts: how many times to train from random weights. Some starts settle on a wrong rule.
     """
 
     width: int = 32
@@ -44,33 +45,41 @@ class Recipe:
     optimizer: Optimizer = dataclasses.field(default_factory=lambda: Optimizer("adamw", 6e-3, 0.2))
     batch_size: int = 16
     sparsity: float = 1e-4
+    starts: int = 3
 
     def __post_init__(self) -> None:
         require_range("width", self.width, 1, 4096)
         require_range("batch_size", self.batch_size, self.schedule.micro_batches, 2**20)
         require_range("sparsity", self.sparsity, 0.0, 1e3)
+        require_range("starts", self.starts, 1, 100)
 
-    def start(self, train: Sequence[Example]) -> AutomatonModel:
+    def each_start(self) -> list["Recipe"]:
+        """Recipes of one start. Seed 0 of three starts gives seeds 0 to 2, and seed 1 the next."""
+        seeds = ((self.schedule.seed * self.starts + n) % 2**32 for n in range(self.starts))
+        schedules = (dataclasses.replace(self.schedule, seed=seed) for seed in seeds)
+        return [dataclasses.replace(self, schedule=each, starts=1) for each in schedules]
+
+    def untrained(self, train: Sequence[Example]) -> AutomatonModel:
         """The model before training, which has no weights yet."""
         letters = {c for example in train for c in example.regex + example.string} - set(MARKS)
         return AutomatonModel((*MARKS, *sorted(letters)), self.width, {})
 
     def task(
-        self, start: AutomatonModel, train: Sequence[Example], dev: Sequence[Example]
+        self, model: AutomatonModel, train: Sequence[Example], dev: Sequence[Example]
     ) -> loop.Task:
-        return _Task(self, start, train, dev)
+        return _Task(self, model, train, dev)
 
 
 class _Task:
     def __init__(
         self,
         recipe: Recipe,
-        start: AutomatonModel,
+        model: AutomatonModel,
         train: Sequence[Example],
         dev: Sequence[Example],
     ) -> None:
-        self._recipe, self._module = recipe, start.module
-        self._train, self._dev = _encode(start, train)[0], _encode(start, dev)[0]
+        self._recipe, self._module = recipe, model.module
+        self._train, self._dev = _encode(model, train)[0], _encode(model, dev)[0]
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
         return automaton.initial_params(self._module, key)

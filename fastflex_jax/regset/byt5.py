@@ -47,17 +47,20 @@ class Recipe:
         require_range("dropout", self.dropout, 0.0, 0.95)
         require_choice("dtype", self.dtype, DTYPES)
 
+    def each_start(self) -> list["Recipe"]:
+        return [self]
+
     def module(self, shape: t5.Shape) -> t5.T5:
         return t5.T5(shape, jnp.dtype(self.dtype), self.dropout, self.remat)
 
-    def start(self, train: Sequence[Example]) -> T5Model:
+    def untrained(self, train: Sequence[Example]) -> T5Model:
         """The model before training. From scratch it has no weights yet."""
         if self.pretrained:
             return t5_folders.load_t5(self.pretrained)
         return T5Model(t5.BYT5_SHAPES[self.size], tokenizers.Bytes(), {})
 
-    def task(self, start: T5Model, train: Sequence[Example], dev: Sequence[Example]) -> loop.Task:
-        return _Task(self, start, train, dev)
+    def task(self, model: T5Model, train: Sequence[Example], dev: Sequence[Example]) -> loop.Task:
+        return _Task(self, model, train, dev)
 
 
 FINE_TUNING = Recipe(optimizer=Optimizer(learning_rate=1e-4))
@@ -85,11 +88,11 @@ class Objective:
 
 class _Task(Objective):
     def __init__(
-        self, recipe: Recipe, start: T5Model, train: Sequence[Example], dev: Sequence[Example]
+        self, recipe: Recipe, model: T5Model, train: Sequence[Example], dev: Sequence[Example]
     ) -> None:
-        super().__init__(recipe.module(start.shape))
+        super().__init__(recipe.module(model.shape))
         self._recipe = recipe
-        self._train, self._dev = _encode(start, train), _encode(start, dev)
+        self._train, self._dev = _encode(model, train), _encode(model, dev)
 
     def training_batch(self, step: int) -> Batch:
         return self._train.training_batch(step, self._recipe.batch_size, self._recipe.schedule.seed)

@@ -18,6 +18,8 @@ FILES = t5_folders.FILES
 
 
 class Fitted(NamedTuple):
+    """`history` is that of the start which gave the model."""
+
     model: Follower
     best: loop.Validation
     history: list[loop.Validation]
@@ -28,26 +30,53 @@ class Training:
 
     def __init__(self, recipe: Recipe, train: Sequence[Example], dev: Sequence[Example]) -> None:
         self.recipe = recipe
-        start: Any = recipe.start(train)
-        self.start: Follower = start
-        self._task = recipe.task(start, train, dev)
+        untrained: Any = recipe.untrained(train)
+        self.untrained: Follower = untrained
+        self._starts = [(each, each.task(untrained, train, dev)) for each in recipe.each_start()]
+        self.steps = recipe.schedule.steps * len(self._starts)
 
     def run(
         self,
         checkpoint_folder: Path,
         hooks: loop.Hooks = loop.NO_HOOKS,
-        on_best: Callable[[Follower], object] | None = None,
+        on_best: Callable[[Follower], object] = lambda _: None,
     ) -> Fitted:
-        """Trains or resumes, and returns the model that got the most rows of dev right."""
-        schedule, first = self.recipe.schedule, self.start.params or None
-        if on_best:
-            hooks = hooks._replace(on_best=lambda params: on_best(self._model(params)))
-        optimizer = self.recipe.optimizer.build(schedule.steps)
-        trained = loop.train(self._task, optimizer, schedule, checkpoint_folder, hooks, first)
-        return Fitted(self._model(trained.params), trained.best, trained.history)
+        """Trains or resumes each start, and returns the model that got the most rows of dev right.
+
+        Args:
+          on_best: called with the best model so far: as the first start improves, and after each
+            start that is ahead.
+        """
+        fitted: list[Fitted] = []
+        several = len(self._starts) > 1
+        for number, (recipe, task) in enumerate(self._starts):
+            schedule = recipe.schedule
+            trained = loop.train(
+                task,
+                recipe.optimizer.build(schedule.steps),
+                schedule,
+                checkpoint_folder / f"start_{number}" if several else checkpoint_folder,
+                hooks._replace(
+                    on_progress=_counting_from(number * schedule.steps, hooks),
+                    on_best=None if number else lambda params: on_best(self._model(params)),
+                ),
+                self.untrained.params or None,
+            )
+            fitted.append(Fitted(self._model(trained.params), trained.best, trained.history))
+            if best_of(fitted) is fitted[-1]:
+                on_best(fitted[-1].model)
+        return best_of(fitted)
 
     def _model(self, params: dict) -> Follower:
-        return dataclasses.replace(self.start, params=params)
+        return dataclasses.replace(self.untrained, params=params)
+
+
+def best_of(starts: Sequence[Fitted]) -> Fitted:
+    return max(starts, key=lambda start: start.best.merit())
+
+
+def _counting_from(steps: int, hooks: loop.Hooks) -> Callable[..., object]:
+    return lambda step, *rest: hooks.on_progress and hooks.on_progress(steps + step, *rest)
 
 
 def load(name: str | Path) -> Follower:

@@ -12,6 +12,7 @@ from fastflex_jax.models import automaton as network
 from fastflex_jax.regset import attributes, automaton, drawing, followers, metrics, renaming
 from fastflex_jax.regset.examples import Example
 from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.training import loop
 from fastflex_jax.training.loop import Schedule
 from tests.regset.test_languages import strings
 
@@ -43,7 +44,7 @@ def test_the_network_needs_no_parser_matcher_or_automata_library():
 
 def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     train, dev, test = ([r for r in rows if len(r.regex) <= 8] for rows in small_set.values())
-    recipe = automaton.Recipe(16, Schedule(500, 500))
+    recipe = automaton.Recipe(16, Schedule(500, 500), starts=1)
     trained = followers.Training(recipe, train, dev).run(tmp_path / "progress").model
     assert accuracy(trained, test) > 0.85
     followers.save(trained, tmp_path / "model")
@@ -51,6 +52,28 @@ def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     assert loaded.fingerprint() == trained.fingerprint()
     flipped = [row._replace(answer=not row.answer) for row in test]
     assert followers.predict(loaded, flipped) == followers.predict(trained, test)
+
+
+def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
+    accuracies, folders, kept, steps = {3: 0.7, 4: 0.9, 5: 0.8}, set(), [], []
+
+    def train(task, optimizer, schedule, folder, hooks, params):
+        folders.add(folder)
+        hooks.on_progress(schedule.steps, 0.0, [])
+        if hooks.on_best:
+            hooks.on_best({"seed": schedule.seed})
+        best = loop.Validation(schedule.steps, accuracies[schedule.seed], 0.0)
+        return loop.Trained({"seed": schedule.seed}, best, [best])
+
+    monkeypatch.setattr(loop, "train", train)
+    rows = [Example("a*", "aa", True)]
+    training = followers.Training(automaton.Recipe(schedule=Schedule(10, 10, seed=1)), rows, rows)
+    hooks = loop.Hooks(on_progress=lambda step, *_: steps.append(step))
+    fitted = training.run(tmp_path, hooks, lambda model: kept.append(model.params["seed"]))
+    assert fitted.model.params["seed"] == kept[-1] == 4
+    assert 5 not in kept
+    assert len(folders) == 3
+    assert steps == [10, 20, training.steps]
 
 
 def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):

@@ -38,7 +38,7 @@ from fastflex_jax.training import optimizers
 
 _ONLY_FOR = {
     "byt5": ("size", "pretrained", "dropout", "dtype", "remat"),
-    "automaton": ("width", "sparsity"),
+    "automaton": ("width", "sparsity", "starts"),
 }
 
 
@@ -68,6 +68,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("remat", None, "byt5: save memory by recomputing blocks.", flag_values=values)
     integer("width", help="automaton: the size of embeddings and hidden layers.")
     number("sparsity", help="automaton: the cost of each move that reads no letter.")
+    integer("starts", help="automaton: train this many times, and keep the best on dev.")
     shell.define_host_flags(values)
 
 
@@ -85,7 +86,7 @@ def main(call: shell.Call) -> None:
         "arch": values.arch,
         **dataclasses.asdict(recipe),
         "seed": recipe.schedule.seed,
-        "start": training.start.fingerprint(),
+        "start": training.untrained.fingerprint(),
         "train": examples.digest(train),
         "dev": examples.digest(dev),
     }
@@ -145,9 +146,8 @@ def _train(
             files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
             followers.save(model, run.folder)
 
-    with progress.training_hooks(call, training.recipe.schedule.steps) as hooks:
+    with progress.training_hooks(call, training.steps) as hooks:
         model, best, history = training.run(run.progress, hooks, keep)
-    keep(model)
     outputs = followers.predict(model, dev)
     figures = {
         **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),
