@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import fastflex_jax as ff
 from tests import helpers
@@ -94,6 +95,21 @@ def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(ff.InputError, match=message):
         call()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"cut short", "damaged weights"),
+        (safetensors.numpy.save({}), "not a saved learner"),
+        (safetensors.numpy.save({}, {"entry": '{"format_version": 1}'}), "not a saved learner"),
+    ],
+    ids=["cut", "no entry", "no learner"],
+)
+def test_a_damaged_learner_is_named(tmp_path, content, message):
+    (tmp_path / "learner.safetensors").write_bytes(content)
+    with pytest.raises(ff.InputError, match=message):
+        ff.load_learner(tmp_path)
 
 
 def test_numpy_numbers_and_states_are_taken_and_can_be_saved(tiny_model, tmp_path):

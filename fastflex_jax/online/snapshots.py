@@ -11,7 +11,6 @@ import safetensors.numpy
 
 from fastflex_jax import files
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import folders
 
 
 def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, Any]) -> None:
@@ -20,10 +19,14 @@ def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, An
 
 
 def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    snapshot = folders.read_weights(path)
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             entry = json.loads(file.metadata()["entry"])
+        snapshot = safetensors.numpy.load_file(path)
+    except (OSError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: damaged weights: {error}") from None
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: this is not a saved learner") from None
     return snapshot, files.check_version(path, entry, format_version)
