@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -31,4 +32,5 @@ def parse_label(value: object) -> bool | None:
 
 def digest(rows: Iterable[object]) -> str:
     """Names a list of examples or outputs in a run's configuration."""
-    return hashlib.sha256(json.dumps(list(rows)).encode()).hexdigest()[:16]
+    text = json.dumps(list(rows), default=operator.index)  # A plan may hold NumPy's integers.
+    return hashlib.sha256(text.encode()).hexdigest()[:16]

@@ -4,6 +4,7 @@ import http.server
 import shutil
 import threading
 
+import numpy as np
 import pytest
 
 from fastflex_jax.blocks import corpus, readers
@@ -116,3 +117,11 @@ def test_the_generated_regset_builder_keeps_each_plan_apart(tmp_path):
         builder.download_and_prepare()
         rows = builders.to_examples(builder.as_data_source("explore_train"))
         assert rows == generate(plan)["explore"]["train"]
+
+
+def test_a_numpy_seed_names_the_same_plan(tmp_path):
+    plain, numpy = (
+        builders.RegsetGenerated(plan=Generation(seed=seed), data_dir=tmp_path)
+        for seed in (3, np.int64(3))
+    )
+    assert numpy.data_dir == plain.data_dir
