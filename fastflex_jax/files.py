@@ -1,4 +1,4 @@
-"""Reading text as people save it, and writing files that appear whole or not at all."""
+"""Reading weights, reading text as people save it, and writing files whole or not at all."""
 
 import codecs
 import contextlib
@@ -9,6 +9,10 @@ import uuid
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
 
 from fastflex_jax.errors import FastflexError, InputError
 
@@ -82,6 +86,15 @@ def check_version(path: Path, stored: Any, format_version: int) -> dict[str, Any
             f"({format_version}); upgrade fastflex-jax"
         )
     return stored
+
+
+def read_weights(path: Path) -> dict[str, np.ndarray]:
+    try:
+        return safetensors.numpy.load_file(path)
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such file") from None
+    except (OSError, TypeError, safetensors.SafetensorError) as error:
+        raise InputError(f"{path}: damaged weights: {error}") from None
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

@@ -11,6 +11,7 @@ import numpy as np
 import table2
 
 from fastflex_jax.blocks import adaptation
+from fastflex_jax.blocks.outcomes import accuracies
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
@@ -26,7 +27,7 @@ def measure(lab: Lab, _size: common.Size) -> Figures:
     for name, subset in SUBSETS.items():
         sessions = lab.sessions("shrdlurn", "test", subset)
         speakers[name] = {
-            method.name: statistics.estimate([outcome.accuracy for outcome in played])
+            method.name: statistics.estimate(accuracies(played))
             for method, played in zip(
                 methods, adaptation.sweep(methods, sessions, lab.engine), strict=True
             )
@@ -34,7 +35,7 @@ def measure(lab: Lab, _size: common.Size) -> Figures:
         speakers[name]["live"] = statistics.estimate([s.live_accuracy() or 0.0 for s in sessions])
     sessions = lab.sessions("word_recovery")
     played = adaptation.sweep(methods, sessions, lab.engine)
-    scores = np.array([[outcome.accuracy for outcome in method] for method in played])
+    scores = np.array([accuracies(method) for method in played])
     recovery = {
         name: dict(zip(adaptation.BASELINES, part.mean(1), strict=True))
         for name, part in table2.by_condition(sessions, scores).items()

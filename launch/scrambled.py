@@ -11,6 +11,7 @@ import common
 
 from fastflex_jax.blocks import tuning
 from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.outcomes import accuracies
 from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
 from fastflex_jax.reports import statistics
@@ -33,7 +34,7 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         if size.exhaustive:
             method, _ = common.tune(lab, size, method, validation)
         played, _ = tuning.with_and_without_vote(method, test, lab.engine)
-        scores.append([outcome.accuracy for outcome in played])
+        scores.append(accuracies(played))
         settings.append(method.settings.describe())
     return {
         "model": models[0].fingerprint(),

@@ -13,6 +13,7 @@ import numpy as np
 
 from fastflex_jax.blocks import adaptation, speakers
 from fastflex_jax.blocks.adaptation import EnsembleMethod
+from fastflex_jax.blocks.outcomes import accuracies
 from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.blocks.world import Session
 from fastflex_jax.cli.experiments import Experiment, Figures, Lab
@@ -58,7 +59,7 @@ def measure(lab: Lab, size: common.Size) -> Figures:
             for seed in seeds[row]
         ]
         played = adaptation.sweep(repeats, sessions, lab.engine)
-        scores[row] = np.array([[outcome.accuracy for outcome in repeat] for repeat in played])
+        scores[row] = np.array([accuracies(repeat) for repeat in played])
     gains = by_condition(sessions, scores[FIRST] - scores[SINGLE])
     return {
         "model": model.fingerprint(),

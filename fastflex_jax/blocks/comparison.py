@@ -18,7 +18,7 @@ def compare(runs: Runs) -> list[dict[str, Any]]:
     rows = []
     for name, outcomes in runs.items():
         ours, theirs = ([], []) if name == first else _paired(outcomes, runs[first])
-        accuracy = statistics.estimate([outcome.accuracy for outcome in outcomes])
+        accuracy = statistics.estimate(scoring.accuracies(outcomes))
         difference = statistics.paired_difference(ours, theirs)._asdict() if ours else None
         rows.append(
             {
@@ -79,4 +79,4 @@ def _paired(
     """Accuracies on sessions with the same turns. Names do not matter, as they change no result."""
     known = {other.session.turns: other.accuracy for other in others}
     shared = [outcome for outcome in outcomes if outcome.session.turns in known]
-    return [o.accuracy for o in shared], [known[o.session.turns] for o in shared]
+    return scoring.accuracies(shared), [known[o.session.turns] for o in shared]

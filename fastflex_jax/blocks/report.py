@@ -20,7 +20,7 @@ _SESSIONS_AS_BARS = 40
 
 def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) -> list[Section]:
     figures = scoring.figures(outcomes)
-    overall = statistics.estimate([outcome.accuracy for outcome in outcomes])
+    overall = statistics.estimate(scoring.accuracies(outcomes))
     rows = [
         ["online accuracy, mean over sessions", overall.text(), figures["turns"]],
         *(
@@ -89,7 +89,7 @@ def learning_curves(by_turn: Mapping[str, Sequence[float]]) -> list[str | Plot]:
 
 def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
     names = [outcome.session.name for outcome in outcomes]
-    accuracies = [outcome.accuracy for outcome in outcomes]
+    accuracies = scoring.accuracies(outcomes)
     header = ["session", "turns", "accuracy (%)"]
     rows = [[o.session.name, len(o.predictions), percent(o.accuracy)] for o in outcomes]
     if any(outcome.session.live_ranks for outcome in outcomes):

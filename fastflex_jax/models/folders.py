@@ -10,7 +10,6 @@ from typing import Any
 
 import jax
 import numpy as np
-import safetensors
 import safetensors.numpy
 from flax import traverse_util
 
@@ -108,18 +107,9 @@ def distinct_words(words: Any) -> tuple[str, ...]:
     return tuple(words)
 
 
-def read_weights(path: Path) -> dict[str, np.ndarray]:
-    try:
-        return safetensors.numpy.load_file(path)
-    except FileNotFoundError:
-        raise InputError(f"{path}: no such file") from None
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path}: damaged weights: {error}") from None
-
-
 def checked_weights(folder: Path, config: dict[str, Any], expected: Params) -> Params:
     """The folder's weights, nested as `expected`, if they have its shapes and `config`'s digest."""
-    params, shapes = read_weights(path := folder / WEIGHTS), _flat(expected)
+    params, shapes = files.read_weights(path := folder / WEIGHTS), _flat(expected)
     for name in sorted({*shapes, *params}):
         found, wanted = _form(params.get(name)), _form(shapes.get(name))
         if found != wanted:

@@ -84,7 +84,7 @@ def _read_msgpack(path: Path) -> Weights:
 
 
 _READERS: dict[str, Callable[[Path], Weights]] = {
-    folders.WEIGHTS: folders.read_weights,
+    folders.WEIGHTS: files.read_weights,
     "flax_model.msgpack": _read_msgpack,
     "pytorch_model.bin": torch_files.read_torch_file,
 }

@@ -19,14 +19,10 @@ def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, An
 
 
 def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    if not path.is_file():
-        raise InputError(f"{path}: no such file")
+    snapshot = files.read_weights(path)
     try:
         with safetensors.safe_open(path, framework="numpy") as file:
             entry = json.loads(file.metadata()["entry"])
-        snapshot = safetensors.numpy.load_file(path)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise InputError(f"{path}: damaged weights: {error}") from None
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: this is not a saved learner") from None
     return snapshot, files.check_version(path, entry, format_version)
