@@ -1,31 +1,38 @@
 PYTHON ?= python3
 OUT ?= runs/demo
 BIN := .venv/bin
-INSTALLED := .venv/.installed
+INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 
-.PHONY: install demo test lint dist pins
+.PHONY: install dev demo test lint dist pins
 
-install: $(INSTALLED)
+install: .venv/.product
 
-$(INSTALLED): requirements.txt setup.py
+dev: .venv/.dev
+
+.venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "fastflex needs Python 3.11 or later: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-deps --requirement requirements.txt
-	$(BIN)/python -m pip install --quiet --no-deps --editable .
+
+.venv/.product: requirements.txt setup.py | .venv/pyvenv.cfg
+	$(INSTALL) .
 	touch $@
+
+.venv/.dev: requirements.txt setup.py | .venv/pyvenv.cfg
+	$(INSTALL) ".[dev]"
+	touch .venv/.product $@
 
 demo: install
 	$(BIN)/fastflex demo --out $(OUT)
 
-test: install
+test: dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-lint: install
+lint: dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-dist: install
+dist: dev
 	$(BIN)/python -m build
 
 # Needs uv. Run it after changing the requirements in setup.py.

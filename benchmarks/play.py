@@ -19,9 +19,9 @@ from typing import Any
 
 import numpy as np
 
-from fastflex_jax.blocks.simulation import speakers
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.tasks.blocks.simulation import speakers
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,7 +63,7 @@ def play(url: str, crowd: Crowd, player: int) -> list[float]:
     return seconds[1:]
 
 
-def measure(_lab: Lab, size: Size) -> Figures:
+def measure(_lab: Context, size: Size) -> Figures:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "fastflex_jax", "play", "--port=0", f"--out={folder}"]

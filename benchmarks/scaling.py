@@ -12,12 +12,12 @@ from collections.abc import Sequence
 import workers
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.world import Session
 
 FACTOR = 10
 
@@ -29,10 +29,10 @@ class Size:
     steps: int
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     settings = Settings(7, size.steps, "sgd", learning_rate=0.01, l2=1e-4)
     method = EnsembleMethod(bundled.model(), Regime(), settings)
-    speakers = lab.sessions("shrdlurn", "test", "paper")[: size.speakers]
+    speakers = context.sessions("shrdlurn", "test", "paper")[: size.speakers]
     few = [Session("", speaker.turns[: size.turns]) for speaker in speakers]
     # The same turns again, so that there is exactly ten times as much to train on.
     long = [Session("", few[0].turns * FACTOR)]
@@ -41,7 +41,7 @@ def measure(lab: Lab, size: Size) -> Figures:
         with workers.start(method, sorted(os.sched_getaffinity(0)), caches) as worker:
 
             def run(sessions: Sequence[Session]) -> list[float]:
-                arguments = sessions, lab.engine.tile_width, {"select": select}
+                arguments = sessions, context.engine.tile_width, {"select": select}
                 seconds = worker.submit(workers.time_engine, *arguments).result()
                 return [seconds, worker.submit(workers.peak_megabytes).result()]
 

@@ -23,26 +23,28 @@ import workers
 import workloads
 from workloads import Work
 
-from fastflex_jax import bundled, files
-from fastflex_jax.blocks import grammar
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.pretraining import Pretraining
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax import bundled
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.errors import FastflexError, StoppedError
 from fastflex_jax.models.encoder_decoder import Architecture, initial_params
+from fastflex_jax.online import packing
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks import grammar
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.pretraining import Pretraining
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.world import Session
 
 _TOLERANCE = 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
 class Case:
-    """The optimiser and rates are the authors' for the regime.
-
+    """
     Attributes:
+      optimizer: it takes the authors' rates for the regime. None takes `adapt`'s default settings.
       architecture: None is the bundled model. Any other has random weights, which take as long.
       speakers, turns: how many evenly spaced test speakers play, and up to how many turns.
       batched_turns, slow_turns: how many evenly spaced turns of those the two peers train on.
@@ -50,7 +52,7 @@ class Case:
 
     name: str
     adapt: str = "encoder"
-    optimizer: str = "sgd"
+    optimizer: str | None = "sgd"
     architecture: Architecture | None = None
     steps: int = 100
     speakers: int = 2
@@ -67,6 +69,7 @@ class Size:
 
 _AUTHORS = Architecture(width=256, lstm_layers=2, conv_layers=5)
 _CASES = (
+    Case("adapt's defaults", optimizer=None, speakers=8, turns=48, batched_turns=48),
     Case("encoder", steps=200, speakers=8, turns=48, batched_turns=48),
     Case("embeddings", "embeddings", "adam"),
     Case("whole network", "all"),
@@ -98,8 +101,11 @@ def method_of(case: Case) -> EnsembleMethod:
         recipe = Pretraining(case.architecture)
         params = initial_params(recipe.module(), jax.random.key(0), len(grammar.WORDS))
         model = recipe.model(jax.device_get(params))
+    regime = Regime("all", case.adapt)
+    if case.optimizer is None:
+        return EnsembleMethod(model, regime, bundled.tuned_settings(regime))
     settings = Settings(7, case.steps, case.optimizer, learning_rate=0.01, l2=1e-4, select="vote")
-    return EnsembleMethod(model, Regime("all", case.adapt), settings)
+    return EnsembleMethod(model, regime, settings)
 
 
 def disagreement(method: EnsembleMethod, worker: Executor, peer: str, work: Work) -> float:
@@ -142,7 +148,7 @@ def compile_batched(pool: Sequence[Executor], works: Sequence[Work]) -> float:
 
 def peer_turn_seconds(pool: Sequence[Executor], works: Sequence[Work]) -> float:
     """A live turn, copy by copy, with the copies dealt out over the workers."""
-    pool = pool[: len(works[0].examples["words"][0])]
+    pool = pool[: len(works[0].examples["ids"][0])]
     timings = [
         worker.submit(
             workers.time_peer,
@@ -154,7 +160,7 @@ def peer_turn_seconds(pool: Sequence[Executor], works: Sequence[Work]) -> float:
     return max(timing.result() for timing in timings) / len(works)
 
 
-def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures:
+def measure_case(case: Case, speakers: Sequence[Session], width: int | None) -> Figures:
     method, cores = method_of(case), sorted(os.sched_getaffinity(0))
     sessions = [
         Session("", speakers[i].turns[: case.turns]) for i in spaced(case.speakers, len(speakers))
@@ -162,12 +168,13 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures
     turns = [(s, t) for s, session in enumerate(sessions) for t in range(len(session.turns) - 1)]
     picked = spaced(case.batched_turns, len(turns))
     sample, steps, flops = [], 0, 0.0
-    for index, work in enumerate(workloads.work_of(method, sessions, width)):
+    for index, work in enumerate(workloads.work_of(method, sessions, width != 1)):
         steps, flops = steps + work.steps, flops + workloads.flops(method, work)
         if index in picked:
             sample.append(work)
     slow = [sample[index] for index in spaced(case.slow_turns, len(sample))]
-    batches, live = workloads.side_by_side(sample, width), [turns[index] for index in picked]
+    lanes = width or packing.default_width([len(s.turns) for s in sessions], jax.device_count())
+    batches, live = workloads.side_by_side(sample, lanes), [turns[index] for index in picked]
 
     with contextlib.ExitStack() as stack:
         caches = stack.enter_context(workers.empty_caches())
@@ -222,16 +229,16 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int) -> Figures
     }
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     if not importlib.util.find_spec("torch"):
         raise FastflexError('this needs PyTorch: pip install -e ".[benchmarks]"')
-    speakers, cases = lab.sessions("shrdlurn", "test", "paper"), []
+    speakers, cases = context.sessions("shrdlurn", "test", "paper"), []
     for number, case in enumerate(size.cases):
-        kept = lab.progress / f"case{number}.json"
-        if lab.engine.stop.is_set():
+        kept = context.progress / f"case{number}.json"
+        if context.engine.stop.is_set():
             raise StoppedError(f"stopped after {number} cases")
         if not kept.exists():
-            files.write_json(kept, measure_case(case, speakers, lab.engine.tile_width))
+            files.write_json(kept, measure_case(case, speakers, context.engine.tile_width))
         cases.append(json.loads(kept.read_text()))
     return {"torch": importlib.metadata.version("torch"), "cases": cases}
 

@@ -13,10 +13,10 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders, t5
-from fastflex_jax.regset import byt5
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.tasks.regset import byt5_recipe
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 
@@ -28,10 +28,10 @@ DEVICES = 8
 LENGTHS = {"inputs": 40, "targets": 6}
 
 
-def measure(_lab: Lab, size: Size) -> Figures:
+def measure(_lab: Context, size: Size) -> Figures:
     recipe = size.recipe
     placement = Placement.over_all_devices(recipe.schedule.min_sharded_size)
-    objective = byt5.Objective(recipe.module(t5.BYT5_SHAPES[recipe.size]))
+    objective = byt5_recipe.TokenLosses(recipe.module(t5.BYT5_SHAPES[recipe.size]))
     stepper = Stepper(objective, recipe.optimizer.build(recipe.schedule.steps), placement)
     batch = {name: np.ones((recipe.batch_size, n), np.int32) for name, n in LENGTHS.items()}
     memory = (

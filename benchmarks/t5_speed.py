@@ -17,15 +17,15 @@ from pathlib import Path
 import jax
 import numpy as np
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders, t5, t5_folders, tokenizers
-from fastflex_jax.regset import byt5
-from fastflex_jax.regset.batching import Batch
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.tasks.regset import byt5_recipe
+from fastflex_jax.tasks.regset.batching import Batch
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 
-RECIPE = byt5.Recipe()
+RECIPE = byt5_recipe.Recipe()
 LENGTHS = {"inputs": 32, "targets": 6}
 _steps: list[Callable[[], float]] = []
 
@@ -47,7 +47,7 @@ class Size:
 def set_up_ours(folder: Path, batch: Batch) -> float:
     """Makes this process's step, and gives the loss of the first weights without dropout."""
     model = t5_folders.load_t5(folder)
-    objective = byt5.Objective(RECIPE.module(model.shape))
+    objective = byt5_recipe.TokenLosses(RECIPE.module(model.shape))
     placement = Placement.over_all_devices(RECIPE.schedule.min_sharded_size)
     stepper = Stepper(objective, RECIPE.optimizer.build(10**6), placement)
     state = stepper.start(model.params)
@@ -127,7 +127,7 @@ def compare(case: Case, rounds: int) -> Figures:
     return {"parameters": parameters, "rows": case.rows, "seconds": np.round(seconds, 4).tolist()}
 
 
-def measure(_lab: Lab, size: Size) -> Figures:
+def measure(_lab: Context, size: Size) -> Figures:
     return {"cases": {case.name: compare(case, size.rounds) for case in size.cases}}
 
 

@@ -1,7 +1,6 @@
 """The seq2conv model and Algorithm 1's training in PyTorch, in two forms.
 
-Both take the arrays that `online.steps.train_copies` takes. `speed.py` checks that they compute
-the same update before it times them.
+Both take the arrays of a `workloads.Work`. The benchmarks check that they compute our update.
 """
 
 import functools
@@ -13,10 +12,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
-from fastflex_jax.blocks.ensemble import OWN_WORDS, BlocksObjective
 from fastflex_jax.models.encoder_decoder import EncoderDecoder
 from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES
 
 Arrays = Mapping[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]
@@ -32,7 +31,8 @@ def _indexed(module: EncoderDecoder, examples: Arrays) -> Tensors:
     """With each feature of a cell as its row in the one table that holds them all."""
     sizes = np.array(module.feature_sizes)
     rows = np.minimum(examples["cells"], sizes - 1) + np.cumsum(sizes) - sizes
-    return {name: value.long() for name, value in _tensors({**examples, "cells": rows}).items()}
+    used = {"words": examples["ids"], "cells": rows, "labels": examples["labels"]}
+    return {name: value.long() for name, value in _tensors(used).items()}
 
 
 class Seq2Conv(nn.Module):
@@ -114,7 +114,7 @@ class CopyByCopy:
 
     def train(self, examples: Arrays, _fits: np.ndarray | None) -> None:
         settings, indexed = self._settings, _indexed(self._module, examples)
-        said, filled = (examples["words"] > 0).sum(-1), (examples["labels"] > 0).sum(-1)
+        said, filled = (examples["ids"] > 0).sum(-1), (examples["labels"] > 0).sum(-1)
         kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
         for copy, model in enumerate(self._models):
             parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
@@ -164,14 +164,14 @@ class Batched:
 
     def train(self, examples: Arrays, fits: np.ndarray | None) -> None:
         indexed = _indexed(self._module, examples)
-        steps = len(examples["words"])
+        steps = len(examples["ids"])
         adam = self._settings.optimizer == "adam"
         moments = [
             {n: torch.zeros_like(v) for n, v in self._copies.items() if adam} for _ in range(2)
         ]
         counts = torch.arange(1.0, steps + 1, device=DEVICE).unbind()
         rate = torch.tensor(self._settings.learning_rate, device=DEVICE)
-        shapes: list[Shape] = [*BlocksObjective.shapes, {}]
+        shapes: list[Shape] = [*SHAPES[:-1], {}]
         for step, count in enumerate(counts):
             shape = shapes[-1 if fits is None else fits[step]]
             example = [

@@ -15,10 +15,9 @@ import numpy as np
 import workloads
 
 from fastflex_jax import runtime
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.world import Session
 from fastflex_jax.online.engine import Engine, Job
-from fastflex_jax.online.tiles import Tiler
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.world import Session
 
 # A worker's own copy of the method. Sending it anew would make the engine set it up anew.
 _held: dict[str, EnsembleMethod] = {}
@@ -42,16 +41,14 @@ def _set_up(method: EnsembleMethod, cores: Sequence[int], caches: str) -> None:
     os.environ["FASTFLEX_CACHE"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = caches
     runtime.cache_compilation()
     runtime.one_core_per_program()
+    runtime.repeat_exactly_on_gpus()
     _held["method"] = method
 
 
-def time_engine(sessions: Sequence[Session], width: int, changes: dict[str, Any]) -> float:
+def time_engine(sessions: Sequence[Session], width: int | None, changes: dict[str, Any]) -> float:
     """Seconds for whole sessions: predicting, selecting and training."""
     method = workloads.with_settings(_held["method"], **changes)
-    jobs = [
-        Job(str(number), method.learner, [(turn.request, turn.target) for turn in session.turns])
-        for number, session in enumerate(sessions)
-    ]
+    jobs = [Job(None, _examples(session), method.learner, method.program) for session in sessions]
     began = time.perf_counter()
     Engine(width).run(jobs)
     return time.perf_counter() - began
@@ -59,13 +56,13 @@ def time_engine(sessions: Sequence[Session], width: int, changes: dict[str, Any]
 
 def time_live_turns(sessions: Sequence[Session], turns: Sequence[tuple[int, int]]) -> float:
     """Seconds to predict and learn each (session, turn), one at a time, as a live speaker would."""
-    seconds = 0.0
+    method, seconds = _held["method"], 0.0
     for session, index in turns:
-        learner = _held["method"].learner(Tiler(1))
-        *earlier, (request, target) = [
-            (t.request, t.target) for t in sessions[session].turns[: index + 1]
-        ]
-        learner.restore(earlier, learner.snapshot())
+        learner, untrained = method.learner(), workloads.with_settings(method, steps=0).learner()
+        *earlier, (request, target) = _examples(sessions[session])[: index + 1]
+        for example in earlier:
+            untrained.learn(*example)
+        learner.restore(earlier, untrained.snapshot())
         began = time.perf_counter()
         learner.predict(request)
         learner.learn(request, target)
@@ -88,6 +85,10 @@ def peer_update(name: str, work: workloads.Work) -> workloads.Arrays:
     peer = _peer(name, work, exact=True)
     peer.train(work.examples, work.fits)
     return peer.copies()
+
+
+def _examples(session: Session) -> list[tuple[Any, Any]]:
+    return [(turn.request, turn.target) for turn in session.turns]
 
 
 def _peer(name: str, work: workloads.Work, exact: bool = False) -> Any:

@@ -7,16 +7,26 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.ensemble import BlocksObjective
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.online import steps, tiles
+from fastflex_jax.online import copies, padding, replay
+from fastflex_jax.online.algorithm import Fields
+from fastflex_jax.online.descent import Rates
+from fastflex_jax.online.programs import CAPACITIES, Template
+from fastflex_jax.online.task import Task
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES, Word, own_row
+from fastflex_jax.tasks.blocks.world import Session
 
 Arrays = dict[str, np.ndarray]
 
 
 class Work(NamedTuple):
-    """The arguments of `train_copies` for one turn."""
+    """One turn's training.
+
+    Attributes:
+      examples: by step and copy. `ids` are the words' rows in the pre-trained table followed by a
+        copy's own, which is how the peers look them up.
+      fits: for each step, the first of `SHAPES` that holds it. None in a wide batch.
+    """
 
     frozen: Arrays
     copies: Arrays
@@ -26,7 +36,7 @@ class Work(NamedTuple):
     @property
     def steps(self) -> int:
         """Gradient steps, counting each copy's."""
-        return int(np.prod(self.examples["words"].shape[:2]))
+        return int(np.prod(self.examples["ids"].shape[:2]))
 
     def of_copies(self, copies: slice) -> "Work":
         return self._replace(
@@ -41,25 +51,33 @@ class Work(NamedTuple):
         )
 
 
-class _Recorder(tiles.Tiler):
-    """Notes what a learner asks for, and trains nothing."""
-
-    work: Work
-
-    def call(self, program: tiles.Program, shared: tiles.Shared, *lane: Any) -> Any:
-        copies, examples, _, fits = lane
-        self.work = Work(jax.device_get(shared.on(self._device)), copies, examples, fits)
-        return copies
-
-
-def work_of(method: EnsembleMethod, sessions: Sequence[Session], width: int) -> Iterator[Work]:
-    """The work of every turn that the engine would train on, with tiles of this width."""
+def work_of(method: EnsembleMethod, sessions: Sequence[Session], wide: bool) -> Iterator[Work]:
+    """The work of every turn that the engine would train on, with the copies as they start."""
+    program, settings = method.program, method.settings
+    untrained = with_settings(method, steps=0)
+    draw = jax.jit(replay.draw, static_argnums=3)
     for session in sessions:
-        recorder = _Recorder(width)
-        learner = method.learner(recorder)
-        for turn in session.turns[:-1]:
-            learner.learn(turn.request, turn.target)
-            yield recorder.work
+        examples = [(turn.request, turn.target) for turn in session.turns[:-1]]
+        learner, (heard, turns) = untrained.learner(), program.encode(examples)
+        for example in examples:
+            learner.learn(*example)
+        start = dict(learner.snapshot())
+        # The peers are spared the rows that the speaker never reaches.
+        start[OWN_WORDS] = start[OWN_WORDS][:, : padding.bucket(len(heard), (64,))]
+        frozen = {path: w for path, w in method.model.params.items() if path not in start}
+        template = program.template(turns) if wide else Template.holding(turns, SHAPES[-1])
+        inputs, answers = template.stack(turns, padding.bucket(len(turns), CAPACITIES))
+        word = Word(*np.moveaxis(inputs["words"], -1, 0))
+        rows = own_row(method.regime, word)
+        ids = np.where(rows < 0, word.row, len(frozen["words"]) + rows)
+        fields = {**inputs, "ids": ids, "labels": answers["labels"]}
+        lengths = answers[replay.LENGTHS]
+        classes = padding.first_fit(SHAPES[:-1], lengths)
+        for turn in range(1, len(turns) + 1):
+            size = (settings.steps, settings.copies, 1)
+            drawn = np.asarray(draw(jax.random.key(turn), turn, classes, size))[..., 0]
+            fits = None if wide else padding.first_fit(SHAPES[:-1], lengths[drawn].max(1))
+            yield Work(frozen, start, {name: f[drawn] for name, f in fields.items()}, fits)
 
 
 def side_by_side(works: Sequence[Work], width: int) -> list[Work]:
@@ -78,10 +96,24 @@ def side_by_side(works: Sequence[Work], width: int) -> list[Work]:
     ]
 
 
+@dataclasses.dataclass(frozen=True)
+class _AsTheEngineRunsIt:
+    task: Task
+    shapes: tuple[padding.Shape, ...] = ()
+
+    def logits(self, frozen: Arrays, adapted: Arrays, inputs: Fields) -> Any:
+        network: Any = self.task.logits
+        apply = network.on_cpu if jax.default_backend() == "cpu" else network
+        return apply({**frozen, **adapted}, inputs)
+
+    def loss(self, logits: Any, example: Fields) -> Any:
+        return self.task.loss(logits, example)
+
+
 def our_update(method: EnsembleMethod, work: Work) -> Arrays:
-    settings, objective = method.settings, BlocksObjective(method.model.module)
-    rates = steps.Rates(settings.learning_rate, settings.l2)
-    train = jax.jit(steps.train_copies, static_argnums=(0, 1))
+    settings, objective = method.settings, _AsTheEngineRunsIt(method.program.task)
+    rates = Rates(settings.learning_rate, settings.l2)
+    train = jax.jit(copies.train_copies, static_argnums=(0, 1))
     with jax.default_matmul_precision("highest"):
         return jax.device_get(
             train(objective, settings.optimizer, work.frozen, work.copies, work.examples, rates)
@@ -95,7 +127,7 @@ def with_settings(method: EnsembleMethod, **changes: Any) -> EnsembleMethod:
 def flops(method: EnsembleMethod, work: Work) -> float:
     """The operations in the matrix products that this work needs, without its padding."""
     arch = method.model.module.architecture
-    words, cells = ((work.examples[name] > 0).sum(-1) for name in ("words", "labels"))
+    words, cells = ((work.examples[name] > 0).sum(-1) for name in ("ids", "labels"))
     # A product is done forward, for its input's gradient, and for its weights' if they adapt.
     encoder = arch.lstm_layers * 8 * words * (2 + method.regime.adapts("encoder"))
     decoder = (words + arch.conv_layers * 4 * cells) * (2 + method.regime.adapts("decoder"))

@@ -16,36 +16,45 @@ if TYPE_CHECKING:
     from fastflex_jax.api import read_sessions as read_sessions
     from fastflex_jax.api import run_sessions as run_sessions
     from fastflex_jax.api import sweep as sweep
-    from fastflex_jax.blocks.outcomes import Outcome as Outcome
-    from fastflex_jax.blocks.world import Guess as Guess
-    from fastflex_jax.blocks.world import Meaning as Meaning
-    from fastflex_jax.blocks.world import Session as Session
-    from fastflex_jax.blocks.world import Turn as Turn
     from fastflex_jax.errors import FastflexError as FastflexError
     from fastflex_jax.errors import InputError as InputError
+    from fastflex_jax.online.algorithm import Algorithm as Algorithm
+    from fastflex_jax.online.algorithm import Trace as Trace
+    from fastflex_jax.online.algorithm import rollout as rollout
+    from fastflex_jax.online.copies import Objective as Objective
+    from fastflex_jax.online.copies import predict_copies as predict_copies
+    from fastflex_jax.online.copies import score_copies as score_copies
+    from fastflex_jax.online.copies import train_copies as train_copies
+    from fastflex_jax.online.descent import Rates as Rates
+    from fastflex_jax.online.ensemble import ensemble as ensemble
     from fastflex_jax.online.selection import Rule as Rule
     from fastflex_jax.online.settings import Settings as Settings
-    from fastflex_jax.online.steps import Objective as Objective
-    from fastflex_jax.online.steps import Rates as Rates
-    from fastflex_jax.online.steps import predict_copies as predict_copies
-    from fastflex_jax.online.steps import score_copies as score_copies
-    from fastflex_jax.online.steps import train_copies as train_copies
-    from fastflex_jax.online.tasks import Task as Task
-    from fastflex_jax.online.tasks import TaskLearner as TaskLearner
+    from fastflex_jax.online.task import Task as Task
+    from fastflex_jax.online.user_runs import TaskLearner as TaskLearner
+    from fastflex_jax.online.user_runs import run_algorithm as run_algorithm
     from fastflex_jax.runtime import one_core_per_program as one_core_per_program
+    from fastflex_jax.tasks.blocks.outcomes import Outcome as Outcome
+    from fastflex_jax.tasks.blocks.world import Guess as Guess
+    from fastflex_jax.tasks.blocks.world import Meaning as Meaning
+    from fastflex_jax.tasks.blocks.world import Session as Session
+    from fastflex_jax.tasks.blocks.world import Turn as Turn
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 _EXPORTS = {
     "api": "Learner load_learner load_model make_learner match_regexes read_sessions run_sessions "
     "sweep",
-    "blocks.outcomes": "Outcome",
-    "blocks.world": "Guess Meaning Session Turn",
+    "tasks.blocks.outcomes": "Outcome",
+    "tasks.blocks.world": "Guess Meaning Session Turn",
     "errors": "FastflexError InputError",
     "online.selection": "Rule",
     "online.settings": "Settings",
-    "online.steps": "Objective Rates predict_copies score_copies train_copies",
-    "online.tasks": "Task TaskLearner",
+    "online.copies": "Objective predict_copies score_copies train_copies",
+    "online.descent": "Rates",
+    "online.algorithm": "Algorithm Trace rollout",
+    "online.ensemble": "ensemble",
+    "online.task": "Task",
+    "online.user_runs": "TaskLearner run_algorithm",
     "runtime": "one_core_per_program",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

@@ -7,29 +7,27 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import bundled
-from fastflex_jax.blocks import adaptation, readers
-from fastflex_jax.blocks.outcomes import Outcome
-from fastflex_jax.blocks.readers.turns import parse_state, parse_turn, parse_utterance
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Guess, Meaning, Request, Session, State, Turn
+from fastflex_jax import catalog
+from fastflex_jax.catalog import Model
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.models import folders, prior
-from fastflex_jax.online import snapshots
+from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.selection import RULES, Rule
-from fastflex_jax.online.settings import Settings
-from fastflex_jax.online.tiles import Tiler
-from fastflex_jax.regset import followers, syntax
-from fastflex_jax.regset.examples import Example
+from fastflex_jax.online.settings import CUSTOM
+from fastflex_jax.storage import snapshots
+from fastflex_jax.tasks.blocks import adaptation, readers
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn, parse_utterance
+from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, Session, State, Turn
+from fastflex_jax.tasks.regset import classifiers, syntax
+from fastflex_jax.tasks.regset.examples import Example
 
 FORMAT_VERSION = 1
-KINDS = ("prior", "ensemble", *adaptation.BASELINES)
+KINDS = tuple(catalog.LEARNERS)
 _SAVED, _MODEL = "learner.safetensors", "model"
 
 PathLike = str | os.PathLike[str]
 StateLike = str | Sequence[Sequence[int | str]]
-Model = folders.Model | prior.PriorModel | followers.Follower
 
 
 def load_model(name: PathLike) -> Model:
@@ -37,14 +35,7 @@ def load_model(name: PathLike) -> Model:
 
     The strings "seq2conv", "prior" and "automaton" name the bundled models.
     """
-    if isinstance(name, str) and name in bundled.FOLDERS:
-        name = bundled.FOLDERS[name]
-    kind = folders.kind_of(Path(name))
-    if kind == folders.KIND:
-        return folders.load_model(Path(name))
-    if kind == prior.KIND:
-        return prior.load_prior(Path(name))
-    return followers.load(name if isinstance(name, str) else Path(name))
+    return catalog.load_model(name if isinstance(name, str) else Path(name))
 
 
 class Learner:
@@ -55,7 +46,7 @@ class Learner:
 
     def __init__(self, method: adaptation.Method) -> None:
         self._method = method
-        self._inner: Any = method.learner(Tiler(1))
+        self._inner = method.learner()
         self._turns: list[Turn] = []
 
     @property
@@ -65,10 +56,7 @@ class Learner:
 
     def predict(self, state: StateLike, utterance: str) -> State | None:
         """None if the ensemble's output is no valid state. Asking changes nothing."""
-        request = _request(state, utterance)
-        if isinstance(self._method, adaptation.PriorMethod):
-            return self._inner.rank(request, 1)[0].state
-        return self._inner.predict(request)
+        return self._inner.predict(_request(state, utterance)).output
 
     def rank(self, state: StateLike, utterance: str, limit: int = 5) -> list[Guess]:
         """Up to `limit` distinct states with their probabilities, the prediction first."""
@@ -86,10 +74,10 @@ class Learner:
 
     def save(self, folder: PathLike) -> None:
         """Stores its model too, so that the folder stands alone."""
-        model = getattr(self._method, "model", None)
-        if model:
+        if model := self._method.model:
             folders.write(Path(folder) / _MODEL, model.describe(), model.params)
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
+        entry["custom"] = self._method.custom_options()
         snapshots.write(Path(folder) / _SAVED, self._inner.snapshot(), entry)
 
 
@@ -99,24 +87,30 @@ def make_learner(kind: str = "prior", *, model: Model | None = None, **options: 
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
     """
-    return Learner(method_of(kind, model, options))
+    return Learner(catalog.method_of(kind, model, options))
 
 
-def load_learner(folder: PathLike, *, select: Rule | None = None) -> Learner:
-    """Restores a saved learner. One that had a selection rule of your own needs it as `select`."""
+def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -> Learner:
+    """Restores a saved learner. Options that were code of your own must be passed again.
+
+    Those are `select`, an Optax `optimizer` or `learning_rate`, and a test on paths as `adapt`.
+    """
     path = Path(folder) / _SAVED
     snapshot, entry = snapshots.read(path, FORMAT_VERSION)
     if not {"learner", "turns"} <= entry.keys():
         raise InputError(f"{path}: this is not a saved learner")
+    require_choice("learner", entry["learner"], KINDS)
     model = load_model(Path(folder) / _MODEL) if "model" in entry else None
     if model and model.fingerprint() != entry["model"]:
         raise InputError(f"{Path(folder) / _MODEL} is not the model that this learner had")
-    options = {name: entry[name] for name in _OPTIONS if name in entry}
+    options = {n: entry[n] for n in catalog.LEARNERS[entry["learner"]].options if n in entry}
     if select:
         options["select"] = select
-    elif options.get("select", "greedy") not in RULES:
+    elif options.get("select", "greedy") not in RULES or "select" in entry.get("custom", ()):
         raise InputError(f"{path}: pass the rule {options['select']!r} as select")
-    learner = make_learner(entry["learner"], model=model, **options)
+    if (custom := {name for name, value in options.items() if value == CUSTOM}) != code.keys():
+        raise InputError(f"{path}: pass only your own code again: {', '.join(custom) or 'none'}")
+    learner = make_learner(entry["learner"], model=model, **options | code)
     learner._turns = [parse_turn(*turn) for turn in entry["turns"]]
     learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
     return learner
@@ -152,7 +146,7 @@ def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list
 def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) -> list[str]:
     """A model's answer to each (regex, string): "True", "False", or whatever else a T5 writes."""
     model = model or load_model("automaton")
-    if not isinstance(model, followers.Follower):
+    if not isinstance(model, classifiers.Classifier):
         raise InputError("this model follows no regexes; use an automaton or a T5")
     examples = []
     for pair in pairs:
@@ -163,28 +157,7 @@ def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) 
                 raise InputError(f"expected (regex, string) pairs, not {reprlib.repr(pair)}")
     for regex in {example.regex for example in examples}:
         syntax.parse(regex)
-    return followers.predict(model, examples) if examples else []
-
-
-_OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings)))
-
-
-def method_of(kind: str, model: Model | None, options: dict[str, Any]) -> adaptation.Method:
-    require_choice("learner", kind, KINDS)
-    _require_each("model", [model], Model | None, "one that load_model gave")
-    if unknown := options.keys() - (_OPTIONS if kind == "ensemble" else ()):
-        raise InputError(f"the {kind} learner has no option {min(unknown)!r}")
-    if kind == "prior" and isinstance(model, prior.PriorModel | None):
-        return adaptation.PriorMethod(model or bundled.prior_model())
-    if kind == "ensemble" and isinstance(model, folders.Model | None):
-        changes = dict(options)
-        reuse = changes.pop("reuse", "all")
-        regime = Regime(reuse, changes.pop("adapt", "all" if reuse == "none" else "encoder"))
-        settings = dataclasses.replace(bundled.tuned_settings(regime), **changes)
-        return adaptation.EnsembleMethod(model or bundled.model(), regime, settings)
-    if model is not None:
-        raise InputError(f"the {kind} learner cannot use this model")
-    return adaptation.BaselineMethod(kind)
+    return classifiers.predict(model, examples) if examples else []
 
 
 def _require_each(name: str, values: Iterable[object], kind: Any, wanted: str) -> None:

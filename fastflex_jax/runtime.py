@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 
 import jax
-import platformdirs
 
 
 def usable_cores() -> int:
@@ -13,7 +12,13 @@ def usable_cores() -> int:
 
 def cache_folder() -> Path:
     """Where downloads and compiled programs are kept: `$FASTFLEX_CACHE`, or the user's cache."""
-    return Path(os.environ.get("FASTFLEX_CACHE") or platformdirs.user_cache_dir("fastflex"))
+    if folder := os.environ.get("FASTFLEX_CACHE"):
+        return Path(folder)
+    try:
+        import platformdirs
+    except ModuleNotFoundError:  # Accelerator images often lack it, and they run Linux.
+        return Path.home() / ".cache" / "fastflex"
+    return platformdirs.user_cache_path("fastflex")
 
 
 def cache_compilation() -> None:
@@ -32,6 +37,15 @@ def cache_compilation() -> None:
 def one_core_per_program() -> None:
     """Runs each CPU program on the thread that calls it, which suits the online engine."""
     jax.config.update("jax_cpu_enable_async_dispatch", False)
-    flags = os.environ.get("XLA_FLAGS", "")
-    if "xla_cpu_multi_thread_eigen" not in flags:
-        os.environ["XLA_FLAGS"] = f"{flags} --xla_cpu_multi_thread_eigen=false".strip()
+    _set_xla_flag("xla_cpu_multi_thread_eigen", "false")
+
+
+def repeat_exactly_on_gpus() -> None:
+    """Rules out the scatters and autotuned products whose rounding differs from run to run."""
+    _set_xla_flag("xla_gpu_exclude_nondeterministic_ops", "true")
+
+
+def _set_xla_flag(name: str, value: str) -> None:
+    """A user's own setting of the flag stands."""
+    if name not in (flags := os.environ.get("XLA_FLAGS", "")):
+        os.environ["XLA_FLAGS"] = f"{flags} --{name}={value}".strip()

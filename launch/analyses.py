@@ -10,23 +10,22 @@ from collections.abc import Sequence
 import common
 import numpy as np
 
-from fastflex_jax.blocks import adaptation, drawing, outcomes, report, tuning
-from fastflex_jax.blocks.ensemble import EnsembleLearner
-from fastflex_jax.blocks.outcomes import Outcome
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.models.folders import Model
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.blocks import adaptation, drawing, outcomes, report, tuning
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.regimes import Regime
 
 FIGURE_3A_SESSION = "remove_brown_every"
 ORIGINALS = {"braun": "brown", "rmv": "remove", "evr": "every"}
 
 
-def relearned_words(lab: Lab, size: common.Size, model: Model) -> Figures:
+def relearned_words(context: Context, size: common.Size, model: BlocksModel) -> Figures:
     regime = Regime("all", "new_words")
-    learner = EnsembleLearner(model, regime, size.default_settings(regime))
-    session = {session.name: session for session in lab.sessions("word_recovery")}[
+    learner = adaptation.EnsembleMethod(model, regime, size.default_settings(regime)).learner()
+    session = {session.name: session for session in context.sessions("word_recovery")}[
         FIGURE_3A_SESSION
     ]
     for turn in session.turns:
@@ -50,13 +49,13 @@ def worst_failures(ours: Sequence[Outcome], parser: Sequence[Outcome]) -> list[F
     return failures
 
 
-def measure(lab: Lab, size: common.Size) -> Figures:
-    model, regime = lab.model_or(size.pretraining), Regime()
-    test = lab.sessions("shrdlurn", "test", "paper")
+def measure(context: Context, size: common.Size) -> Figures:
+    model, regime = context.model_or(size.pretraining), Regime()
+    test = context.sessions("shrdlurn", "test", "paper")
     method = adaptation.EnsembleMethod(model, regime, size.default_settings(regime))
-    played = {"network": tuning.with_and_without_vote(method, test, lab.engine)[0]}
+    played = {"network": tuning.with_and_without_vote(method, test, context.engine)[0]}
     for name in adaptation.BASELINES:
-        played[name] = adaptation.adapt(adaptation.BaselineMethod(name), test, lab.engine)
+        played[name] = adaptation.adapt(adaptation.BaselineMethod(name), test, context.engine)
     by_speaker = {
         name: [round(o.accuracy, 4) for o in played[name]] for name in ("network", "parser")
     }
@@ -64,7 +63,7 @@ def measure(lab: Lab, size: common.Size) -> Figures:
         "model": model.fingerprint(),
         "regime": str(regime),
         "settings": method.settings.describe(),
-        "relearned": relearned_words(lab, size, model),
+        "relearned": relearned_words(context, size, model),
         "by_speaker": by_speaker,
         "by_turn": {
             name: np.round(outcomes.accuracy_by_turn(run), 4).tolist()

@@ -10,31 +10,31 @@ import common
 import numpy as np
 import table2
 
-from fastflex_jax.blocks import adaptation
-from fastflex_jax.blocks.outcomes import accuracies
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.blocks import adaptation
+from fastflex_jax.tasks.blocks.outcomes import accuracies
 
 SUBSETS = {"full logs": "all", "paper's subset": "paper"}
 PUBLISHED_PARSER = {"full logs": 33.3, "all words": 55}
 
 
-def measure(lab: Lab, _size: common.Size) -> Figures:
+def measure(context: Context, _size: common.Size) -> Figures:
     methods = [adaptation.BaselineMethod(name) for name in adaptation.BASELINES]
     speakers: Figures = {}
     for name, subset in SUBSETS.items():
-        sessions = lab.sessions("shrdlurn", "test", subset)
+        sessions = context.sessions("shrdlurn", "test", subset)
         speakers[name] = {
             method.name: statistics.estimate(accuracies(played))
             for method, played in zip(
-                methods, adaptation.sweep(methods, sessions, lab.engine), strict=True
+                methods, adaptation.sweep(methods, sessions, context.engine), strict=True
             )
         }
         speakers[name]["live"] = statistics.estimate([s.live_accuracy() or 0.0 for s in sessions])
-    sessions = lab.sessions("word_recovery")
-    played = adaptation.sweep(methods, sessions, lab.engine)
+    sessions = context.sessions("word_recovery")
+    played = adaptation.sweep(methods, sessions, context.engine)
     scores = np.array([accuracies(method) for method in played])
     recovery = {
         name: dict(zip(adaptation.BASELINES, part.mean(1), strict=True))

@@ -13,14 +13,21 @@ from collections.abc import Collection, Iterator, Sequence
 import cells
 
 from fastflex_jax import hosts
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.regset import enumeration, followers, metrics, report, strings, syntax
-from fastflex_jax.regset.automaton import Recipe
-from fastflex_jax.regset.examples import Example
-from fastflex_jax.regset.languages import Language
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.regset import (
+    classifiers,
+    enumeration,
+    metrics,
+    regex_report,
+    strings,
+    syntax,
+)
+from fastflex_jax.tasks.regset.automaton_recipe import Recipe
+from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.tasks.regset.languages import Language
 from fastflex_jax.training.loop import Schedule
 
 ALPHABETS = ("ab", "ab", "ab", "abc", "abcd")
@@ -82,19 +89,19 @@ def training_rows(rng: random.Random, count: int) -> Iterator[Example]:
         yield from (row._replace(regex=text) for row in rows)
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     train = list(training_rows(random.Random("train"), size.train))
     dev = list(training_rows(random.Random("dev"), size.held_out))
-    model, best, _ = cells.train_one(lab, size.recipe, train, dev)
+    model, best, _ = cells.train_one(context, size.recipe, train, dev)
     if hosts.is_first():
-        followers.save(model, lab.folder / "model")
+        classifiers.save(model, context.folder / "model")
     rng = random.Random("test")
     taken = set(map(language_of, {row.regex: row for row in train + dev}.values()))
 
     def score(count: int, operators: range, lengths: range) -> Figures:
         sampler = strings.Sampler("ab", lengths, True, lambda *_: True)
         rows = [row for _ in range(count) for row in fresh(rng, operators, sampler, taken)]
-        return metrics.summarise(rows, metrics.are_right(rows, followers.predict(model, rows)))
+        return metrics.summarise(rows, metrics.are_right(rows, classifiers.predict(model, rows)))
 
     sweep = {
         longest: [
@@ -122,7 +129,7 @@ def present(figures: Figures) -> list[Section]:
         f"It was trained on {figures['training_regexes']:,} random regexes of up to 12 operators, "
         f"with strings of up to 31 letters. It is scored on {scores['regexes']} of 7 to 10 "
         "operators whose languages it never saw, with strings of 1 to 50 letters. Each string that "
-        f"does not match is one edit from one that does. {report.METHOD}"
+        f"does not match is one edit from one that does. {regex_report.METHOD}"
     )
     row: Sequence[str] = [Estimate(*scores[name]).text() for name in metrics.METRICS]
     series = {f"{int(n) // 2} to {n} letters": (operators, v) for n, v in figures["sweep"].items()}

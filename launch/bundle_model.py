@@ -9,17 +9,17 @@ About 2 minutes on two cores. Expect over 98% of whole states right on every spl
 import common
 
 from fastflex_jax import hosts
-from fastflex_jax.blocks.pretraining import Pretraining, offline_accuracy
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.blocks.pretraining import Pretraining, offline_accuracy
 
 
-def measure(lab: Lab, recipe: Pretraining) -> Figures:
-    model, best, _ = lab.pretrain([recipe])[0]
+def measure(context: Context, recipe: Pretraining) -> Figures:
+    model, best, _ = context.pretrain([recipe])[0]
     if hosts.is_first():
-        folders.save_model(model, lab.folder / "model")
-    published = {session.name: session.turns for session in lab.sessions("offline")}
+        folders.save_model(model, context.folder / "model")
+    published = {session.name: session.turns for session in context.sessions("offline")}
     return {
         "model": model.fingerprint(),
         "parameters": folders.count_weights(model.params),

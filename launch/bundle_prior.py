@@ -8,17 +8,17 @@ turns of held-out simulated speakers.
 """
 
 from fastflex_jax import hosts
-from fastflex_jax.blocks.simulation import training
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders, prior
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.blocks.simulation import training
 from fastflex_jax.training.loop import Schedule
 
 
-def measure(lab: Lab, recipe: training.Recipe) -> Figures:
-    (trained,) = lab.train_each(training.train, [recipe])
+def measure(context: Context, recipe: training.Recipe) -> Figures:
+    (trained,) = context.train_each(training.train, [recipe])
     if hosts.is_first():
-        prior.save_prior(trained.model, lab.folder / "model")
+        prior.save_prior(trained.model, context.folder / "model")
     return {
         "prior": trained.model.fingerprint(),
         "speakers": recipe.speakers,

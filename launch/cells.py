@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from fastflex_jax.cli.experiments import Figures, Lab
-from fastflex_jax.regset import attributes, followers, metrics
-from fastflex_jax.regset.examples import Example
+from fastflex_jax.cli.experiments import Context, Figures
 from fastflex_jax.reports.page import Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.regset import attributes, classifiers, metrics
+from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
 
 SETS = {"explore": "Exploration", "hard": "Hard"}
@@ -27,7 +27,7 @@ PUBLISHED = {
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    recipe: followers.Recipe
+    recipe: classifiers.Recipe
     training_set: str
 
 
@@ -36,34 +36,40 @@ def name(cell: tuple[str, str]) -> str:
 
 
 def train_one(
-    lab: Lab, recipe: followers.Recipe, rows: Sequence[Example], dev: Sequence[Example]
-) -> followers.Fitted:
-    def fit(_: followers.Recipe, folder: Path, hooks: Hooks) -> followers.Fitted:
-        return followers.Training(recipe, rows, dev).run(folder, hooks)
+    context: Context, recipe: classifiers.Recipe, rows: Sequence[Example], dev: Sequence[Example]
+) -> classifiers.Fitted:
+    def fit(_: classifiers.Recipe, folder: Path, hooks: Hooks) -> classifiers.Fitted:
+        return classifiers.Training(recipe, rows, dev).run(folder, hooks)
 
-    return lab.train_each(fit, [recipe])[0]
+    return context.train_each(fit, [recipe])[0]
 
 
-def train(lab: Lab, recipes: Sequence[followers.Recipe]) -> dict[str, list[followers.Fitted]]:
+def train(
+    context: Context, recipes: Sequence[classifiers.Recipe]
+) -> dict[str, list[classifiers.Fitted]]:
     """Each recipe on each training set alone, with its checkpoint chosen on that set's dev."""
-    data = {each: (lab.examples(each, "train"), lab.examples(each, "dev")) for each in SETS}
+    data = {each: (context.examples(each, "train"), context.examples(each, "dev")) for each in SETS}
 
-    def fit(job: Job, folder: Path, hooks: Hooks) -> followers.Fitted:
-        return followers.Training(job.recipe, *data[job.training_set]).run(folder, hooks)
+    def fit(job: Job, folder: Path, hooks: Hooks) -> classifiers.Fitted:
+        return classifiers.Training(job.recipe, *data[job.training_set]).run(folder, hooks)
 
-    fitted = lab.train_each(fit, [Job(recipe, each) for recipe in recipes for each in SETS])
+    fitted = context.train_each(fit, [Job(recipe, each) for recipe in recipes for each in SETS])
     return {each: fitted[index :: len(SETS)] for index, each in enumerate(SETS)}
 
 
-def score(lab: Lab, fitted: dict[str, list[followers.Fitted]]) -> dict[str, list[Figures]]:
+def score(
+    context: Context, fitted: dict[str, list[classifiers.Fitted]]
+) -> dict[str, list[Figures]]:
     """The figures of each cell, for each recipe."""
     scores = {}
     for cell in PUBLISHED:
         trained_on, tested_on = cell
-        seen = attributes.sub_expressions_of(row.regex for row in lab.examples(trained_on, "train"))
-        test = lab.examples(tested_on, "test")
+        seen = attributes.sub_expressions_of(
+            row.regex for row in context.examples(trained_on, "train")
+        )
+        test = context.examples(tested_on, "test")
         scores[name(cell)] = [
-            metrics.evaluate(test, followers.predict(each.model, test), seen)
+            metrics.evaluate(test, classifiers.predict(each.model, test), seen)
             for each in fitted[trained_on]
         ]
     return rounded(scores)

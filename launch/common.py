@@ -4,16 +4,16 @@ import dataclasses
 from collections.abc import Sequence
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import outcomes, tuning
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.corpus import Corpus
-from fastflex_jax.blocks.pretraining import Pretraining
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.cli.experiments import Figures, Lab
+from fastflex_jax.cli.experiments import Context, Figures
 from fastflex_jax.models.encoder_decoder import Architecture
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Table, percent
+from fastflex_jax.tasks.blocks import outcomes, tuning
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.pretraining import Pretraining
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training.loop import Schedule
 
 # The game has 2 to 7 piles. With always 6, a model cannot tell "rightmost" from "6th".
@@ -66,7 +66,7 @@ SIZES = {
 
 
 def tune(
-    lab: Lab, size: Size, method: EnsembleMethod, validation: Sequence[Session]
+    context: Context, size: Size, method: EnsembleMethod, validation: Sequence[Session]
 ) -> tuple[EnsembleMethod, Figures]:
     """The best of the paper's settings, and a record of the search.
 
@@ -76,10 +76,10 @@ def tune(
     grid = size.grid
     if method.regime.adapts("decoder") and not size.exhaustive:
         grid = dataclasses.replace(grid, steps=grid.steps[:1])  # These steps cost twice as much.
-    best, trials = search(method, grid, validation, lab.engine)
+    best, trials = search(method, grid, validation, context.engine)
     method = dataclasses.replace(method, settings=best.settings)
     voted = outcomes.online_accuracy(
-        tuning.with_and_without_vote(method, validation, lab.engine)[1]
+        tuning.with_and_without_vote(method, validation, context.engine)[1]
     )
     chosen = best.settings.describe()
     return method, {

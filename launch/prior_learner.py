@@ -15,16 +15,16 @@ import numpy as np
 import table2
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import adaptation, outcomes, report
-from fastflex_jax.blocks.outcomes import accuracies
-from fastflex_jax.blocks.prior.learner import Parts, PriorLearner
-from fastflex_jax.blocks.prior.refit import Variances
-from fastflex_jax.blocks.simulation import speakers
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.blocks import adaptation, outcomes, report
+from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
+from fastflex_jax.tasks.blocks.learners.prior.refit import Variances
+from fastflex_jax.tasks.blocks.outcomes import accuracies
+from fastflex_jax.tasks.blocks.simulation import speakers
+from fastflex_jax.tasks.blocks.world import Session
 
 TYPED, RANDOM, WHOLE = "as typed", "random words", "the whole learner"
 PUBLISHED_PARSER = 33.3
@@ -53,22 +53,22 @@ def milliseconds_a_turn(turn: int) -> float:
     times = []
     for session in itertools.islice(speakers.sessions("timing", 2 * turn), 0, 20, 4):
         learner = PriorLearner(bundled.prior_model())
-        for lesson in session.turns[:turn]:
+        for earlier in session.turns[:turn]:
             began = time.perf_counter()
-            learner.rank(lesson.request)
-            learner.learn(lesson.request, lesson.target)
+            learner.rank(earlier.request)
+            learner.learn(earlier.request, earlier.target)
         times.append(time.perf_counter() - began)
     return 1000 * float(np.median(times))
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     model = bundled.prior_model()
     methods = {name: adaptation.PriorMethod(model, parts) for name, parts in ABLATIONS.items()}
-    test = lab.sessions("shrdlurn", "test")
-    parser = adaptation.adapt(adaptation.BaselineMethod("parser"), test, lab.engine)
+    test = context.sessions("shrdlurn", "test")
+    parser = adaptation.adapt(adaptation.BaselineMethod("parser"), test, context.engine)
     people: Figures = {}
     for way, sessions in both_ways(test).items():
-        played = adaptation.sweep(list(methods.values()), sessions, lab.engine)
+        played = adaptation.sweep(list(methods.values()), sessions, context.engine)
         whole = played[-1]
         people[way] = {
             "ablation": dict(
@@ -81,18 +81,18 @@ def measure(lab: Lab, size: Size) -> Figures:
 
     def scores(sessions: Sequence[Session]) -> dict[str, np.ndarray]:
         return {
-            way: np.array(accuracies(adaptation.adapt(methods[WHOLE], spoken, lab.engine)))
+            way: np.array(accuracies(adaptation.adapt(methods[WHOLE], spoken, context.engine)))
             for way, spoken in both_ways(sessions).items()
         }
 
-    recovery = lab.sessions("word_recovery")
+    recovery = context.sessions("word_recovery")
     figures = {
         "prior": model.fingerprint(),
         "speakers": len(test),
         "people": people,
         "parser_by_turn": np.round(outcomes.accuracy_by_turn(parser), 3).tolist(),
         "validation": {
-            w: s.mean() for w, s in scores(lab.sessions("shrdlurn", "validation")).items()
+            w: s.mean() for w, s in scores(context.sessions("shrdlurn", "validation")).items()
         },
         "recovery": {
             way: {name: part.mean() for name, part in table2.by_condition(recovery, each).items()}

@@ -11,11 +11,11 @@ from typing import Any
 import cells
 import numpy as np
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders
-from fastflex_jax.regset import drawing, followers, metrics
-from fastflex_jax.regset.automaton import Recipe
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.regset import automaton_plots, classifiers, metrics
+from fastflex_jax.tasks.regset.automaton_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 
 DRAWN = ("(a|bab)*b", "(ab*a|b)*")
@@ -27,7 +27,7 @@ class Size:
     seeds: tuple[int, ...]
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     """The starts are trained apart, so that they share the cores and each can be scored."""
     recipe, count = size.recipe, size.recipe.starts
     schedules = (dataclasses.replace(recipe.schedule, seed=seed) for seed in size.seeds)
@@ -36,19 +36,19 @@ def measure(lab: Lab, size: Size) -> Figures:
         for schedule in schedules
         for start in dataclasses.replace(recipe, schedule=schedule).each_start()
     ]
-    fitted = cells.train(lab, starts)
+    fitted = cells.train(context, starts)
     kept = {
         name: [
-            runs.index(followers.best_of(runs[first : first + count]))
+            runs.index(classifiers.best_of(runs[first : first + count]))
             for first in range(0, len(runs), count)
         ]
         for name, runs in fitted.items()
     }
     chosen, every = {}, {}
     for cell in cells.PUBLISHED:
-        trained_on, test = cell[0], lab.examples(cell[1], "test")
+        trained_on, test = cell[0], context.examples(cell[1], "test")
         scores = [
-            metrics.overall(test, metrics.are_right(test, followers.predict(run.model, test)))
+            metrics.overall(test, metrics.are_right(test, classifiers.predict(run.model, test)))
             for run in fitted[trained_on]
         ]
         chosen[cells.name(cell)] = [scores[start] for start in kept[trained_on]]
@@ -62,7 +62,7 @@ def measure(lab: Lab, size: Size) -> Figures:
         "kept": kept,
         "cells": chosen,
         "every_start": every,
-        "built": {regex: drawing.built(model, regex) for regex in DRAWN},
+        "built": {regex: automaton_plots.built(model, regex) for regex in DRAWN},
     }
     return cells.rounded(figures)
 
@@ -87,14 +87,16 @@ def present(figures: Figures) -> list[Section]:
         ],
     )
     drawn = [
-        drawing.beside_its_dfa(f"automata {number}", regex, drawing.Graph(*graph))
+        automaton_plots.beside_its_dfa(f"automata {number}", regex, automaton_plots.Graph(*graph))
         for number, (regex, graph) in enumerate(figures["built"].items(), start=1)
     ]
     return [
         Section(
             "The four cells", [method, cells.table(figures["cells"], with_chance=False), single]
         ),
-        Section("What it builds", [f"The first model kept from Hard. {drawing.LEGEND}", *drawn]),
+        Section(
+            "What it builds", [f"The first model kept from Hard. {automaton_plots.LEGEND}", *drawn]
+        ),
     ]
 
 

@@ -14,13 +14,13 @@ import dataclasses
 
 import cells
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders
-from fastflex_jax.regset import metrics, report
-from fastflex_jax.regset.byt5 import Recipe
 from fastflex_jax.reports import plots
 from fastflex_jax.reports.page import Item, Section, Table
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.regset import metrics, regex_report
+from fastflex_jax.tasks.regset.byt5_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 
@@ -54,9 +54,9 @@ PUBLISHED = {
 }
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     recipe = size.recipe
-    fitted = cells.train(lab, [recipe])
+    fitted = cells.train(context, [recipe])
     return {
         "start": recipe.pretrained or "random weights",
         "parameters": folders.count_weights(fitted["hard"][0].model.params),
@@ -65,7 +65,7 @@ def measure(lab: Lab, size: Size) -> Figures:
         "training": cells.rounded(
             {name: {"best": run.best, "history": run.history} for name, (run,) in fitted.items()}
         ),
-        "cells": cells.score(lab, fitted),
+        "cells": cells.score(context, fitted),
     }
 
 
@@ -80,11 +80,11 @@ def breakdown_section(name: str, figures: Figures) -> Section:
     rows = [
         [label, *(text(groups.get(label)) for groups in series.values())]
         + ([published[label]] if published else [])
-        for label in report.group_labels(series)
+        for label in regex_report.group_labels(series)
     ]
     header = [metrics.METRICS[metric], *series, *(["ByT5-Large, published"] if published else [])]
     table = Table(header, rows, fold=None if published else "As a table")
-    return Section(title, [report.breakdown_plot(name, series), table])
+    return Section(title, [regex_report.breakdown_plot(name, series), table])
 
 
 def present(figures: Figures) -> list[Section]:
@@ -94,8 +94,9 @@ def present(figures: Figures) -> list[Section]:
     method = (
         f"A T5 of {figures['parameters']:,} parameters was trained from {figures['start']} on each "
         f"set for {steps:,} steps of {figures['batch_size']} rows, with seed {figures['seed']}. "
-        f"Each set's dev split chose the step to keep: {kept}. {report.METHOD} In the breakdowns, "
-        "n counts regexes, and the published figures are of Exploration → Exploration."
+        f"Each set's dev split chose the step to keep: {kept}. {regex_report.METHOD} "
+        "In the breakdowns, n counts regexes, and the published figures are of "
+        "Exploration → Exploration."
     )
     curves = {
         name: ([row[0] for row in run["history"]], [row[1] for row in run["history"]])

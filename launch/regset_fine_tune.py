@@ -11,10 +11,10 @@ import random
 
 import cells
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders
-from fastflex_jax.regset.byt5 import Recipe
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.regset.byt5_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 
@@ -25,10 +25,10 @@ class Size:
     dev_rows: int
 
 
-def measure(lab: Lab, size: Size) -> Figures:
-    train, dev = lab.examples("explore", "train"), lab.examples("explore", "dev")
+def measure(context: Context, size: Size) -> Figures:
+    train, dev = context.examples("explore", "train"), context.examples("explore", "dev")
     dev = random.Random(0).sample(dev, min(size.dev_rows, len(dev)))
-    fitted = cells.train_one(lab, size.recipe, train, dev)
+    fitted = cells.train_one(context, size.recipe, train, dev)
     return {
         "start": size.recipe.pretrained or "random weights",
         "parameters": folders.count_weights(fitted.model.params),

@@ -13,11 +13,11 @@ import time
 
 import cells
 
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
-from fastflex_jax.regset import attributes, enumeration, readers
-from fastflex_jax.regset.examples import SPLITS, Example
-from fastflex_jax.regset.generation import HardFilter
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.tasks.regset import attributes, enumeration, readers
+from fastflex_jax.tasks.regset.examples import SPLITS, Example
+from fastflex_jax.tasks.regset.generation import HardFilter
 
 PUBLISHED = (2, 7, 33, 172, 968, 5_773, 36_430)
 PUBLISHED_STAR_FREE = 34_252
@@ -28,14 +28,14 @@ class Size:
     operators: int
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     began = time.perf_counter()
     levels = enumeration.shortest_regexes("ab", size.operators)
     star_free = [sum(language.is_star_free() for language in level) for level in levels]
     seconds = time.perf_counter() - began
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    rows = {n: [row for split in SPLITS for row in lab.examples(n, split)] for n in cells.SETS}
-    explored, wanted = {row.regex for row in lab.examples("explore", "train")}, HardFilter()
+    rows = {n: [row for split in SPLITS for row in context.examples(n, split)] for n in cells.SETS}
+    explored, wanted = {row.regex for row in context.examples("explore", "train")}, HardFilter()
 
     def is_hard(row: Example) -> bool:
         language = attributes.of_regex(row.regex).language

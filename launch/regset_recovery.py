@@ -15,16 +15,16 @@ import cells
 import numpy as np
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import report
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import automaton_folders
-from fastflex_jax.online import tasks
+from fastflex_jax.online import user_runs
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.regset import followers, metrics, renaming
-from fastflex_jax.regset.examples import Example
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.blocks import report
+from fastflex_jax.tasks.regset import classifiers, metrics, renaming
+from fastflex_jax.tasks.regset.examples import Example
 
 # Longer regexes would double the compiled shape.
 MOST_CHARACTERS = 12
@@ -54,19 +54,20 @@ def draw(examples: Sequence[Example], count: int, turns: int) -> list[list[Examp
     ]
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     model = automaton_folders.load_automaton(bundled.AUTOMATON_FOLDER)
     task = renaming.task(model)
     rows = {
-        split: draw(lab.examples("explore", split), count, size.turns)
+        split: draw(context.examples("explore", split), count, size.turns)
         for split, count in (("dev", size.tuning_sessions), ("test", size.sessions))
     }
 
     def right(split: str, settings: Settings) -> np.ndarray:
         rng = random.Random(split)
         sessions = [renaming.session(model, examples, rng) for examples in rows[split]]
-        jobs = tasks.jobs(task, sessions, settings, f"{model.fingerprint()} {split}")
-        return np.array(lab.engine.run(jobs)) == [[row.answer for row in s] for s in rows[split]]
+        jobs = user_runs.task_jobs(task, sessions, settings, context.engine)
+        answers = [[row.answer for row in session] for session in rows[split]]
+        return np.array(user_runs.outputs(jobs, context.engine)) == answers
 
     chosen = {}
     for name, copies in ((MANY, 7), (ONE, 1)):
@@ -86,7 +87,7 @@ def measure(lab: Lab, size: Size) -> Figures:
             for name, each in marks.items()
         },
         "gain": statistics.paired_difference(marks[MANY].mean(1), marks[ONE].mean(1)),
-        "not_renamed": float(np.mean(metrics.are_right(plain, followers.predict(model, plain)))),
+        "not_renamed": float(np.mean(metrics.are_right(plain, classifiers.predict(model, plain)))),
     }
     return cells.rounded(figures)
 

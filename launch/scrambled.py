@@ -9,31 +9,31 @@ import dataclasses
 
 import common
 
-from fastflex_jax.blocks import tuning
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.outcomes import accuracies
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.blocks import tuning
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.outcomes import accuracies
+from fastflex_jax.tasks.blocks.regimes import Regime
 
 PUBLISHED = {"the grammar": 23.0, "a scrambled language": 20.7}
 
 
-def measure(lab: Lab, size: common.Size) -> Figures:
+def measure(context: Context, size: common.Size) -> Figures:
     regime = Regime("decoder", "encoder")
     scrambled = dataclasses.replace(size.pretraining or common.BUNDLED, scrambled=True)
-    models = [lab.model_or(size.pretraining), lab.pretrain([scrambled])[0].model]
+    models = [context.model_or(size.pretraining), context.pretrain([scrambled])[0].model]
     validation, test = (
-        lab.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
+        context.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
     )
     scores, settings = [], []
     for model in models:
         method = EnsembleMethod(model, regime, size.default_settings(regime))
         if size.exhaustive:
-            method, _ = common.tune(lab, size, method, validation)
-        played, _ = tuning.with_and_without_vote(method, test, lab.engine)
+            method, _ = common.tune(context, size, method, validation)
+        played, _ = tuning.with_and_without_vote(method, test, context.engine)
         scores.append(accuracies(played))
         settings.append(method.settings.describe())
     return {

@@ -11,12 +11,12 @@ from collections.abc import Sequence
 
 import common
 
-from fastflex_jax.blocks.corpus import Corpus
-from fastflex_jax.blocks.pretraining import Pretrained, Pretraining, offline_accuracy
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models.encoder_decoder import Architecture
 from fastflex_jax.reports import plots
 from fastflex_jax.reports.page import Item, Section, Table, percent
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.pretraining import Pretrained, Pretraining, offline_accuracy
 from fastflex_jax.training.loop import Schedule
 
 PUBLISHED = {
@@ -65,7 +65,7 @@ def candidates(name: str, shapes: Sequence[Shape]) -> list[Architecture]:
     )
 
 
-def measure(lab: Lab, size: Size) -> Figures:
+def measure(context: Context, size: Size) -> Figures:
     def train(architectures: list[Architecture], steps: int) -> dict[Architecture, Pretrained]:
         schedule = Schedule(steps, min(steps, 1000), size.seed)
         recipes = [
@@ -73,7 +73,7 @@ def measure(lab: Lab, size: Size) -> Figures:
             Pretraining(a, size.corpus, schedule, learning_rate=3e-3 if a.width <= 64 else 1e-3)
             for a in architectures
         ]
-        return dict(zip(architectures, lab.pretrain(recipes), strict=True))
+        return dict(zip(architectures, context.pretrain(recipes), strict=True))
 
     tried = train(
         [a for name in PUBLISHED for a in candidates(name, size.shapes)], size.search_steps
@@ -81,7 +81,7 @@ def measure(lab: Lab, size: Size) -> Figures:
     ranked = sorted(tried, key=lambda a: (-tried[a].best.accuracy, tried[a].best.loss))
     chosen = train([next(a for a in ranked if a.name == name) for name in PUBLISHED], size.steps)
     test = size.corpus.split("test")
-    published = {session.name: session.turns for session in lab.sessions("offline")}
+    published = {session.name: session.turns for session in context.sessions("offline")}
     return {
         "search_steps": size.search_steps,
         "steps": size.steps,

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 import common
 import numpy as np
 
-from fastflex_jax.blocks import adaptation, speakers
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.outcomes import accuracies
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Session
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.blocks import adaptation, corruption
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.outcomes import accuracies
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.world import Session
 
 CONDITIONS = ("1 word", "2 words", "3 words", "all words")
 FIRST, SINGLE = "1. reuse all, adapt new words", "4. as row 1, with k = 1"
@@ -41,24 +41,25 @@ def by_condition(sessions: Sequence[Session], scores: np.ndarray) -> dict[str, n
     return {name: scores[..., conditions == name] for name in CONDITIONS if name in conditions}
 
 
-def measure(lab: Lab, size: common.Size) -> Figures:
-    model = lab.model_or(size.pretraining)
-    sessions = lab.sessions("word_recovery")
+def measure(context: Context, size: common.Size) -> Figures:
+    model = context.model_or(size.pretraining)
+    sessions = context.sessions("word_recovery")
     searches, scores, seeds = {}, {}, {}
     for row, (regime, _) in ROWS.items():
         seeds[row] = size.seeds if size.exhaustive or row in (FIRST, SINGLE) else size.seeds[:1]
         validation = [
-            speakers.corrupted_speaker(speakers.VALIDATION_WORDS, seed=seed) for seed in seeds[row]
+            corruption.corrupted_speaker(corruption.VALIDATION_WORDS, seed=seed)
+            for seed in seeds[row]
         ]
         start = dataclasses.replace(size.settings(), copies=1 if row == SINGLE else size.copies)
         method, searches[row] = common.tune(
-            lab, size, EnsembleMethod(model, regime, start), validation
+            context, size, EnsembleMethod(model, regime, start), validation
         )
         repeats = [
             dataclasses.replace(method, settings=dataclasses.replace(method.settings, seed=seed))
             for seed in seeds[row]
         ]
-        played = adaptation.sweep(repeats, sessions, lab.engine)
+        played = adaptation.sweep(repeats, sessions, context.engine)
         scores[row] = np.array([accuracies(repeat) for repeat in played])
     gains = by_condition(sessions, scores[FIRST] - scores[SINGLE])
     return {

@@ -11,14 +11,14 @@ from collections.abc import Sequence
 
 import common
 
-from fastflex_jax.blocks import tuning
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.outcomes import Outcome, accuracies
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.cli.experiments import Experiment, Figures, Lab
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.tasks.blocks import tuning
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.outcomes import Outcome, accuracies
+from fastflex_jax.tasks.blocks.regimes import Regime
 
 SCRATCH = "none/all"
 # Accuracy and Pearson's r, by reuse/adapt.
@@ -49,17 +49,17 @@ def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:
     }
 
 
-def measure(lab: Lab, size: common.Size) -> Figures:
-    model = lab.model_or(size.pretraining)
+def measure(context: Context, size: common.Size) -> Figures:
+    model = context.model_or(size.pretraining)
     validation, test = (
-        lab.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
+        context.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
     )
-    searches, rows = (dict(lab.earlier.get(part, {})) for part in ("searches", "rows"))
+    searches, rows = (dict(context.earlier.get(part, {})) for part in ("searches", "rows"))
     scores = {}
-    for name in lab.parts:
+    for name in context.parts:
         start = EnsembleMethod(model, Regime(*name.split("/")), size.settings())
-        method, searches[name] = common.tune(lab, size, start, validation)
-        selected, voted = tuning.with_and_without_vote(method, test, lab.engine)
+        method, searches[name] = common.tune(context, size, start, validation)
+        selected, voted = tuning.with_and_without_vote(method, test, context.engine)
         rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
 
     def gain(name: str, over: str) -> Estimate | None:
@@ -71,15 +71,15 @@ def measure(lab: Lab, size: common.Size) -> Figures:
 
     for name, row in rows.items():
         row["over_scratch"] = row.get("over_scratch") or gain(name, SCRATCH)
-    contrasts = lab.earlier.get("contrasts", {})
+    contrasts = context.earlier.get("contrasts", {})
     best = max(rows, key=lambda name: rows[name]["accuracy"][0])
-    if best == lab.earlier.get("best"):
-        whole = lab.earlier["full_logs"]
+    if best == context.earlier.get("best"):
+        whole = context.earlier["full_logs"]
     else:
         settings = dataclasses.replace(size.settings(), **searches[best]["settings"])
         method = EnsembleMethod(model, Regime(*best.split("/")), settings)
-        logs = lab.sessions("shrdlurn", "test")
-        whole = summarise(*tuning.with_and_without_vote(method, logs, lab.engine))
+        logs = context.sessions("shrdlurn", "test")
+        whole = summarise(*tuning.with_and_without_vote(method, logs, context.engine))
     return {
         "model": model.fingerprint(),
         "seed": size.seeds[0],

@@ -23,11 +23,11 @@ import table2
 import table3
 from absl import flags
 
-from fastflex_jax import files, runs
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Figures
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports.page import Item, Plot, Table, percent
+from fastflex_jax.storage import files, runs
 
 TAKES_OPERANDS = True
 ROOT = Path(__file__).resolve().parent.parent
@@ -170,7 +170,7 @@ def regset_headline(figures: Mapping[str, Figures]) -> Table:
 def speed_headline(figures: Figures) -> Table:
     table = script("benchmarks/speed.py").speed_ups(figures)
     return Table(
-        ["adapting the encoder, on two CPU cores", "speed-up"], [r[:2] for r in table.rows]
+        ["`adapt`'s default settings, on two CPU cores", "speed-up"], [r[:2] for r in table.rows]
     )
 
 

@@ -166,15 +166,15 @@ def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
     example = runpy.run_path(str(path))
     without, adapted = map(int, re.findall(r"(\d+)%", capsys.readouterr().out))
     assert without < 50 and adapted > 80
-    settings, (*lessons, (inputs, _)) = (
+    settings, (*examples, (inputs, _)) = (
         ff.Settings(7, 20, learning_rate=0.1),
         example["sessions"][0],
     )
     learner, restored = (example["task"].learner(settings) for _ in range(2))
-    for lesson in lessons:
-        learner.learn(*lesson)
+    for earlier in examples:
+        learner.learn(*earlier)
     assert list(learner.snapshot()) == ["params/mounting/kernel"]
-    restored.restore(lessons, learner.snapshot())
+    restored.restore(examples, learner.snapshot())
     np.testing.assert_array_equal(restored.probabilities(inputs), learner.probabilities(inputs))
 
 

@@ -7,17 +7,19 @@ import pytest
 from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
-BASE = {"__version__", "errors", "extras", "files", "hosts", "records", "runs", "runtime"}
+BASE = {"__version__", "errors", "extras", "hosts", "runtime", "storage"}
+CORE = BASE | {"models", "online", "training", "reports"}
 MAY_IMPORT = {
+    "storage": BASE,
     "models": BASE,
     "online": BASE,
     "training": BASE,
     "reports": BASE,
-    "blocks": BASE | {"models", "online", "training", "reports"},
-    "regset": BASE | {"models", "online", "training", "reports"},
-    "datasets": BASE | {"blocks", "regset"},
-    "bundled": BASE | {"blocks", "models", "online"},
-    "play": BASE | {"api", "blocks"},
+    "tasks/blocks": CORE,
+    "tasks/regset": CORE,
+    "datasets": BASE | {"tasks/blocks", "tasks/regset"},
+    "bundled": BASE | {"tasks/blocks", "models", "online"},
+    "play": BASE | {"api", "tasks/blocks"},
 }
 
 
@@ -33,26 +35,49 @@ def imported(folder):
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_point_one_way(layer):
     names = set(imported(PACKAGE / layer))
-    ours = {name.split(".")[1] for name in names if name.startswith("fastflex_jax.")}
+    ours = {
+        name.replace(".tasks.", ".tasks/").split(".")[1]
+        for name in names
+        if name.startswith("fastflex_jax.")
+    }
     assert ours <= MAY_IMPORT[layer] | {layer}
     assert "absl.flags" not in names
     assert layer == "datasets" or "tensorflow_datasets" not in names
 
 
 def test_every_folder_has_its_place():
-    folders = {path.parent.name for path in PACKAGE.glob("*/__init__.py")}
-    assert folders == {*MAY_IMPORT, "cli"}
+    found = [*PACKAGE.glob("*/__init__.py"), *PACKAGE.glob("tasks/*/__init__.py")]
+    folders = {path.parent.relative_to(PACKAGE).as_posix() for path in found}
+    assert folders == {*MAY_IMPORT, "cli", "tasks"}
 
 
-def test_the_core_imports_without_tfds_automata_or_web_libraries():
-    code = """
-import importlib, pkgutil, sys
-for name in ("tensorflow_datasets", "automata", "starlette", "uvicorn", "huggingface_hub", "torch"):
+def test_no_two_modules_have_one_name():
+    names = [path.name for path in PACKAGE.rglob("[!_]*.py")]
+    assert len(names) == len(set(names))
+
+
+def test_batch_jobs_run_with_only_the_libraries_of_an_accelerator_image(tmp_path):
+    helpers.write_session(tmp_path / "in", helpers.small_session(0, 2))
+    helpers.write_regset(tmp_path)
+    code = f"""
+import importlib, os, pathlib, pkgutil, sys
+for name in (
+    "tensorflow_datasets automata starlette uvicorn huggingface_hub torch platformdirs rapidfuzz"
+).split():
     sys.modules[name] = None
 for layer in ("models", "online", "training"):
-    for module in pkgutil.iter_modules([f"fastflex_jax/{layer}"]):
-        importlib.import_module(f"fastflex_jax.{layer}.{module.name}")
-import fastflex_jax.cli.adapt, fastflex_jax.cli.pretrain
+    for module in pkgutil.iter_modules([f"fastflex_jax/{{layer}}"]):
+        importlib.import_module(f"fastflex_jax.{{layer}}.{{module.name}}")
+sys.path.append("benchmarks")
+import accelerator, fastflex_jax.cli.pretrain, fastflex_jax.cli.regset.train
+from fastflex_jax import runtime
+from fastflex_jax.cli import main
+from fastflex_jax.tasks.regset import readers
+os.chdir({str(tmp_path)!r})
+assert main.run("adapt --sessions in --learner parser --out out".split()) == 0
+assert len(readers.read_examples(pathlib.Path("hard/dev.jsonl"))) == 6
+del os.environ["FASTFLEX_CACHE"]
+assert runtime.cache_folder().name == "fastflex"
 from fastflex_jax.models import t5_folders
 t5_folders.load_t5("some/model")
 """

@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from fastflex_jax import files, runs
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.storage import files, runs
 
 
 def finish(folder, config, score, **options):

@@ -4,9 +4,10 @@ import functools
 import json
 from pathlib import Path
 
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.models import folders, prior
+from fastflex_jax.models import prior
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.regimes import Regime
 
 # The scripts `launch/bundle_*.py` make the models, and `launch/write_docs.py` copies the
 # settings here from the searches of Tables 2 and 3.
@@ -18,8 +19,8 @@ TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
 
 
 @functools.cache
-def model() -> folders.Model:
-    return folders.load_model(MODEL_FOLDER)
+def model() -> BlocksModel:
+    return BlocksModel.load(MODEL_FOLDER)
 
 
 @functools.cache
@@ -28,4 +29,6 @@ def prior_model() -> prior.PriorModel:
 
 
 def tuned_settings(regime: Regime) -> Settings:
-    return Settings(**json.loads(TUNED_SETTINGS.read_text())[str(regime)])
+    """A test on paths has no search of its own, and takes the settings of its `reuse`'s default."""
+    named = Regime.default(regime.reuse) if callable(regime.adapt) else regime
+    return Settings(**json.loads(TUNED_SETTINGS.read_text())[str(named)])

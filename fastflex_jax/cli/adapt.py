@@ -9,32 +9,21 @@ Settings left out take the values tuned for the regime that --reuse and --adapt 
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from absl import flags
 
-from fastflex_jax import api, runs
-from fastflex_jax.blocks import adaptation, encoding, outcomes, readers, regimes, report
-from fastflex_jax.blocks.prior.menus import Change
-from fastflex_jax.blocks.world import Session
+from fastflex_jax import catalog
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import folders, prior
-from fastflex_jax.online import selection, steps
+from fastflex_jax.online import descent, selection
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
+from fastflex_jax.storage import runs
+from fastflex_jax.tasks.blocks import adaptation, outcomes, readers, regimes, report
+from fastflex_jax.tasks.blocks.world import Session
 
-_ENSEMBLE_FLAGS = (
-    "reuse",
-    "adapt",
-    "copies",
-    "steps",
-    "optimizer",
-    "learning_rate",
-    "l2",
-    "select",
-)
+_OPTIONS = ("reuse", "adapt", "copies", "steps", "optimizer", "learning_rate", "l2", "select")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -49,7 +38,7 @@ def define_flags(values: flags.FlagValues) -> None:
     choice("split", "all", readers.SPLITS, "Which speakers of a folder with turkers.txt.")
     choice("subset", "all", readers.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     shell.define_output_flags(values)
-    choice("learner", "ensemble", api.KINDS, "Who learns.")
+    choice("learner", "ensemble", list(catalog.LEARNERS), "Who learns.")
     text("model", None, "The ensemble's or the prior's model folder. By default, the bundled one.")
     choice("reuse", "all", list(regimes.REUSED_PARTS), "The pre-trained weights to keep.")
     choice(
@@ -60,7 +49,7 @@ def define_flags(values: flags.FlagValues) -> None:
     )
     integer("copies", None, "Copies trained side by side (k).")
     integer("steps", None, "Gradient steps for each copy after each turn.")
-    choice("optimizer", None, list(steps.OPTIMIZERS), "It starts afresh at each turn.")
+    choice("optimizer", None, list(descent.OPTIMIZERS), "It starts afresh at each turn.")
     number("learning_rate", None, "The optimiser's step size.")
     number("l2", None, "The weight of the L2 penalty on adapted weights.")
     choice("select", None, list(selection.RULES), "How the copies make one prediction.")
@@ -78,7 +67,9 @@ def main(call: shell.Call) -> None:
     method = _method(values)
     paths = [sources.fetch(values.dataset)] if values.dataset else map(Path, values.sessions)
     sessions = readers.read_sessions(paths, values.split, values.subset)
-    _warn_about(sessions, method)
+    for session in sessions:
+        for note in (*session.skipped, *method.warnings(session)):
+            shell.warn(note)
     run_sessions(call, "adapt", method, sessions, split=values.split, subset=values.subset)
 
 
@@ -100,10 +91,11 @@ def run_sessions(
     with shell.open_run(call, command, config) as run:
         if (results := run.results) is None:
             turns = sum(len(session.turns) for session in sessions)
-            with progress.engine(call, Journal(run.progress), turns) as engine:
+            with progress.engine(call, journal := Journal(run.progress), turns) as engine:
                 played = adaptation.adapt(method, sessions, engine)
             html = page.render(f"fastflex {command}", report.adaptation_sections(played, config))
-            results = run.finish(outcomes.figures(played), html, outcomes.prediction_rows(played))
+            figures = {**progress.batches(journal), **outcomes.figures(played)}
+            results = run.finish(figures, html, outcomes.prediction_rows(played))
     top_5 = results.get("top_5_accuracy")
     shell.say(
         f"Online accuracy {results['online_accuracy']:.1%} over {results['turns']:,} turns in "
@@ -116,31 +108,12 @@ def run_sessions(
 
 def _method(values: flags.FlagValues) -> adaptation.Method:
     require_range("seed", values.seed, 0, 2**32 - 1)
-    given = {name: values[name].value for name in _ENSEMBLE_FLAGS if values[name].present}
-    load: Any = {"ensemble": folders.load_model, "prior": prior.load_prior}.get(values.learner)
-    model = load(Path(values.model)) if load and values.model is not None else None
-    if values.learner == "ensemble":
-        return api.method_of("ensemble", model, {**given, "seed": values.seed})
-    if unused := [f"--{name}" for name in [*given, *["model"] * bool(values.model and not load)]]:
+    kind = catalog.LEARNERS[values.learner]
+    given = {name: values[name].value for name in _OPTIONS if values[name].present}
+    unused = [name for name in given if name not in kind.options]
+    model = kind.model.load(Path(values.model)) if kind.model and values.model is not None else None
+    if unused := [f"--{name}" for name in [*unused, *["model"] * bool(values.model and not model)]]:
         shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
-    return api.method_of(values.learner, model, {})
-
-
-def _warn_about(sessions: Sequence[Session], method: adaptation.Method) -> None:
-    for session in sessions:
-        for note in session.skipped:
-            shell.warn(note)
-        mixed = sum(
-            t.state != t.target and not Change.between(t.state, t.target) for t in session.turns
-        )
-        if mixed and isinstance(method, adaptation.PriorMethod):
-            shell.warn(
-                f"{session.name}: {mixed} of its turns do more than remove one block, or add one "
-                "colour, on some piles; the prior cannot predict or learn from those"
-            )
-        beyond = sum(not encoding.can_express(turn.state, turn.target) for turn in session.turns)
-        if beyond and isinstance(method, adaptation.EnsembleMethod):
-            shell.warn(
-                f"{session.name}: in {beyond} of its turns a pile grows by more than one block, "
-                "which the networks cannot predict; those turns will count as wrong"
-            )
+    options = {**given, "seed": values.seed}
+    used = {name: value for name, value in options.items() if name in kind.options}
+    return catalog.method_of(values.learner, model, used)

@@ -11,13 +11,13 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import runs
-from fastflex_jax.blocks import comparison as blocks
-from fastflex_jax.blocks import outcomes
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
-from fastflex_jax.regset import comparison as regset
 from fastflex_jax.reports import page
+from fastflex_jax.storage import runs
+from fastflex_jax.tasks.blocks import comparison as blocks
+from fastflex_jax.tasks.blocks import outcomes
+from fastflex_jax.tasks.regset import regex_comparison as regset
 
 TAKES_OPERANDS = True
 

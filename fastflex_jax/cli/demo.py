@@ -8,9 +8,9 @@ import dataclasses
 from absl import flags
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import adaptation, grammar, speakers
-from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.cli import adapt, progress, shell
+from fastflex_jax.tasks.blocks import adaptation, corruption, grammar
+from fastflex_jax.tasks.blocks.regimes import Regime
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -24,7 +24,7 @@ def main(call: shell.Call) -> None:
     shell.start_devices(call.flags, online=True)
     regime = Regime("all", "new_words")
     settings = dataclasses.replace(bundled.tuned_settings(regime), seed=call.flags.seed)
-    speaker = speakers.corrupted_speaker(grammar.WORDS, seed=settings.seed, name="demo")
+    speaker = corruption.corrupted_speaker(grammar.WORDS, seed=settings.seed, name="demo")
     examples = " and ".join(f'"{turn.utterance}"' for turn in speaker.turns[:2])
     shell.say(f"This speaker says things like {examples}. The model knows none of the words.")
     method = adaptation.EnsembleMethod(bundled.model(), regime, settings)

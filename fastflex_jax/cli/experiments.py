@@ -1,7 +1,6 @@
 """The frame of a launch script: its flags, its run folder, and the work that it can resume."""
 
 import dataclasses
-import hashlib
 import json
 import sys
 import threading
@@ -13,18 +12,19 @@ from typing import Any, TypeVar
 import jax
 from absl import flags
 
-from fastflex_jax import bundled, files, runs, runtime
-from fastflex_jax.blocks import pretraining, readers
-from fastflex_jax.blocks.world import Session
+from fastflex_jax import bundled, runtime
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, StoppedError, require_choice
-from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
-from fastflex_jax.regset import readers as regset_readers
-from fastflex_jax.regset.examples import Example
 from fastflex_jax.reports import page
+from fastflex_jax.storage import files, records, runs
+from fastflex_jax.tasks.blocks import pretraining, readers
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.world import Session
+from fastflex_jax.tasks.regset import readers as regset_readers
+from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
 
 Figures = dict[str, Any]
@@ -32,7 +32,7 @@ _T = TypeVar("_T")
 
 
 @dataclasses.dataclass(frozen=True)
-class Lab:
+class Context:
     """What an experiment works with. All that it does through this is kept, and resumes.
 
     Attributes:
@@ -42,7 +42,7 @@ class Lab:
     folder: Path
     engine: Engine
     data: Mapping[str, Path]
-    model: folders.Model | None
+    model: BlocksModel | None
     parts: Sequence[str]
     progress: Path
     earlier: Figures
@@ -50,7 +50,7 @@ class Lab:
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
 
-    def model_or(self, recipe: pretraining.Pretraining | None) -> folders.Model:
+    def model_or(self, recipe: pretraining.Pretraining | None) -> BlocksModel:
         """`--model` if it was given, else one trained to `recipe`, else the bundled one."""
         return self.model or (self.pretrain([recipe])[0].model if recipe else bundled.model())
 
@@ -75,7 +75,7 @@ class Lab:
         def train(recipe: Any) -> _T:
             if abandoned.is_set():
                 raise StoppedError("stopped and saved")
-            key = hashlib.sha256(json.dumps(dataclasses.asdict(recipe)).encode()).hexdigest()[:16]
+            key = records.digest(records.describe(recipe))
             return fit(recipe, self.progress / key, Hooks(abandoned, relay_stop))
 
         alone = jax.default_backend() == "cpu" and jax.device_count() == 1
@@ -95,19 +95,21 @@ class Experiment:
       sizes: a frozen dataclass for each of "two_cores", "paper" and "tiny".
       measure: does the work, and returns figures small enough to keep in the repository.
       present: turns those figures into the report, which is also the script's part of the docs.
-      parts: the rows that `--only` chooses from. `Lab.parts` holds those to run.
+      parts: the rows that `--only` chooses from. `Context.parts` holds those to run.
+      large_on_accelerators: take the "paper" size there without being asked.
     """
 
     script: str
     title: str
     help: str
     sizes: Mapping[str, Any]
-    measure: Callable[[Lab, Any], Figures]
+    measure: Callable[[Context, Any], Figures]
     present: Callable[[Figures], list[page.Section]]
     datasets: tuple[str, ...] = ()
     takes_model: bool = False
     outputs: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
+    large_on_accelerators: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.help)
@@ -147,20 +149,19 @@ class Experiment:
         shell.out_folder(call)
         if values.paper and values.tiny:
             raise InputError("give --paper or --tiny, not both")
-        size = "paper" if values.paper else "tiny" if values.tiny else "two_cores"
         only = getattr(values, "only", [])
         for part in only:
             require_choice("--only", part, self.parts)
         shell.start_devices(values, online=True)
+        is_large = values.paper or (self.large_on_accelerators and jax.default_backend() != "cpu")
+        size = "tiny" if values.tiny else "paper" if is_large else "two_cores"
         data = {name: _data_folder(name, values.data) for name in self.datasets}
-        model = (
-            folders.load_model(Path(values.model)) if self.takes_model and values.model else None
-        )
+        model = BlocksModel.load(Path(values.model)) if self.takes_model and values.model else None
         shared = [Path(other) / runs.PROGRESS for other in getattr(values, "share", ())]
         if missing := [folder.parent for folder in shared if not folder.is_dir()]:
             raise InputError(f"--share {missing[0]}: this is not the folder of a run")
         config = {
-            **dataclasses.asdict(self.sizes[size]),
+            **records.describe(self.sizes[size]),
             "size": size,
             "tile_width": progress.tile_width(values),
             "shared_runs": [folder.resolve().parent.name for folder in shared],
@@ -171,12 +172,14 @@ class Experiment:
         earlier = self._extended(getattr(values, "extend", None), config)
         with shell.open_run(call, self.script, config, self.outputs) as run:
             if (results := run.results) is None:
-                with progress.engine(call, Journal(run.progress, shared), None) as engine:
+                journal = Journal(run.progress, shared)
+                with progress.engine(call, journal, None) as engine:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
-                    lab = Lab(run.folder, engine, data, model, parts, run.progress, kept)
-                    figures = json.loads(json.dumps(self.measure(lab, self.sizes[size])))
+                    context = Context(run.folder, engine, data, model, parts, run.progress, kept)
+                    figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
-                results = run.finish({"figures": figures, "extends": earlier or None}, html)
+                made = {**progress.batches(journal), "figures": figures, "extends": earlier or None}
+                results = run.finish(made, html)
         for section in self.present(results["figures"]):
             for item in section.items:
                 if isinstance(item, page.Table) and item.is_plain:

@@ -16,12 +16,13 @@ import platformdirs
 import uvicorn
 from absl import flags
 
-from fastflex_jax import api, runs
+from fastflex_jax import api
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server
-from fastflex_jax.play.games import Shelf
+from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
+from fastflex_jax.storage import runs
 
 _MAX_CONNECTIONS = 1000
 
@@ -47,7 +48,7 @@ def main(call: shell.Call) -> None:
     shell.start_devices(values, online=True)
     models = {values.learner: api.load_model(Path(values.model))} if values.model else {}
     with _listening(values.host, values.port) as listener, runs.locked(folder):
-        host = Host(Shelf(folder), values.learner, values.max_learners, models)
+        host = Host(GameStore(folder), values.learner, values.max_learners, models)
         host.warm_up()
         everywhere = values.host in ("0.0.0.0", "::")
         name = "localhost" if everywhere else values.host

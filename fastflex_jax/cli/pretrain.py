@@ -6,19 +6,19 @@ DIR becomes a model folder for `fastflex adapt --model DIR`. It holds the model 
 validation so far, even if the run stops early.
 """
 
-import dataclasses
 import functools
 
 from absl import flags
 
-from fastflex_jax import hosts, runs
-from fastflex_jax.blocks import outcomes, pretraining, report
-from fastflex_jax.blocks.corpus import Corpus
-from fastflex_jax.blocks.pretraining import Pretraining
-from fastflex_jax.blocks.world import Session
+from fastflex_jax import hosts
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.models import encoder_decoder, folders
 from fastflex_jax.reports import page
+from fastflex_jax.storage import records, runs
+from fastflex_jax.tasks.blocks import outcomes, pretraining, report
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.pretraining import Pretraining
+from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training.loop import Schedule
 
 
@@ -52,7 +52,7 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     recipe = _recipe(call.flags)
     shell.start_devices(call.flags, online=False)
-    config = {**dataclasses.asdict(recipe), "seed": recipe.schedule.seed}
+    config = {**records.describe(recipe), "seed": recipe.schedule.seed}
     with shell.open_run(call, "pretrain", config, [folders.CONFIG, folders.WEIGHTS]) as run:
         results = run.results or _train(call, recipe, run, config)
     shell.say(

@@ -3,6 +3,7 @@
 import contextlib
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import tqdm
@@ -10,25 +11,31 @@ from absl import flags
 
 from fastflex_jax import hosts
 from fastflex_jax.cli import shell
-from fastflex_jax.errors import require_range
-from fastflex_jax.online import tiles
-from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.engine import Engine, default_width
 from fastflex_jax.online.journal import Journal
+from fastflex_jax.storage import runs
 from fastflex_jax.training.loop import Hooks, Validation
 
 
 def define_tile_flag(values: flags.FlagValues) -> None:
-    defaults = ", ".join(
-        f"{width} on a {kind.upper()}" for kind, width in tiles.DEFAULT_WIDTHS.items()
+    help_text = (
+        "Sessions that each device runs side by side. It affects rounding. By default 1 on a CPU, "
+        "and on an accelerator as many as the sessions can keep busy."
     )
-    help_text = f"Sessions computed together. It affects rounding. By default {defaults}."
     flags.DEFINE_integer("tile_width", None, help_text, flag_values=values)
 
 
-def tile_width(values: flags.FlagValues) -> int:
-    width = tiles.default_width() if values.tile_width is None else values.tile_width
-    require_range("tile_width", width, 1, tiles.MAX_WIDTH)
-    return width
+def tile_width(values: flags.FlagValues) -> int | None:
+    """The flag, or else the device's default, or else the width that the run in `--out` has had."""
+    width = default_width() if values.tile_width is None else values.tile_width
+    if width is None and not values.overwrite:
+        width = runs.recorded_config(Path(values.out)).get("tile_width")
+    return Engine(width).tile_width
+
+
+def batches(journal: Journal) -> dict[str, Any]:
+    """For `results.json`. Wide batches repeat exactly only with the same widths and shapes."""
+    return {"batches": found} if (found := journal.batches()) else {}
 
 
 @contextlib.contextmanager

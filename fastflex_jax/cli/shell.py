@@ -12,8 +12,9 @@ from typing import Any, NamedTuple, Protocol
 import jax
 from absl import flags
 
-from fastflex_jax import hosts, runs, runtime
+from fastflex_jax import hosts, runtime
 from fastflex_jax.errors import DataWarning, FastflexError, InputError, StoppedError, require_range
+from fastflex_jax.storage import runs
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 143
 HELP_FLAGS = ("--help", "-h", "-help", "--helpfull")
@@ -88,6 +89,7 @@ def define_host_flags(values: flags.FlagValues) -> None:
 def start_devices(values: flags.FlagValues, *, online: bool) -> None:
     """Call this before anything that uses a device."""
     runtime.cache_compilation()
+    runtime.repeat_exactly_on_gpus()
     if online:
         runtime.one_core_per_program()
     if "distributed" not in values:

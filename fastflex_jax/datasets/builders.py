@@ -17,14 +17,14 @@ from typing import Any, ClassVar
 import numpy as np
 import tensorflow_datasets as tfds
 
-from fastflex_jax.blocks import corpus, readers
-from fastflex_jax.blocks.readers.turns import parse_turn
-from fastflex_jax.blocks.world import Session, Turn
 from fastflex_jax.datasets import sources
-from fastflex_jax.regset import examples as regset
-from fastflex_jax.regset import generation
-from fastflex_jax.regset import readers as regset_readers
-from fastflex_jax.regset.generation import Generation, HardFilter
+from fastflex_jax.tasks.blocks import corpus, readers
+from fastflex_jax.tasks.blocks.readers.turns import parse_turn
+from fastflex_jax.tasks.blocks.world import Session, Turn
+from fastflex_jax.tasks.regset import examples as regset
+from fastflex_jax.tasks.regset import generation
+from fastflex_jax.tasks.regset import readers as regset_readers
+from fastflex_jax.tasks.regset.generation import Generation, HardFilter
 
 __all__ = [
     "BlocksOffline",

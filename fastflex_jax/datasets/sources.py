@@ -15,11 +15,12 @@ from collections.abc import Callable
 from concurrent import futures
 from pathlib import Path
 
-from fastflex_jax import files, runtime
-from fastflex_jax.blocks import readers
-from fastflex_jax.blocks.readers import folders
+from fastflex_jax import runtime
 from fastflex_jax.errors import FastflexError, InputError, require_choice
-from fastflex_jax.regset.examples import SPLITS
+from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks import readers
+from fastflex_jax.tasks.blocks.readers import discovery
+from fastflex_jax.tasks.regset.examples import SPLITS
 
 _HOST = "https://raw.githubusercontent.com"
 _TIMEOUT_SECONDS = 20
@@ -71,7 +72,7 @@ def _regset(name: str, splits: tuple[str, ...], digest: str) -> Source:
 
 
 def _speaker_logs(folder: Path) -> list[str]:
-    return [log.relative_to(folder).as_posix() for log in folders.speaker_logs(folder)]
+    return [log.relative_to(folder).as_posix() for log in discovery.speaker_logs(folder)]
 
 
 SOURCES = {
@@ -80,7 +81,7 @@ SOURCES = {
         "ac1e7cb62ae94c76f545bf942f0c8febce43891f",
         path="shrdlurn",
         local_path="shrdlurn",
-        first_files=(folders.SPEAKER_LIST,),
+        first_files=(discovery.SPEAKER_LIST,),
         other_files=_speaker_logs,
         digest="487a482996765153c2b04bd1403475df115fba7bf7eb1c570903bcd0a6abc13d",
     ),
@@ -89,7 +90,7 @@ SOURCES = {
         path="dataset/word-recovery",
         local_path="blocks/word-recovery",
         first_files=("out.txt",),
-        other_files=lambda folder: folders.listed_names(folder / "out.txt"),
+        other_files=lambda folder: discovery.listed_names(folder / "out.txt"),
         digest="d186ac0dc78d57305cce564e322331c3be486fc667e8940ee07794b09de36024",
     ),
     "offline": Source(

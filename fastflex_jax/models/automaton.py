@@ -2,8 +2,8 @@
 
 The automaton has one state for each character of the regex, and one for each of its two ends. A
 state passes to the next by reading a letter whose embedding is near its own character's. It also
-has free moves, which read nothing. They are all that the network has to say about syntax, and it
-scores each from the span of characters between the two states.
+has epsilon-transitions, which read nothing. They are all that the network has to say about
+syntax, and it scores each from the span of characters between the two states.
 """
 
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from fastflex_jax.models import layers
 
 # Tokens. A regex is BEGIN, its characters, and END.
 PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
-# Free moves start rare. If all paths were open, no one of them would get a gradient of its own.
+# Epsilon-transitions start rare. If all paths were open, none would get a gradient of its own.
 _FIRST_MOVE_LOGIT = -4.0
 _SHARPNESS = 8.0
 _LEAST_WEIGHT = 1e-30
@@ -34,7 +34,7 @@ class Weights(NamedTuple):
     Attributes:
       reads: how well each token takes each state to the next one.
       free: single moves that read no letter.
-      reach: any run of free moves. Its first row holds the start weights.
+      reach: any run of epsilon-transitions. Its first row holds the start weights.
     """
 
     reads: Float[Array, "tokens states"]

@@ -5,8 +5,7 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from fastflex_jax.models.layers import Attention, Mask, Memory, ResidualConv, Sequence, dense
-from fastflex_jax.models.lstm import LSTM
+from fastflex_jax.models.layers import LSTM, Attention, Mask, Memory, ResidualConv, Sequence
 
 
 class Decoder(nn.Module):
@@ -33,7 +32,7 @@ class Decoder(nn.Module):
         memory = attention.remember(words, word_mask)
         for layer in range(self.layers):
             hidden = self.layer(layer, hidden, cells[..., 0] > 0, attention, memory)
-        return dense(self.classes, name="output")(hidden)
+        return nn.Dense(self.classes, name="output")(hidden)
 
     @nn.nowrap
     def _embed(self, cells: Int[Array, "*batch length features"]) -> Sequence:
@@ -43,7 +42,7 @@ class Decoder(nn.Module):
             for feature, size in enumerate(self.feature_sizes)
         ]
         init = nn.initializers.normal(len(indicators) ** -0.5)
-        embed = dense(self.width, use_bias=False, kernel_init=init, name="cells")
+        embed = nn.Dense(self.width, use_bias=False, kernel_init=init, name="cells")
         return embed(jnp.concatenate(indicators, axis=-1))
 
     @nn.nowrap

@@ -1,6 +1,8 @@
 """Any encoder paired with any decoder, as in section 3.1 of The Fast and the Flexible."""
 
 import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,9 +11,20 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.models.decoders import ConvDecoder, LSTMDecoder
+from fastflex_jax.models.decoders import ConvDecoder, Decoder, LSTMDecoder
 from fastflex_jax.models.encoders import BagOfWordsEncoder, ConvEncoder, LSTMEncoder
+from fastflex_jax.storage.records import stored_fields
 
+ENCODERS: Mapping[str, Callable[["Architecture"], nn.Module]] = {
+    "seq": lambda arch: LSTMEncoder(arch.lstm_layers, arch.dropout, name="encoder"),
+    "conv": lambda arch: ConvEncoder(arch.conv_layers, arch.dropout, name="encoder"),
+    "bow": lambda arch: BagOfWordsEncoder(arch.dropout, name="encoder"),
+}
+# Each decoder, and its number of layers.
+DECODERS: Mapping[str, Callable[["Architecture"], tuple[type[Decoder], int]]] = {
+    "seq": lambda arch: (LSTMDecoder, arch.lstm_layers),
+    "conv": lambda arch: (ConvDecoder, arch.conv_layers),
+}
 ARCHITECTURES = ("seq2conv", "seq2seq", "conv2seq", "conv2conv", "bow2seq", "bow2conv")
 
 # Weights by path, such as "decoder/output/bias". Flat, so that subsets are easy to take and merge.
@@ -35,12 +48,15 @@ class Architecture:
         require_range("conv_layers", self.conv_layers, 1, 32)
         require_range("dropout", self.dropout, 0.0, 0.99)
 
+    def describe(self) -> dict[str, Any]:
+        return stored_fields(self, ("name", "width", "lstm_layers", "conv_layers", "dropout"))
+
 
 class EncoderDecoder(nn.Module):
     """Labels each cell of a state, given an utterance.
 
-    The word embeddings are the weight `words`, whose row 0 is padding. Its number of rows is free,
-    so that a learner can swap in the table of its own speaker.
+    The word embeddings are the weight `words`, whose row 0 is padding. A learner with embeddings
+    of its own passes `vectors` too, and `words` then only marks the padding.
     """
 
     architecture: Architecture
@@ -59,33 +75,20 @@ class EncoderDecoder(nn.Module):
         self,
         words: Int[Array, "*batch words"],
         cells: Int[Array, "*batch cells features"],
+        vectors: Float[Array, "*batch words width"] | None = None,
         *,
         train: bool = False,
     ) -> Float[Array, "*batch cells classes"]:
-        vectors = jnp.asarray(self.get_variable("params", "words"))[words]
-        encoded, mask = self._encoder()(vectors, words > 0, train=train)
-        return self._decoder()(cells, encoded, mask, train=train)
-
-    @nn.nowrap
-    def _encoder(self) -> nn.Module:
+        if vectors is None:
+            vectors = jnp.asarray(self.get_variable("params", "words"))[words]
         arch = self.architecture
-        if arch.name.startswith("seq"):
-            return LSTMEncoder(arch.lstm_layers, arch.dropout, name="encoder")
-        if arch.name.startswith("conv"):
-            return ConvEncoder(arch.conv_layers, arch.dropout, name="encoder")
-        return BagOfWordsEncoder(arch.dropout, name="encoder")
-
-    @nn.nowrap
-    def _decoder(self) -> nn.Module:
-        arch = self.architecture
-        kind, layers = (
-            (LSTMDecoder, arch.lstm_layers)
-            if arch.name.endswith("seq")
-            else (ConvDecoder, arch.conv_layers)
-        )
-        return kind(
+        encoder, decoder = arch.name.split("2")
+        encoded, mask = ENCODERS[encoder](arch)(vectors, words > 0, train=train)
+        kind, layers = DECODERS[decoder](arch)
+        decode = kind(
             arch.width, layers, arch.dropout, self.feature_sizes, self.classes, name="decoder"
         )
+        return decode(cells, encoded, mask, train=train)
 
 
 def initial_params(module: EncoderDecoder, key: PRNGKeyArray, vocabulary_size: int) -> Params:
@@ -105,8 +108,10 @@ def cell_logits(
     words: Int[Array, "*batch words"],
     cells: Int[Array, "*batch cells features"],
     dropout_key: PRNGKeyArray | None = None,
+    vectors: Float[Array, "*batch words width"] | None = None,
 ) -> Float[Array, "*batch cells classes"]:
     """Applies the model to flat weights, with dropout if it is given a key."""
     variables = {"params": traverse_util.unflatten_dict(params, sep="/")}
     rngs = None if dropout_key is None else {"dropout": dropout_key}
-    return jnp.asarray(module.apply(variables, words, cells, train=rngs is not None, rngs=rngs))
+    train = rngs is not None
+    return jnp.asarray(module.apply(variables, words, cells, vectors, train=train, rngs=rngs))

@@ -3,8 +3,7 @@
 import jax.numpy as jnp
 from flax import linen as nn
 
-from fastflex_jax.models.layers import Mask, ResidualConv, Sequence
-from fastflex_jax.models.lstm import LSTM
+from fastflex_jax.models.layers import LSTM, Mask, ResidualConv, Sequence
 
 _WORD_POSITIONS = 16
 

@@ -13,9 +13,9 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from fastflex_jax import files
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, initial_params
+from fastflex_jax.storage import files
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -37,7 +37,7 @@ class Model:
         return describe(
             KIND,
             self.params,
-            architecture=dataclasses.asdict(self.module.architecture),
+            architecture=self.module.architecture.describe(),
             feature_sizes=list(self.module.feature_sizes),
             classes=self.module.classes,
             vocabulary=list(self.vocabulary),

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 from flax import serialization, traverse_util
 
-from fastflex_jax import extras, files
+from fastflex_jax import extras
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import folders, torch_files
+from fastflex_jax.storage import files
 
 Weights = dict[str, np.ndarray]
 

@@ -1,21 +1,18 @@
-"""The layers that encoders and decoders share."""
+"""The layers that encoders and decoders share.
 
-from typing import Any, NamedTuple
+They are ordinary Linen modules with loops of fixed length, so they run on any device and can be
+differentiated to any order. `cpu_layers` holds faster equivalents for training on a CPU.
+"""
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
-from fastflex_jax.models import products
-
 Sequence = Float[Array, "*batch length width"]
 Mask = Bool[Array, "*batch length"]
-
-
-def dense(width: int, **options: Any) -> nn.Dense:
-    """A dense layer with the gradient layout of `products.linear`."""
-    return nn.Dense(width, dot_general=lambda x, w, *_, **__: products.linear(x, w), **options)
 
 
 def gru_step(
@@ -30,16 +27,44 @@ def gru_step(
     return state + nn.sigmoid(update + own_update) * (new - state)
 
 
+class LSTM(nn.Module):
+    """One layer as wide as its input. The gates are input, forget, candidate and output."""
+
+    @nn.compact
+    def __call__(self, inputs: Sequence, mask: Mask) -> Sequence:
+        """`mask` is true for a prefix of each sequence. Outputs past it are zero."""
+        *batch, _, width = inputs.shape
+        init = nn.initializers.variance_scaling(1 / 3, "fan_in", "uniform")
+        input_kernel = self.param("input_kernel", init, (width, 4 * width))
+        hidden_kernel = self.param("hidden_kernel", init, (width, 4 * width))
+        bias = self.param("bias", nn.initializers.zeros, (4 * width,))
+
+        def step(carry: tuple[Array, Array], from_input: Array) -> tuple[tuple, Array]:
+            hidden, cell = carry
+            write, keep, candidate, read = jnp.split(from_input + hidden @ hidden_kernel, 4, -1)
+            cell = nn.sigmoid(keep) * cell + nn.sigmoid(write) * jnp.tanh(candidate)
+            hidden = nn.sigmoid(read) * jnp.tanh(cell)
+            return (hidden, cell), hidden
+
+        from_inputs = jnp.moveaxis(inputs @ input_kernel + bias, -2, 0)
+        zeros = jnp.zeros((*batch, width), from_inputs.dtype)
+        _, hidden = jax.lax.scan(step, (zeros, zeros), from_inputs)
+        return jnp.where(mask[..., None], jnp.moveaxis(hidden, 0, -2), 0)
+
+
 class ResidualConv(nn.Module):
     """`tanh(conv3(h) + h)`. Padding reads as zero, as the edge of the sequence does."""
 
     @nn.compact
     def __call__(self, hidden: Sequence, mask: Mask) -> Sequence:
         hidden = jnp.where(mask[..., None], hidden, 0)
-        edged = jnp.pad(hidden, [(0, 0)] * (hidden.ndim - 2) + [(1, 1), (0, 0)])
-        # One matrix product over shifted copies is about twice as fast as XLA's CPU convolution.
-        windows = jnp.concatenate([edged[..., :-2, :], hidden, edged[..., 2:, :]], axis=-1)
-        return jnp.tanh(dense(hidden.shape[-1], name="window")(windows) + hidden)
+        return jnp.tanh(nn.Dense(hidden.shape[-1], name="window")(windows(hidden)) + hidden)
+
+
+def windows(hidden: Sequence) -> Float[Array, "*batch length 3*width"]:
+    """As a product with these shifted copies, a convolution stays a product under `vmap`."""
+    edged = jnp.pad(hidden, [(0, 0)] * (hidden.ndim - 2) + [(1, 1), (0, 0)])
+    return jnp.concatenate([edged[..., :-2, :], hidden, edged[..., 2:, :]], axis=-1)
 
 
 class Memory(NamedTuple):
@@ -61,14 +86,19 @@ class Attention(nn.Module):
 
     def setup(self) -> None:
         init = nn.initializers.variance_scaling(0.5, "fan_in", "truncated_normal")
-        self.context = dense(self.width, use_bias=False, kernel_init=init)
-        self.hidden = dense(self.width, kernel_init=init)
+        self.context = nn.Dense(self.width, use_bias=False, kernel_init=init)
+        self.hidden = nn.Dense(self.width, kernel_init=init)
 
     def remember(self, words: Sequence, mask: Mask) -> Memory:
         return Memory(words, self.context(words), mask)
 
+    def attend(self, queries: Sequence, memory: Memory) -> Sequence:
+        return attention_weights(queries, memory) @ memory.values
+
     def __call__(self, hidden: Sequence, memory: Memory) -> Sequence:
-        scores = products.similarity(hidden, memory.keys)
-        # A finite floor keeps an example that is all padding free of NaN.
-        weights = jax.nn.softmax(jnp.where(memory.mask[..., None, :], scores, -1e30))
-        return jnp.tanh(products.blend(weights, memory.values) + self.hidden(hidden))
+        return jnp.tanh(self.attend(hidden, memory) + self.hidden(hidden))
+
+
+def attention_weights(queries: Sequence, memory: Memory) -> Float[Array, "*batch queries keys"]:
+    # A finite floor keeps an example that is all padding free of NaN.
+    return jax.nn.softmax(jnp.where(memory.mask[..., None, :], queries @ memory.keys.mT, -1e30))

@@ -15,7 +15,6 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import require_choice, require_range
-from fastflex_jax.models import products
 from fastflex_jax.models.dropout import dropout
 
 PAD, END = 0, 1
@@ -193,12 +192,7 @@ def position_buckets(
 
 def _dense(style: _Style, features: int, fan_in: int) -> nn.Dense:
     start = nn.initializers.normal(fan_in**-0.5)
-    product = _product_on_a_cpu if jax.default_backend() == "cpu" else None
-    return nn.Dense(features, False, style.dtype, kernel_init=start, dot_general=product)
-
-
-def _product_on_a_cpu(inputs: Array, kernel: Array, *_: Any, **__: Any) -> Array:
-    return products.linear(inputs, kernel)
+    return nn.Dense(features, False, style.dtype, kernel_init=start)
 
 
 class _Layer(nn.Module):

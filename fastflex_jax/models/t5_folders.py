@@ -10,9 +10,9 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from fastflex_jax import files
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders, hub, t5, tokenizers
+from fastflex_jax.storage import files
 
 KIND = "t5"
 FILES = (folders.CONFIG, folders.WEIGHTS, tokenizers.FILE, tokenizers.SETTINGS)

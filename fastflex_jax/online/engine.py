@@ -2,133 +2,176 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
-import json
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent import futures
 from typing import Any, NamedTuple
 
 import jax
 
 from fastflex_jax import runtime
-from fastflex_jax.errors import InputError, StoppedError
-from fastflex_jax.online import tiles
-from fastflex_jax.online.journal import Journal, Paused
-from fastflex_jax.online.loop import Learner, Lesson, predict_then_learn
+from fastflex_jax.errors import InputError, StoppedError, require_range
+from fastflex_jax.online import planning
+from fastflex_jax.online.journal import Journal, Progress
+from fastflex_jax.online.lanes import Entry
+from fastflex_jax.online.learners import Example, OnlineLearner, Prediction, predict_then_learn
+from fastflex_jax.online.programs import Program
+
+MAX_WIDTH = 1024
 
 
 class Job(NamedTuple):
-    """One session under one setting.
+    """One session under one setting. It needs a learner, a program, or both.
 
     Attributes:
-      key: names the job in the journal. Jobs with one key must give the same predictions.
+      key: names the job in the journal. Jobs with one key must give the same predictions, and run
+        once. A job with no key shares its result with no other, and is not kept.
+      make_learner: runs the session turn by turn, on a CPU core of its own.
+      program: runs it in a lane of a wide batch.
     """
 
-    key: str
-    make_learner: Callable[[tiles.Tiler], Learner]
-    lessons: Sequence[Lesson]
+    key: str | None
+    examples: Sequence[Example]
+    make_learner: Callable[[], OnlineLearner] | None = None
+    program: Program | None = None
+
+
+def default_width() -> int | None:
+    """The k copies of one session fill a CPU core. An accelerator's width depends on the work."""
+    return 1 if jax.default_backend() == "cpu" else None
+
+
+def devices() -> list[Any]:
+    """This host's devices. A CPU counts once for each core, since programs this small use one."""
+    local = jax.local_devices()
+    count = max(len(local), runtime.usable_cores() * (jax.default_backend() == "cpu"))
+    return list(itertools.islice(itertools.cycle(local), count))
 
 
 @dataclasses.dataclass(frozen=True)
 class Engine:
-    """Each session is ordinary code in a thread of its own, and a `Tiler` batches their calls.
-
+    """
     Attributes:
-      tile_width: sessions in a tile. The default depends on the kind of device.
+      tile_width: the sessions that each device runs side by side. None chooses it for each batch.
       journal: where progress is kept and found. Several hosts need one that they all see.
-      stop: once it is set, sessions are saved after their current turn, and `run` raises.
+      stop: once it is set, sessions are saved after their current turn or chunk, and `run` raises.
       on_turns: called with the number of turns that this host has just done, or found done.
     """
 
-    tile_width: int = dataclasses.field(default_factory=tiles.default_width)
+    tile_width: int | None = dataclasses.field(default_factory=default_width)
     journal: Journal | None = None
     stop: threading.Event = dataclasses.field(default_factory=threading.Event)
     on_turns: Callable[[int], object] = lambda _: None
 
-    def run(self, jobs: Sequence[Job]) -> list[list[Any]]:
-        """Each job's predictions, as JSON values. Every host passes the same jobs."""
-        if jax.process_count() > 1 and self.journal is None:
-            raise InputError("a run on several hosts needs a journal to share its results")
+    def __post_init__(self) -> None:
+        if self.tile_width is not None:
+            require_range("tile_width", self.tile_width, 1, MAX_WIDTH)
+
+    def run(self, jobs: Sequence[Job]) -> list[list[Prediction]]:
+        """Each job's predictions. Every host passes the same jobs."""
+        if jax.process_count() > 1 and not (self.journal and all(job.key for job in jobs)):
+            raise InputError("a run on several hosts needs a folder through which to share results")
+        names = [job.key or number for number, job in enumerate(jobs)]
+        work = {
+            name: (job, Progress(self.journal, job.key, len(job.examples), self.on_turns))
+            for name, job in zip(names, jobs, strict=True)
+        }
         # Longest first, so that the last sessions to finish are short.
-        distinct = sorted({job.key: job for job in jobs}.values(), key=lambda j: -len(j.lessons))
-        results: dict[str, list[Any]] = {}
-        self._collect(distinct, results)
-        mine = distinct[jax.process_index() :: jax.process_count()]
-        self._work(collections.deque(job for job in mine if job.key not in results), results)
-        while len(results) < len(distinct):
+        ordered = sorted(work.values(), key=lambda pair: -len(pair[0].examples))
+        for _, progress in ordered:
+            progress.look_for_result()
+        self._run_turn_by_turn([pair for pair in ordered if not self._is_wide(pair[0])])
+        self._run_wide([pair for pair in ordered if self._is_wide(pair[0])])
+        while any(progress.turns_left for _, progress in ordered):
             if self.stop.is_set():
                 raise StoppedError("stopped and saved")
             time.sleep(0.2)  # Other hosts are still working.
-            self._collect(distinct, results)
-        return [results[job.key] for job in jobs]
+            for _, progress in ordered:
+                progress.look_for_result()
+        return [work[name][1].predictions for name in names]
 
-    def _collect(self, jobs: Sequence[Job], results: dict[str, list[Any]]) -> None:
-        if self.journal is None:
+    def plan(self, jobs: Sequence[Job]) -> list[planning.Batch]:
+        """The wide batches that these jobs would run in, from their first turns."""
+        wide = sorted(filter(self._is_wide, jobs), key=lambda job: -len(job.examples))
+        return self._plan([(j, Progress(None, None, len(j.examples), self.on_turns)) for j in wide])
+
+    def _plan(self, work: Sequence[tuple[Job, Progress]]) -> list[planning.Batch]:
+        everywhere = len(devices()) * jax.process_count()
+        return list(planning.plan(list(_entries(work)), self.tile_width, everywhere))
+
+    def _is_wide(self, job: Job) -> bool:
+        is_narrow = self.tile_width == 1 and jax.default_backend() == "cpu"
+        return bool(job.examples and job.program and not (is_narrow and job.make_learner))
+
+    def _run_turn_by_turn(self, work: Sequence[tuple[Job, Progress]]) -> None:
+        mine = [(job, progress) for job, progress in _this_hosts(work) if progress.turns_left]
+        self._on_cores([functools.partial(_play, *pair) for pair in mine])
+
+    def _run_wide(self, work: Sequence[tuple[Job, Progress]]) -> None:
+        if not any(progress.turns_left for _, progress in work):
             return
-        for job in jobs:
-            if job.key not in results and (found := self.journal.finished(job.key)) is not None:
-                results[job.key] = found
-                self.on_turns(len(found))
+        for batch in self._plan(work):
+            mine = [entry for entry in _this_hosts(batch.entries) if entry.progress.turns_left]
+            if self.stop.is_set() or not mine:
+                continue
+            if self.journal:
+                self.journal.note_batch(batch.describe())
+            for entry in mine:
+                entry.progress.resume()
+            shares = [lanes.run for lanes in batch.deal(mine, devices())]
+            if jax.default_backend() == "cpu":
+                self._on_cores(shares, len(shares))
+            else:  # Dispatch is asynchronous, so one thread keeps every device busy.
+                collections.deque(itertools.zip_longest(*(run(self.stop) for run in shares)), 0)
 
-    def _work(self, queue: collections.deque[Job], results: dict[str, list[Any]]) -> None:
-        devices = jax.local_devices()
-        # At these sizes, splitting one program over cores costs more than it saves.
-        workers = max(len(devices), runtime.usable_cores() if devices[0].platform == "cpu" else 0)
-        # With spare callers, a tile fills even when some sessions have another shape.
-        callers = 1 if self.tile_width == 1 else 2 * self.tile_width
-        callers = min(callers, -(-len(queue) // workers))
-        tilers = [
-            tiles.Tiler(self.tile_width, device, callers)
-            for device in itertools.islice(itertools.cycle(devices), workers)
-        ]
-        failed = threading.Event()
-        with futures.ThreadPoolExecutor(max(workers * callers, 1)) as pool:
-            threads = [
-                pool.submit(self._serve, tiler, queue, results, failed)
-                for tiler in tilers * callers
-            ]
-            try:
-                for thread in futures.as_completed(threads):
-                    thread.result()
-            except BaseException:
-                failed.set()
-                raise
-
-    def _serve(
-        self,
-        tiler: tiles.Tiler,
-        queue: collections.deque[Job],
-        results: dict[str, list[Any]],
-        failed: threading.Event,
+    def _on_cores(
+        self, tasks: Sequence[Callable[[threading.Event], Iterator[None]]], threads: int = 0
     ) -> None:
-        try:
-            while not (self.stop.is_set() or failed.is_set()):
-                try:
-                    job = queue.popleft()
-                except IndexError:
-                    return
-                if (predictions := self._play(job, tiler, failed)) is not None:
-                    results[job.key] = predictions
-        finally:
-            tiler.leave()
+        """Each task saves and ends once its event is set, by a stop or by another's failure."""
+        halt = threading.Event()
 
-    def _play(self, job: Job, tiler: tiles.Tiler, failed: threading.Event) -> list[Any] | None:
-        """Plays a session from where it was left. Returns None if it had to pause."""
-        learner, predictions = job.make_learner(tiler), []
-        if self.journal and (paused := self.journal.paused(job.key)):
-            predictions = paused.predictions
-            learner.restore(job.lessons[: len(predictions)], paused.snapshot)
-            self.on_turns(len(predictions))
-        for prediction in predict_then_learn(learner, job.lessons[len(predictions) :]):
-            # Through JSON, so that a fresh prediction equals one read from the journal.
-            predictions.append(json.loads(json.dumps(prediction)))
-            self.on_turns(1)
-            if len(predictions) < len(job.lessons) and (self.stop.is_set() or failed.is_set()):
-                if self.journal:
-                    self.journal.pause(job.key, Paused(predictions, learner.snapshot()))
-                return None
-        if self.journal:
-            self.journal.finish(job.key, predictions)
-        return predictions
+        def finish(task: Callable[[threading.Event], Iterator[None]]) -> None:
+            if not (halt.is_set() or self.stop.is_set()):
+                for _ in task(halt):
+                    if self.stop.is_set():
+                        halt.set()
+
+        with futures.ThreadPoolExecutor(threads or runtime.usable_cores()) as pool:
+            try:
+                for done in futures.as_completed([pool.submit(finish, task) for task in tasks]):
+                    done.result()
+            finally:
+                halt.set()
+
+
+def _play(job: Job, progress: Progress, stop: threading.Event) -> Iterator[None]:
+    """Plays a session from where it was left, and yields after each turn."""
+    assert job.make_learner
+    learner = job.make_learner()
+    progress.resume()
+    if done := len(progress.predictions):
+        learner.restore(job.examples[:done], progress.snapshot)
+    for prediction in predict_then_learn(learner, job.examples[done:]):
+        progress.add(prediction)
+        yield
+        if stop.is_set() and progress.turns_left:
+            progress.pause(learner.snapshot())
+            return
+
+
+def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
+    """A sweep has the same session many times, and encodes it once."""
+    encoded: dict[Hashable, Any] = {}
+    for (_, examples, _, program), progress in work:
+        assert program
+        if (key := (program.batch_key, id(examples))) not in encoded:
+            encoded[key] = program.encode(examples)[1]
+        yield Entry(program, examples, encoded[key], progress)
+
+
+def _this_hosts(work: Sequence[Any]) -> Sequence[Any]:
+    """Finished work is dealt out too, so that hosts agree whatever each has seen of the journal."""
+    return work[jax.process_index() :: jax.process_count()]

@@ -2,23 +2,23 @@
 
 import contextlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
 from absl import logging
 
-from fastflex_jax import files
 from fastflex_jax.errors import InputError
-from fastflex_jax.online import snapshots
+from fastflex_jax.online.learners import Prediction, Snapshot
+from fastflex_jax.storage import files, records, snapshots
 
 FORMAT_VERSION = 1
+_BATCHES = "batches"
 
 
 class Paused(NamedTuple):
-    predictions: list[Any]
-    snapshot: Mapping[str, np.ndarray]
+    predictions: list[Prediction]
+    snapshot: Snapshot
 
 
 class Journal:
@@ -32,15 +32,15 @@ class Journal:
         self._folder = folder
         self._others = others
 
-    def finished(self, key: str) -> list[Any] | None:
+    def finished(self, key: str) -> list[Prediction] | None:
         for folder in (self._folder, *self._others):
             with contextlib.suppress(FileNotFoundError, ValueError, KeyError, TypeError):
                 entry = json.loads((folder / f"{key}.json").read_bytes())
                 if entry["format_version"] <= FORMAT_VERSION:
-                    return entry["predictions"]
+                    return _predictions(entry)
         return None
 
-    def finish(self, key: str, predictions: list[Any]) -> None:
+    def finish(self, key: str, predictions: list[Prediction]) -> None:
         files.write_whole(self._folder / f"{key}.json", json.dumps(_entry(predictions)))
         (self._folder / f"{key}.safetensors").unlink(missing_ok=True)
 
@@ -50,7 +50,7 @@ class Journal:
             return None
         try:
             snapshot, entry = snapshots.read(path, FORMAT_VERSION)
-            return Paused(entry["predictions"], snapshot)
+            return Paused(_predictions(entry), snapshot)
         except (InputError, KeyError) as error:
             logging.warning("%s is damaged (%s); its session starts again.", path, error)
             return None
@@ -59,6 +59,59 @@ class Journal:
         path = self._folder / f"{key}.safetensors"
         snapshots.write(path, paused.snapshot, _entry(paused.predictions))
 
+    def note_batch(self, layout: Mapping[str, Any]) -> None:
+        files.write_json(self._folder / _BATCHES / f"{records.digest(layout)}.json", layout)
 
-def _entry(predictions: list[Any]) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, "predictions": predictions}
+    def batches(self) -> list[dict[str, Any]]:
+        """The width and padded shapes of each wide batch that has worked for this journal."""
+        return [json.loads(p.read_bytes()) for p in sorted(self._folder.glob(f"{_BATCHES}/*.json"))]
+
+
+class Progress:
+    """One session's predictions so far. They are kept in a journal if it has one, and a key."""
+
+    def __init__(
+        self,
+        journal: Journal | None,
+        key: str | None,
+        turns: int,
+        on_turns: Callable[[int], object],
+    ) -> None:
+        self._journal, self._key = journal if key else None, key or ""
+        self._turns, self._on_turns = turns, on_turns
+        self.predictions: list[Prediction] = []
+        self.snapshot: Snapshot = {}
+
+    @property
+    def turns_left(self) -> int:
+        return self._turns - len(self.predictions)
+
+    def look_for_result(self) -> None:
+        if self._journal and self.turns_left and (found := self._journal.finished(self._key)):
+            self._on_turns(self.turns_left)
+            self.predictions = found
+
+    def resume(self) -> None:
+        if self._journal and (paused := self._journal.paused(self._key)):
+            self.predictions, self.snapshot = paused
+            self._on_turns(len(self.predictions))
+
+    def add(self, prediction: Prediction) -> None:
+        self.predictions.append(prediction)
+        if not self.turns_left:
+            self.snapshot = {}
+            if self._journal:
+                self._journal.finish(self._key, self.predictions)
+        self._on_turns(1)
+
+    def pause(self, snapshot: Snapshot) -> None:
+        if self._journal:
+            self._journal.pause(self._key, Paused(self.predictions, snapshot))
+
+
+def _entry(predictions: list[Prediction]) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, "predictions": [p.to_json() for p in predictions]}
+
+
+def _predictions(entry: Mapping[str, Any]) -> list[Prediction]:
+    return list(map(Prediction.from_json, entry["predictions"]))

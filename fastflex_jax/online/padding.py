@@ -1,12 +1,18 @@
 """Padding to a few fixed lengths, so that growing inputs reuse compiled programs."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Int
 
+from fastflex_jax.errors import InputError
+
 # A length for each field of an example whose first axis varies.
 Shape = Mapping[str, int]
+Arrays = Mapping[str, np.ndarray]
 
 
 def envelope(shapes: Iterable[Shape]) -> Shape:
@@ -17,22 +23,79 @@ def envelope(shapes: Iterable[Shape]) -> Shape:
     return longest
 
 
+def shape_of(fields: Arrays, names: Iterable[str]) -> Shape:
+    return {name: len(fields[name]) for name in names if name in fields}
+
+
 def doubled_to_fit(base: Shape, shape: Shape) -> Shape:
     return {name: bucket(shape.get(name, 0), [length]) for name, length in base.items()}
 
 
-def first_fit(
-    shapes: Sequence[Shape], lengths: Mapping[str, np.ndarray] | Shape
-) -> Int[np.ndarray, "*batch"]:
+def tightest(shapes: Sequence[Shape], longest: Shape) -> Shape:
+    """The first of `shapes` that holds `longest`, or else a multiple of the last.
+
+    >>> [tightest([{"x": 2}, {"x": 4}], {"x": length}) for length in (1, 9)]
+    [{'x': 2}, {'x': 12}]
+    """
+    last = {name: max(-(-longest.get(name, 0) // n), 1) * n for name, n in shapes[-1].items()}
+    holding = (s for s in shapes if all(longest.get(name, 0) <= n for name, n in s.items()))
+    return {**last, **next(holding, {})} if len(shapes) > 1 else last
+
+
+def first_fit(shapes: Sequence[Shape], lengths: Int[Any, "*batch fields"]) -> Int[Any, "*batch"]:
     """The index of the first of `shapes` that holds `lengths`, or `len(shapes)` if none does.
 
-    >>> first_fit([{"x": 2}, {"x": 4}], {"x": np.array([1, 3, 5])}).tolist()
+    The fields are in the order of the first shape. It takes NumPy or JAX arrays.
+
+    >>> first_fit([{"x": 2}, {"x": 4}], np.array([[1], [3], [5]])).tolist()
     [0, 1, 2]
     """
-    too_long = [
-        np.array([lengths[name] > shape[name] for name in shape]).any(axis=0) for shape in shapes
-    ]
-    return np.asarray(np.cumprod(too_long, axis=0).sum(axis=0), np.int32)
+    limits = np.array([[shape[name] for name in shapes[0]] for shape in shapes], np.int32)
+    limits = limits.reshape(len(shapes), lengths.shape[-1])
+    too_long = (lengths[..., None, :] > limits).any(axis=-1)
+    return too_long.astype("int32").cumprod(axis=-1).sum(axis=-1)
+
+
+def template(
+    examples: Iterable[Mapping[str, Any]], shape: Shape
+) -> dict[str, jax.ShapeDtypeStruct]:
+    """The shapes and types of one padded example. Each type holds that field of all `examples`."""
+    found: dict[str, jax.ShapeDtypeStruct] = {}
+    forms = (tuple((name, a.shape, a.dtype) for name, a in each.items()) for each in examples)
+    for form in dict.fromkeys(forms):
+        if found and found.keys() != {name for name, _, _ in form}:
+            names = ", ".join(name for name, _, _ in form)
+            raise InputError(f"one example has {', '.join(found)}, and another has {names}")
+        for name, sizes, dtype in form:
+            padded = (shape[name], *sizes[1:]) if name in shape else sizes
+            known = found.setdefault(name, jax.ShapeDtypeStruct(padded, dtype))
+            if known.shape != padded:
+                raise InputError(
+                    f"{name!r} has shape {known.shape} in one example and {padded} in another; "
+                    "only a first axis may vary, and only if `shapes` names the field"
+                )
+            found[name] = jax.ShapeDtypeStruct(padded, jnp.promote_types(known.dtype, dtype))
+    return found
+
+
+def stack(examples: Sequence[Arrays], like: Mapping[str, Any], rows: int = 0) -> Arrays:
+    """Pads examples to a `template` and stacks them, with rows of zeros up to `rows`."""
+    count = max(rows, len(examples))
+    stacked = {name: np.zeros((count, *one.shape), one.dtype) for name, one in like.items()}
+    for row, example in enumerate(examples):
+        for name, field in example.items():
+            place: Any = (row, *map(slice, field.shape))
+            stacked[name][place] = field
+    return stacked
+
+
+def resize(array: Any, like: Any) -> Any:
+    """Cuts or pads each axis with zeros to the shape of `like`. None gives all zeros."""
+    if array is None:
+        return jnp.zeros(like.shape, like.dtype)
+    array = array[tuple(map(slice, like.shape))]
+    missing = [(0, wanted - size) for wanted, size in zip(like.shape, array.shape, strict=True)]
+    return (np if isinstance(array, np.ndarray) else jnp).pad(array, missing).astype(like.dtype)
 
 
 def bucket(length: int, sizes: Sequence[int]) -> int:

@@ -6,11 +6,12 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastflex_jax import api, files
-from fastflex_jax.blocks.readers.turns import parse_state, parse_turn
-from fastflex_jax.blocks.world import State, Turn
+from fastflex_jax import api
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.play import levels
+from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn
+from fastflex_jax.tasks.blocks.world import State, Turn
 
 FORMAT_VERSION = 1
 MAX_TURNS = 2_000
@@ -78,7 +79,7 @@ class Game:
 
 
 @dataclasses.dataclass(frozen=True)
-class Shelf:
+class GameStore:
     """`games/ID.json` is a whole game. `sessions/ID.jsonl` repeats its turns, for `adapt`."""
 
     folder: Path

@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from fastflex_jax import api
-from fastflex_jax.blocks.prior.learner import WORD_LENGTHS
-from fastflex_jax.blocks.readers.turns import parse_turn
 from fastflex_jax.errors import FastflexError, InputError, require_choice
 from fastflex_jax.play import levels
-from fastflex_jax.play.games import Game, Shelf
+from fastflex_jax.play.games import Game, GameStore
+from fastflex_jax.tasks.blocks.learners.prior.learner import WORD_LENGTHS
+from fastflex_jax.tasks.blocks.readers.turns import parse_turn
 
 GUESSES = 50
 MAX_GAMES = 100_000
@@ -36,14 +36,14 @@ class Host:
     """
 
     def __init__(
-        self, shelf: Shelf, learner: str, max_learners: int, models: Mapping[str, api.Model]
+        self, store: GameStore, learner: str, max_learners: int, models: Mapping[str, api.Model]
     ) -> None:
-        self._shelf, self._default, self._max_learners = shelf, learner, max_learners
+        self._store, self._default, self._max_learners = store, learner, max_learners
         self._models = models
         self._learners: collections.OrderedDict[str, api.Learner] = collections.OrderedDict()
         self._locks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
-        self._games = shelf.count()
+        self._games = store.count()
 
     def warm_up(self) -> None:
         """Compiles the default learner's programs, so that no player waits for them."""
@@ -59,7 +59,7 @@ class Host:
                 raise InputError(f"this server holds its limit of {MAX_GAMES:,} games")
             self._games += 1
         name = secrets.token_hex(16)
-        self._shelf.save(name, Game.new(learner, secrets.randbelow(10**9)))
+        self._store.save(name, Game.new(learner, secrets.randbelow(10**9)))
         return self.view(name)
 
     def view(self, name: str) -> dict[str, Any]:
@@ -90,17 +90,17 @@ class Host:
 
     def _change(self, name: str, revision: Any, change: Callable[[Game], Game]) -> dict[str, Any]:
         with self._held(name, revision) as game:
-            self._shelf.save(name, changed := change(game))
+            self._store.save(name, changed := change(game))
             return self._describe(name, changed)
 
     @contextlib.contextmanager
     def _held(self, name: str, *revision: Any) -> Iterator[Game]:
-        if not self._shelf.has(name):
+        if not self._store.has(name):
             raise NoSuchGameError("there is no such game on this server")
         with self._guard:
             lock = self._locks.setdefault(name, threading.RLock())
         with lock:
-            game = self._shelf.load(name)
+            game = self._store.load(name)
             if revision and revision[0] != game.revision:
                 raise StaleError("the game has moved on since this page last saw it")
             yield game

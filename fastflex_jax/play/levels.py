@@ -3,8 +3,8 @@
 import random
 from typing import NamedTuple
 
-from fastflex_jax.blocks.simulation import games
-from fastflex_jax.blocks.world import State
+from fastflex_jax.tasks.blocks.simulation import moves
+from fastflex_jax.tasks.blocks.world import State
 
 # Each level's name, and how many moves its goals are from their starts.
 LEVELS = (
@@ -31,9 +31,9 @@ def level_of(number: int) -> int:
 def puzzle(seed: int, number: int) -> Puzzle:
     rng, level = random.Random(f"{seed} {number}"), level_of(number)
     while True:
-        start = goal = games.level_state(rng, level)
+        start = goal = moves.level_state(rng, level)
         for move in range(LEVELS[level][1]):
             if any(goal):
-                goal = games.level_change(rng, level, goal, move > 0, plain=True).decode(goal)
+                goal = moves.level_change(rng, level, goal, move > 0, plain=True).decode(goal)
         if any(goal) and goal != start:
             return Puzzle(start, goal)

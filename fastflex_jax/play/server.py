@@ -16,9 +16,9 @@ from starlette.responses import FileResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from fastflex_jax import files
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.play.host import Host, NoSuchGameError, StaleError
+from fastflex_jax.storage import files
 
 MAX_BODY_BYTES = 64 * 2**10
 LOOPBACK = ("localhost", "127.0.0.1", "::1")

@@ -18,13 +18,13 @@ from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, StoppedError, require_range
 from fastflex_jax.training.checkpoints import Checkpoints
 from fastflex_jax.training.mesh import Placement
-from fastflex_jax.training.steps import Objective, Stepper, Total
+from fastflex_jax.training.steps import Losses, Stepper, Total
 
 # The host waits for the devices only this often, to check the loss and the request to stop.
 _STEPS_BETWEEN_CHECKS = 10
 
 
-class Task(Objective, Protocol):
+class Problem(Losses, Protocol):
     """An objective with its data. `score` is pure too."""
 
     def score(self, params: PyTree, batch: PyTree) -> tuple[Total, Total]:
@@ -85,7 +85,7 @@ NO_HOOKS = Hooks()
 
 
 def train(
-    task: Task,
+    task: Problem,
     optimizer: optax.GradientTransformation,
     schedule: Schedule,
     checkpoint_folder: Path,
@@ -143,7 +143,7 @@ def train(
 
 
 def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
-    """The mean accuracy and loss over what `Task.score` gave for each batch."""
+    """The mean accuracy and loss over what `Problem.score` gave for each batch."""
     accuracy, loss = np.array(jax.device_get(list(scores)), np.float64).sum(axis=0)
     return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1])
 

@@ -18,7 +18,7 @@ class Total(NamedTuple):
     weight: Float[Array, ""]
 
 
-class Objective(Protocol):
+class Losses(Protocol):
     """A model and its loss. Both methods are pure."""
 
     def initial_params(self, key: PRNGKeyArray) -> PyTree: ...
@@ -42,7 +42,7 @@ class Stepper:
 
     def __init__(
         self,
-        objective: Objective,
+        objective: Losses,
         optimizer: optax.GradientTransformation,
         placement: Placement,
         seed: int = 0,

@@ -1,10 +1,11 @@
 import pytest
 
-from fastflex_jax.blocks import adaptation, outcomes, parser, readers
-from fastflex_jax.blocks.memory import MemoryLearner
-from fastflex_jax.blocks.world import Request
 from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.loop import predict_then_learn
+from fastflex_jax.online.learners import predict_then_learn
+from fastflex_jax.tasks.blocks import adaptation, outcomes, readers
+from fastflex_jax.tasks.blocks.learners import parser
+from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
+from fastflex_jax.tasks.blocks.world import Request
 from tests import helpers
 
 RED = ("with", ("red",))
@@ -37,8 +38,8 @@ def test_the_parser_carries_meanings_to_new_states_and_wordings():
         }.items():
             learner.learn(Request(state, utterance), parser.execute(action, state))
     new = ((3,), (2,), (1, 2))
-    assert learner.predict(Request(new, "please zap rojo")) == ((3,), (), (1,))
-    assert learner.predict(Request(new, "zap first rojo now")) == ((3,), (), (1, 2))
+    assert learner.predict(Request(new, "please zap rojo")).output == ((3,), (), (1,))
+    assert learner.predict(Request(new, "zap first rojo now")).output == ((3,), (), (1, 2))
 
 
 def test_the_parser_is_as_good_as_the_games_own_on_the_validation_speakers(public_data):
@@ -50,17 +51,17 @@ def test_the_parser_is_as_good_as_the_games_own_on_the_validation_speakers(publi
 
 def test_memory_repeats_the_closest_utterance_and_the_latest_of_equals():
     learner = MemoryLearner()
-    assert learner.predict(Request(STATE, "anything")) == STATE
+    assert learner.predict(Request(STATE, "anything")).output == STATE
     learner.learn(Request(((1,), (1,)), "take one"), ((), (1,)))
     learner.learn(Request(((1,), (1,)), "put one"), ((1,), (1, 3)))
-    assert learner.predict(Request(((0,), (0,), (0,)), "take it")) == ((), (0,), (0,))
-    assert learner.predict(Request(((0,), (0,), (0,)), "one")) == ((0,), (0, 3), (0,))
+    assert learner.predict(Request(((0,), (0,), (0,)), "take it")).output == ((), (0,), (0,))
+    assert learner.predict(Request(((0,), (0,), (0,)), "one")).output == ((0,), (0, 3), (0,))
 
 
 @pytest.mark.parametrize("name", adaptation.BASELINES)
 def test_a_restored_baseline_carries_on_identically(name):
-    lessons = [(turn.request, turn.target) for turn in helpers.small_session(0, 20).turns]
-    whole = list(predict_then_learn(adaptation.BASELINES[name](), lessons))
+    examples = [(turn.request, turn.target) for turn in helpers.small_session(0, 20).turns]
+    whole = list(predict_then_learn(adaptation.BASELINES[name](), examples))
     restored = adaptation.BASELINES[name]()
-    restored.restore(lessons[:12], {})
-    assert list(predict_then_learn(restored, lessons[12:])) == whole[12:]
+    restored.restore(examples[:12], {})
+    assert list(predict_then_learn(restored, examples[12:])) == whole[12:]

@@ -1,10 +1,10 @@
 import pytest
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import corpus, grammar, readers, speakers
-from fastflex_jax.blocks.corpus import Corpus
-from fastflex_jax.blocks.pretraining import offline_accuracy
 from fastflex_jax.errors import InputError
+from fastflex_jax.tasks.blocks import corpus, corruption, grammar, readers
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.pretraining import offline_accuracy
 
 STATE = ((0,), (1, 2), (), (2, 2, 2), (2,), (3,))
 
@@ -72,9 +72,9 @@ def test_the_bundled_model_is_right_on_the_authors_test_file(published):
 
 @pytest.mark.parametrize("words", [["red"], ["odd", "remove"], ["rightmost"], grammar.WORDS])
 def test_a_speaker_replaces_exactly_the_words_asked_for(words):
-    original = {new: old for old, new in speakers.invent_words(words, seed=3).items()}
+    original = {new: old for old, new in corruption.invent_words(words, seed=3).items()}
     assert not set(original) & set(grammar.WORDS)
-    for turn in speakers.corrupted_speaker(words, seed=3).turns:
+    for turn in corruption.corrupted_speaker(words, seed=3).turns:
         said = turn.utterance.split()
         assert set(said) & set(original) and not set(said) & set(words)
         meant = grammar.parse(" ".join(original.get(word, word) for word in said))
@@ -83,13 +83,13 @@ def test_a_speaker_replaces_exactly_the_words_asked_for(words):
 
 def test_only_the_grammars_words_can_be_corrupted():
     with pytest.raises(InputError, match="'green'"):
-        speakers.corrupted_speaker(["green"])
+        corruption.corrupted_speaker(["green"])
 
 
 def test_scrambling_changes_words_and_order_consistently(splits):
     turns = splits["train"][:2000]
-    scrambled = speakers.scramble(turns, seed=0)
-    lexicon = speakers.invent_words(grammar.WORDS, seed=0)
+    scrambled = corruption.scramble(turns, seed=0)
+    lexicon = corruption.invent_words(grammar.WORDS, seed=0)
     orders = {
         tuple(new.utterance.split().index(lexicon[word]) for word in old.utterance.split())
         for old, new in zip(turns, scrambled, strict=True)

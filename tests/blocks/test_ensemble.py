@@ -1,21 +1,22 @@
 import dataclasses
 import itertools
+import threading
 
 import jax
 import numpy as np
 import pytest
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks import encoding, ensemble, regimes
-from fastflex_jax.blocks.ensemble import OWN_WORDS, EnsembleLearner
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Request, Turn
 from fastflex_jax.errors import InputError
-from fastflex_jax.online import padding, selection
-from fastflex_jax.online.ensemble import draw_examples
-from fastflex_jax.online.loop import predict_then_learn
+from fastflex_jax.models import encoder_decoder
+from fastflex_jax.online import padding, replay, selection
+from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.learners import predict_then_learn
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.online.tiles import Tiler
+from fastflex_jax.tasks.blocks import adaptation, encoding, regimes
+from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.world import Request, Session, Turn
 from tests import helpers, reference
 
 VALID = [
@@ -35,12 +36,38 @@ LARGER_TURNS = [
     Turn(
         ((1, 2),) * piles, " ".join(["zog", "a", "b"][n % 3] for n in range(words)), ((1,),) * piles
     )
-    for words, piles in ((5, 2), (2, 5), (2, 8), (9, 2), (1, 9))
+    for words, piles in ((2, 4), (5, 2), (2, 8), (9, 2), (1, 9), (1, 11))
 ]
 
 
+def make(model, regime, settings):
+    return adaptation.EnsembleMethod(model, regime, settings).learner()
+
+
 def play(learner, turns):
-    return list(predict_then_learn(learner, [(turn.request, turn.target) for turn in turns]))
+    examples = [(turn.request, turn.target) for turn in turns]
+    return [prediction.output for prediction in predict_then_learn(learner, examples)]
+
+
+def draw_examples(settings, turn, sizes):
+    """What the copies train on after a turn, by step and copy."""
+    key = jax.random.fold_in(jax.random.fold_in(jax.random.key(settings.seed), 2**31 - 1), turn)
+    shape = (settings.steps, settings.copies, 1)
+    return np.asarray(replay.draw(jax.random.split(key)[0], len(sizes), sizes, shape))[..., 0]
+
+
+def paused_in_a_lane(method, turns):
+    """A learner with the copies that a wide batch had after its first chunk, of these turns."""
+    (job,) = adaptation.jobs([method], [Session("", (*turns, turns[0]))], 2)
+    (batch,) = Engine(2).plan([job])
+    saved = []
+    batch.entries[0].progress.pause = saved.append
+    stop = threading.Event()
+    stop.set()
+    list(batch.deal(batch.entries, jax.devices()[:1])[0].run(stop))
+    learner = method.learner()
+    learner.restore(job.examples[:-1], *saved)
+    return learner
 
 
 def by_copy(learner, words, copy):
@@ -56,23 +83,21 @@ def by_copy(learner, words, copy):
         *((regime, {}, 1, TURNS) for regime in VALID),
         (("all", "encoder"), {"optimizer": "adam", "learning_rate": 0.01}, 1, TURNS),
         (("all", "encoder"), {"select": "one_out"}, 1, TURNS),
-        (("all", "all"), {}, 3, TURNS),
+        (("all", "all"), {}, 2, TURNS * 4),
         (("all", "encoder"), {"steps": 12}, 1, [*TURNS, *LARGER_TURNS]),
     ],
 )
 def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
     model = helpers.random_model(lstm_layers=2)
     regime, settings = Regime(*regime), dataclasses.replace(QUICK, **changes)
-    learner = EnsembleLearner(model, regime, settings, Tiler(width))
-    untrained = EnsembleLearner(model, regime, dataclasses.replace(settings, steps=0))
+    learner = make(model, regime, settings)
+    untrained = make(model, regime, dataclasses.replace(settings, steps=0))
     known = {f"word:{w}": model.params["words"][r] for r, w in enumerate(model.vocabulary, 1)}
     expected = [{} for _ in range(settings.copies)]
     buffer, sizes = [], []
-    shapes = [
-        {name: s[name] for name in ("words", "cells")} for s in ensemble.BlocksObjective.shapes
-    ]
     for number, turn in enumerate(turns, start=1):
-        learner.learn(turn.request, turn.target)
+        if width == 1:
+            learner.learn(turn.request, turn.target)
         untrained.learn(turn.request, turn.target)
         words = list(untrained.embeddings())
         cells, labels = (
@@ -81,8 +106,8 @@ def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
         )
         buffer.append((tuple(turn.utterance.split()), cells, labels))
         pool = number - (settings.select == "one_out")
-        sizes.append(padding.first_fit(shapes, {"words": len(buffer[-1][0]), "cells": len(cells)}))
-        draws = draw_examples(settings, number, np.array(sizes[:pool])) if pool else []
+        sizes.append(padding.first_fit(SHAPES[:-1], np.array(list(map(len, buffer[-1])))))
+        draws = draw_examples(settings, number, jax.numpy.array(sizes[:pool])) if pool else []
         for copy in range(settings.copies):
             expected[copy] = by_copy(untrained, words, copy) | expected[copy]
             examples = [buffer[step[copy]] for step in draws]
@@ -91,6 +116,8 @@ def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
                 model.module, expected[copy], frozen, examples, settings
             )
 
+    if width > 1:
+        learner = paused_in_a_lane(adaptation.EnsembleMethod(model, regime, settings), turns)
     losses = []
     for copy, wanted in enumerate(expected):
         found, first = by_copy(learner, words, copy), by_copy(untrained, words, copy)
@@ -122,22 +149,21 @@ def test_regimes_that_freeze_random_weights_are_refused(pair):
 )
 def test_frozen_weights_are_shared_and_stay_bit_identical(tiny_model, adapt, moving):
     before = {name: value.copy() for name, value in tiny_model.params.items()}
-    learner = EnsembleLearner(tiny_model, Regime("all", adapt), QUICK)
+    learner = make(tiny_model, Regime("all", adapt), QUICK)
     for turn in TURNS:
         learner.learn(turn.request, turn.target)
     adapted = {name for name in before if name.startswith(moving)}
     assert set(learner.snapshot()) == adapted | {OWN_WORDS}
     assert ("remove" in learner.embeddings()) == (adapt != "new_words")
-    shared = ensemble._frozen(tiny_model, Regime("all", adapt)).on(jax.devices()[0])
-    assert set(shared) == set(before) - adapted
+    shared = tiny_model.task("all", adapt)._params_on_device
     for name, value in before.items():
         assert tiny_model.params[name].tobytes() == value.tobytes()
-        assert name in adapted or np.asarray(shared[name]).tobytes() == value.tobytes()
+        assert np.asarray(shared[name]).tobytes() == value.tobytes()
 
 
 def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
     def after_one_turn(reuse):
-        learner = EnsembleLearner(tiny_model, Regime(reuse), dataclasses.replace(QUICK, steps=0))
+        learner = make(tiny_model, Regime(reuse), dataclasses.replace(QUICK, steps=0))
         learner.learn(TURNS[0].request, TURNS[0].target)
         return learner.snapshot()
 
@@ -150,19 +176,24 @@ def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
     assert distinct(kept[OWN_WORDS][:, 1]) == distinct(fresh[OWN_WORDS][:, 0]) == 3
     assert distinct(kept["encoder/lstm_0/input_kernel"]) == 1
     assert distinct(fresh["encoder/lstm_0/input_kernel"]) == 3
-    assert distinct(draw_examples(QUICK, 9, np.zeros(9, int)).T) == 3
+    assert distinct(draw_examples(QUICK, 9, jax.numpy.zeros(9, int)).T) == 3
 
 
-@pytest.mark.parametrize("select", selection.RULES)
-def test_no_prediction_depends_on_its_target_or_on_later_turns(select):
+@pytest.mark.parametrize(
+    ("select", "width"), [*((rule, 1) for rule in selection.RULES), ("greedy", 2)]
+)
+def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width):
     settings = Settings(copies=3, steps=20, learning_rate=0.1, select=select)
+    method = adaptation.EnsembleMethod(bundled.model(), Regime("all", "new_words"), settings)
 
     def predictions(turns):
-        return play(EnsembleLearner(bundled.model(), Regime("all", "new_words"), settings), turns)
+        (outcome,) = adaptation.adapt(method, [Session("", tuple(turns))], Engine(width))
+        return list(outcome.predictions)
 
-    # The last turn is larger in every way, so a shape chosen with hindsight would show.
+    # The last turn is larger in every way, so a shape chosen with hindsight would show. A wide
+    # batch does choose its padding from whole sessions.
     large = Turn(((1, 2, 3),) * 6, "a b c d e f g h i", ((1, 2),) * 6)
-    turns = [*helpers.small_session(0, turns=8).turns, large]
+    turns = [*helpers.small_session(0, turns=8).turns, large if width == 1 else TURNS[0]]
     original = predictions(turns)
     changed_later = False
     for t, turn in enumerate(turns[:-1]):
@@ -175,7 +206,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns(select):
 
 
 def test_asking_changes_nothing(tiny_model):
-    asked, left_alone = (EnsembleLearner(tiny_model, Regime(), QUICK) for _ in range(2))
+    asked, left_alone = (make(tiny_model, Regime(), QUICK) for _ in range(2))
     for turn in TURNS:
         asked.predict(Request(((1,),) * 20, " ".join(f"w{n}" for n in range(70))))
         asked.learn(turn.request, turn.target)
@@ -185,37 +216,38 @@ def test_asking_changes_nothing(tiny_model):
 
 def test_a_growing_buffer_and_vocabulary_rarely_compile(tiny_model, monkeypatch):
     traces = []
-    logits = ensemble.BlocksObjective.logits
-    monkeypatch.setattr(
-        ensemble.BlocksObjective, "logits", lambda *a: traces.append(0) or logits(*a)
-    )
-    learner = EnsembleLearner(tiny_model, Regime(), dataclasses.replace(QUICK, copies=5))
+    logits = encoder_decoder.cell_logits
+    monkeypatch.setattr(encoder_decoder, "cell_logits", lambda *a: traces.append(0) or logits(*a))
+    learner = make(tiny_model, Regime(), dataclasses.replace(QUICK, copies=5))
     play(learner, [TURNS[0]._replace(utterance=f"a{n} b{n}") for n in range(60)])
     assert len(learner.embeddings()) == 118
-    # Training, scoring and predicting, at each of two sizes of vocabulary.
-    assert 3 <= len(traces) <= 6
+    compiled = len(traces)
+    assert compiled > 0
+    # Past the second size of vocabulary, forty more turns and words compile nothing.
+    play(learner, [TURNS[0]._replace(utterance=f"a{n} c{n}") for n in range(40)])
+    assert len(traces) == compiled
 
 
 def test_a_restored_learner_carries_on_identically(tiny_model):
-    lessons = [(turn.request, turn.target) for turn in helpers.small_session(1).turns]
-    first, second = (EnsembleLearner(tiny_model, Regime(), QUICK) for _ in range(2))
-    for lesson in lessons[:3]:
-        first.learn(*lesson)
-    second.restore(lessons[:3], first.snapshot())
-    assert list(predict_then_learn(first, lessons[3:])) == list(
-        predict_then_learn(second, lessons[3:])
+    examples = [(turn.request, turn.target) for turn in helpers.small_session(1).turns]
+    first, second = (make(tiny_model, Regime(), QUICK) for _ in range(2))
+    for example in examples[:3]:
+        first.learn(*example)
+    second.restore(examples[:3], first.snapshot())
+    assert list(predict_then_learn(first, examples[3:])) == list(
+        predict_then_learn(second, examples[3:])
     )
     np.testing.assert_equal(first.snapshot(), second.snapshot())
 
 
 def test_diverged_copies_predict_no_state(tiny_model):
     settings = dataclasses.replace(QUICK, learning_rate=1e6, l2=1e6)
-    assert play(EnsembleLearner(tiny_model, Regime(), settings), TURNS * 2)[-1] is None
+    assert play(make(tiny_model, Regime(), settings), TURNS * 2)[-1] is None
 
 
 @pytest.mark.parametrize("name", ["seq2seq", "conv2conv", "bow2seq"])
 def test_every_kind_of_encoder_and_decoder_learns(name):
     model = helpers.random_model(name, width=16)
-    learner = EnsembleLearner(model, Regime("none", "all"), Settings(copies=2, steps=150))
+    learner = make(model, Regime("none", "all"), Settings(copies=2, steps=150))
     learner.learn(TURNS[0].request, TURNS[0].target)
-    assert learner.predict(TURNS[0].request) == TURNS[0].target
+    assert learner.predict(TURNS[0].request).output == TURNS[0].target

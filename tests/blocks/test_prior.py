@@ -10,17 +10,18 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import bundled
-from fastflex_jax.blocks import adaptation, grammar, parser
-from fastflex_jax.blocks import speakers as paper_speakers
-from fastflex_jax.blocks.prior import codes, menus, refit
-from fastflex_jax.blocks.prior.learner import Parts, PriorLearner
-from fastflex_jax.blocks.prior.lexicon import Lexicon
-from fastflex_jax.blocks.readers.turns import parse_state
-from fastflex_jax.blocks.simulation import games, speakers
-from fastflex_jax.blocks.world import Request, Session
 from fastflex_jax.online.engine import Engine
+from fastflex_jax.tasks.blocks import adaptation, grammar
+from fastflex_jax.tasks.blocks import corruption as paper_speakers
+from fastflex_jax.tasks.blocks.learners import parser
+from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, refit
+from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
+from fastflex_jax.tasks.blocks.learners.prior.lexicon import Lexicon
+from fastflex_jax.tasks.blocks.readers.turns import parse_state
+from fastflex_jax.tasks.blocks.simulation import moves, speakers
+from fastflex_jax.tasks.blocks.world import Request, Session
 
-STATES = [games.any_state(random.Random(seed), 10) for seed in range(40)]
+STATES = [moves.any_state(random.Random(seed), 10) for seed in range(40)]
 STATE = ((2,), (0,), (1,), (2,), (3,))
 
 
@@ -35,7 +36,7 @@ def guesses(*sessions):
 
 def simulated_results(state):
     pairs = itertools.product(range(len(codes.VERBS)), codes.SELECTORS)
-    return {games.carry_out(*code, state).decode(state) for code in pairs} - {state}
+    return {moves.carry_out(*code, state).decode(state) for code in pairs} - {state}
 
 
 def test_the_learner_has_no_hand_written_executor():
@@ -136,16 +137,16 @@ def test_any_state_and_any_turn_is_accepted():
 def test_a_words_meaning_is_what_its_turns_share():
     lexicon = Lexicon()
     for state in STATES:
-        menu = menus.menu_of(bundled.prior_model(), state)
+        options = candidates.candidates_of(bundled.prior_model(), state)
         for verb, word in ((0, "zap"), (3, "rot"), (1, "blau")):
             if any(
                 (
-                    change := games.carry_out(verb, codes.Selector("occupied", "rightmost"), state)
+                    change := moves.carry_out(verb, codes.Selector("occupied", "rightmost"), state)
                 ).mask
             ):
-                lexicon.learn([word, "da"], menu.concepts()[menu.place(change)])
+                lexicon.learn([word, "da"], options.concepts()[options.place(change)])
     best = dict(zip(lexicon.rows, lexicon.beliefs.meanings.argmax(1), strict=True))
-    assert [menus.CONCEPTS[best[word]] for word in ("zap", "rot", "da")] == [
+    assert [candidates.CONCEPTS[best[word]] for word in ("zap", "rot", "da")] == [
         "remove",
         "add red",
         "anything",

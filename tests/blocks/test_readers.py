@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
-from fastflex_jax import files
-from fastflex_jax.blocks.readers import read_session, read_sessions
-from fastflex_jax.blocks.world import Turn
 from fastflex_jax.errors import InputError
+from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks.readers import read_session, read_sessions
+from fastflex_jax.tasks.blocks.world import Turn
 from tests import helpers
 
 TURNS = (

@@ -2,11 +2,11 @@ import dataclasses
 
 import pytest
 
-from fastflex_jax.blocks import adaptation, tuning
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.tasks.blocks import adaptation, tuning
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.regimes import Regime
 from tests import helpers
 
 

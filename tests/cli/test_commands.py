@@ -3,9 +3,9 @@ import json
 import pytest
 
 from fastflex_jax import bundled
-from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.cli import main
 from fastflex_jax.models.folders import load_model
+from fastflex_jax.tasks.blocks.regimes import Regime
 from tests import helpers
 
 

@@ -75,8 +75,11 @@ def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
     assert (tmp_path / "predictions.jsonl").read_text() == expected[width]
 
 
-def test_adaptation_survives_kills_and_a_change_of_devices(adapt, expected, tmp_path, capsys):
-    command, kept = [*adapt, f"--out={tmp_path}"], {}
+@pytest.mark.parametrize("width", [1, 2])
+def test_adaptation_survives_kills_and_a_change_of_devices(
+    adapt, expected, tmp_path, capsys, width
+):
+    command, kept = [*adapt, f"--tile_width={width}", f"--out={tmp_path}"], {}
     for sessions, how in [
         (0, signal.SIGKILL),
         (1, signal.SIGTERM),
@@ -100,7 +103,9 @@ def test_adaptation_survives_kills_and_a_change_of_devices(adapt, expected, tmp_
         kept = finished_sessions(tmp_path)
     assert main.run(command) == 0
     assert finished_sessions(tmp_path) == kept
-    assert (tmp_path / "predictions.jsonl").read_text() == expected[1]
+    assert (tmp_path / "predictions.jsonl").read_text() == expected[width]
+    batches = helpers.read_json(tmp_path / "results.json").get("batches", [])
+    assert {batch["width"] for batch in batches} == {width} - {1}
 
 
 def test_pretraining_resumes_bit_for_bit_after_signals(pretrained, tmp_path):

@@ -7,11 +7,11 @@ import threading
 import numpy as np
 import pytest
 
-from fastflex_jax.blocks import corpus, readers
 from fastflex_jax.datasets import builders, sources
 from fastflex_jax.errors import FastflexError, InputError
-from fastflex_jax.regset.generation import Generation, generate
-from fastflex_jax.regset.readers import read_examples
+from fastflex_jax.tasks.blocks import corpus, readers
+from fastflex_jax.tasks.regset.generation import Generation, generate
+from fastflex_jax.tasks.regset.readers import read_examples
 from tests import helpers
 
 

@@ -7,11 +7,11 @@ import pytest
 import write_docs
 
 import fastflex_jax as ff
-from fastflex_jax.blocks.adaptation import EnsembleMethod
-from fastflex_jax.blocks.corpus import Corpus
-from fastflex_jax.blocks.regimes import Regime
 from fastflex_jax.cli import shell
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.regimes import Regime
 from tests import helpers
 
 SCRIPTS = sorted(
@@ -56,7 +56,9 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     assert "<svg" not in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("name", ["scaling", "speed", "t5_speed", "t5_memory", "play"])
+@pytest.mark.parametrize(
+    "name", ["accelerator", "scaling", "speed", "t5_speed", "t5_memory", "play"]
+)
 def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
     if name.endswith("speed"):
         pytest.importorskip("torch", reason="needs the benchmarks extra")
@@ -71,7 +73,7 @@ def test_both_peers_compute_our_update(adapt, optimizer):
     peers, workloads = map(importlib.import_module, ["torch_peers", "workloads"])
     model, settings = helpers.random_model(lstm_layers=2), Settings(2, 3, optimizer, 0.01, l2=0.1)
     method = EnsembleMethod(model, Regime("all", adapt), settings)
-    *_, work = workloads.work_of(method, [helpers.small_session(0)], width=1)
+    *_, work = workloads.work_of(method, [helpers.small_session(0)], wide=False)
     ours, arguments = workloads.our_update(method, work), (model.module, *work[:2], settings)
     for peer in (peers.CopyByCopy(*arguments), peers.Batched(*arguments, compiled=False)):
         peer.train(work.examples, work.fits)

@@ -1,3 +1,4 @@
+import dataclasses
 import functools
 
 import jax
@@ -5,10 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fastflex_jax.blocks import encoding
-from fastflex_jax.models.encoder_decoder import ARCHITECTURES, cell_logits
-from fastflex_jax.models.lstm import LSTM
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import cpu_layers
+from fastflex_jax.models.encoder_decoder import ARCHITECTURES, Architecture, cell_logits
+from fastflex_jax.models.layers import LSTM
 from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.tasks.blocks import encoding
 from tests import helpers, reference
 
 close = functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-4)
@@ -37,14 +40,56 @@ def test_padding_changes_no_loss_or_gradient(name):
     assert all(np.abs(gradient).max() > 0 for gradient in expected[1].values())
 
 
-def test_the_lstm_and_its_gradient_match_the_plain_one_in_lanes_of_different_lengths():
+@pytest.mark.parametrize(
+    ("name", "words", "own"),
+    [("seq2conv", 3, "encoder"), ("seq2conv", 8, ""), ("conv2seq", 1, "decoder")],
+)
+def test_the_cpu_layers_give_the_plain_loss_and_gradients(name, words, own):
+    """Weights whose path starts with `own` differ from lane to lane, and the others are shared."""
+    model, rng = helpers.random_model(name), np.random.default_rng(0)
+    lanes = {
+        path: weight + rng.normal(0, 0.1, (3, *weight.shape)).astype("f")
+        for path, weight in model.params.items()
+        if path.startswith(own)
+    }
+    shared = {path: weight for path, weight in model.params.items() if path not in lanes}
+    state = ((3, 1), (), (0,))
+    fields = encoding.encode_state(state), encoding.encode_target(state, ((3,), (2,), (0,)))
+    cells, labels = (stack_padded([field], 7)[0] for field in fields)
+    said = rng.integers(1, 9, (3, words)) * (np.arange(words) < [[words], [1], [2]])
+
+    def gradients(on_cpu):
+        def loss(lane, shared, said):
+            with cpu_layers.enabled(on_cpu):
+                logits = cell_logits(model.module, lane | shared, said, cells)
+            return encoding.cell_loss(logits, labels)
+
+        traced = jax.jit(jax.vmap(jax.value_and_grad(loss, (0, 1)), (0, None, 0)))
+        assert ("optimization_barrier" in str(traced.trace(lanes, shared, said).jaxpr)) == on_cpu
+        return traced(lanes, shared, said)
+
+    jax.tree.map(close, gradients(True), gradients(False))
+
+
+def test_an_unknown_encoder_is_refused_and_a_new_field_renames_nothing():
+    with pytest.raises(InputError, match="arch must be one of"):
+        Architecture("gru2conv")
+    later = dataclasses.make_dataclass(
+        "Later", [("heads", int, 1)], bases=(Architecture,), frozen=True
+    )
+    assert later().describe() == Architecture().describe() != later(heads=2).describe()
+
+
+@pytest.mark.parametrize("on_cpu", [False, True])
+def test_the_lstm_and_its_gradient_match_the_reference_in_lanes_of_different_lengths(on_cpu):
     rng = np.random.default_rng(0)
     shapes = {"input_kernel": (4, 16), "hidden_kernel": (4, 16), "bias": (16,)}
     params = {name: rng.normal(size=(3, *shape)).astype("f") for name, shape in shapes.items()}
     inputs, lengths = rng.normal(size=(3, 6, 4)).astype("f"), np.array([1, 5, 3])
 
     def fast(params, inputs, length):
-        return jnp.sin(LSTM().apply({"params": params}, inputs, jnp.arange(6) < length)).sum()
+        with cpu_layers.enabled(on_cpu):
+            return jnp.sin(LSTM().apply({"params": params}, inputs, jnp.arange(6) < length)).sum()
 
     def plain(params, inputs, length):
         named = {f"l/{name}": value for name, value in params.items()}

@@ -1,4 +1,4 @@
-"""Our T5 against `transformers` with PyTorch."""
+"""Our T5, against `transformers` wherever PyTorch is installed."""
 
 import json
 import os
@@ -13,14 +13,18 @@ from flax import serialization, traverse_util
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import t5, t5_folders, tokenizers, torch_files
 from fastflex_jax.online.padding import stack_padded
-from fastflex_jax.regset import byt5
-from fastflex_jax.regset.examples import Example
+from fastflex_jax.tasks.regset import byt5_recipe
+from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 from tests import helpers
 
-torch = pytest.importorskip("torch", reason="needs the benchmarks extra")
-transformers = pytest.importorskip("transformers")
+try:
+    import torch
+    import transformers
+except ModuleNotFoundError:
+    torch = None
+needs_torch = pytest.mark.skipif(torch is None, reason="needs the benchmarks extra")
 
 # As in ByT5, heads * d_kv is not d_model, and the encoder is the deeper.
 SHAPE = t5.Shape(24, 40, heads=2, encoder_layers=2, decoder_layers=1, d_kv=8)
@@ -69,12 +73,13 @@ def folder(model, tmp_path):
     return tmp_path
 
 
+@needs_torch
 def test_logits_and_gradients_match_on_a_padded_batch(model, folder):
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
     assert_same_logits(model, theirs, BATCH, 1e-4)
 
     def loss(params):
-        total = byt5.Objective(t5.T5(SHAPE)).loss(params, BATCH, jax.random.key(0))
+        total = byt5_recipe.TokenLosses(t5.T5(SHAPE)).loss(params, BATCH, jax.random.key(0))
         return total.value / total.weight
 
     their_output(theirs, BATCH).loss.backward()
@@ -85,18 +90,23 @@ def test_logits_and_gradients_match_on_a_padded_batch(model, folder):
 
 
 def test_token_ids_match_for_any_script(folder):
-    theirs = transformers.AutoTokenizer.from_pretrained(folder)
+    theirs = pytest.importorskip("transformers").AutoTokenizer.from_pretrained(folder)
     for text in ["", "naïve 語 🙂 שלום\t\x00", *TEXTS[0]]:
         assert tokenizers.Bytes().encode(text) == theirs(text).input_ids
         assert tokenizers.Bytes().decode(theirs(text).input_ids) == text
 
 
-def test_export_and_reload_changes_nothing_even_through_transformers(model, folder):
+def test_export_and_reload_changes_nothing(model, folder):
     assert t5_folders.load_t5(folder).fingerprint() == model.fingerprint()
+
+
+@needs_torch
+def test_export_and_reload_changes_nothing_even_through_transformers(model, folder):
     transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).save_pretrained(folder / "theirs")
     assert t5_folders.load_t5(folder / "theirs").fingerprint() == model.fingerprint()
 
 
+@needs_torch
 def test_the_original_tied_form_matches_too(tmp_path):
     torch.manual_seed(0)
     config = transformers.T5Config(
@@ -107,10 +117,16 @@ def test_the_original_tied_form_matches_too(tmp_path):
     assert_same_logits(t5_folders.load_t5(tmp_path), theirs, BATCH, 1e-4)
 
 
-@pytest.mark.parametrize("form", ["zip", "legacy", "bfloat16", "msgpack", "shards"])
+@pytest.mark.parametrize(
+    "form",
+    [
+        *(pytest.param(f, marks=needs_torch) for f in ("zip", "legacy", "bfloat16")),
+        "msgpack",
+        "shards",
+    ],
+)
 def test_every_format_of_weights_is_read(model, folder, form):
     weights = t5_folders.torch_weights(model.params)
-    tensors = {name: torch.tensor(weight) for name, weight in weights.items()}
     whole = (folder / "model.safetensors").rename(folder / "part-1.safetensors")
     if form == "msgpack":
         tree = {}
@@ -124,11 +140,13 @@ def test_every_format_of_weights_is_read(model, folder, form):
         index = {"weight_map": dict.fromkeys(weights, whole.name)}
         (folder / "model.safetensors.index.json").write_text(json.dumps(index))
     else:
-        tensors = {n: t.bfloat16() for n, t in tensors.items()} if form == "bfloat16" else tensors
+        dtype = torch.bfloat16 if form == "bfloat16" else torch.float32
+        tensors = {name: torch.tensor(weight).to(dtype) for name, weight in weights.items()}
+        weights = {name: tensor.float() for name, tensor in tensors.items()}
         new_format = {"_use_new_zipfile_serialization": form != "legacy"}
         torch.save(tensors, folder / "pytorch_model.bin", **new_format)
     for name, weight in t5_folders.torch_weights(t5_folders.load_t5(folder).params).items():
-        np.testing.assert_array_equal(weight, tensors[name].float())
+        np.testing.assert_array_equal(weight, weights[name])
 
 
 def test_a_pickle_is_never_run(tmp_path):
@@ -136,11 +154,12 @@ def test_a_pickle_is_never_run(tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "sprung"),)
 
-    torch.save({"weight": Trap()}, tmp_path / "zip.bin")
+    if torch:
+        torch.save({"weight": Trap()}, tmp_path / "zip.bin")
     (tmp_path / "plain.bin").write_bytes(pickle.dumps(Trap()))
-    for name in ("zip.bin", "plain.bin"):
+    for path in list(tmp_path.iterdir()):
         with pytest.raises(InputError, match="only weights are read"):
-            torch_files.read_torch_file(tmp_path / name)
+            torch_files.read_torch_file(path)
     assert not (tmp_path / "sprung").exists()
 
 
@@ -163,12 +182,12 @@ def test_a_folder_that_disagrees_with_itself_is_refused(folder, changes, message
 
 def test_input_that_is_too_long_is_refused(model):
     with pytest.raises(InputError, match=r"row 2.*too long"):
-        byt5.predict(model, [Example("a", "a", True), Example("a*", "a" * 1024, True)])
+        byt5_recipe.predict(model, [Example("a", "a", True), Example("a*", "a" * 1024, True)])
 
 
 def test_padding_accumulation_and_rematerialisation_leave_the_step_as_it_was(model):
     def step(batch, micro_batches=1, **options):
-        objective = byt5.Objective(t5.T5(SHAPE, **options))
+        objective = byt5_recipe.TokenLosses(t5.T5(SHAPE, **options))
         stepper = Stepper(
             objective, optax.sgd(1.0), Placement.over_all_devices(1), 0, micro_batches
         )
@@ -190,14 +209,18 @@ def test_padding_accumulation_and_rematerialisation_leave_the_step_as_it_was(mod
 def test_the_shapes_have_as_many_weights_as_in_transformers(size, count):
     shape = t5.BYT5_SHAPES[size]
     config = t5_folders.T5Model(shape, tokenizers.Bytes(), {}).describe()
+    ours = jax.eval_shape(lambda: t5.initial_params(shape, jax.random.key(0)))
+    assert sum(w.size for w in jax.tree.leaves(ours)) == count
+    if not torch:
+        return
     with torch.device("meta"):
         theirs = transformers.T5ForConditionalGeneration(transformers.T5Config.from_dict(config))
     # `transformers` 5 ties the output layer until it has read weights that differ.
     head = theirs.lm_head.weight.numel() * (theirs.lm_head.weight is theirs.shared.weight)
-    ours = jax.eval_shape(lambda: t5.initial_params(shape, jax.random.key(0)))
-    assert sum(w.size for w in jax.tree.leaves(ours)) == theirs.num_parameters() + head == count
+    assert theirs.num_parameters() + head == count
 
 
+@needs_torch
 def test_real_weights_give_the_same_logits_and_text():
     name = "google/flan-t5-small"
     try:
@@ -224,9 +247,9 @@ import jax, math, numpy as np, sys
 sys.path.append("launch")
 from regset_byt5 import LARGE
 from fastflex_jax.models import t5
-from fastflex_jax.regset import byt5
+from fastflex_jax.tasks.regset import byt5_recipe
 from fastflex_jax.training import mesh, steps
-objective = byt5.Objective(LARGE.module(t5.BYT5_SHAPES[LARGE.size]))
+objective = byt5_recipe.TokenLosses(LARGE.module(t5.BYT5_SHAPES[LARGE.size]))
 placement = mesh.Placement.over_all_devices(LARGE.schedule.min_sharded_size)
 stepper = steps.Stepper(objective, LARGE.optimizer.build(10), placement)
 batch = stepper.put_batch({"inputs": np.ones((16, 8), "i4"), "targets": np.ones((16, 6), "i4")})

@@ -1,41 +1,50 @@
 import dataclasses
-import functools
+import threading
 
+import jax
 import numpy as np
 import pytest
 
-from fastflex_jax import runtime
-from fastflex_jax.blocks import ensemble
-from fastflex_jax.blocks.regimes import Regime
-from fastflex_jax.blocks.world import Turn
+import fastflex_jax as ff
+from fastflex_jax import bundled, runtime
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.online import tiles
-from fastflex_jax.online.engine import Engine, Job
+from fastflex_jax.models import encoder_decoder
+from fastflex_jax.online import engine, lanes, packing
+from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
-from fastflex_jax.online.settings import Settings
+from fastflex_jax.online.learners import Prediction
+from fastflex_jax.tasks.blocks import adaptation
+from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec
+from fastflex_jax.tasks.blocks.regimes import Regime
 from tests import helpers
 
-SETTINGS = Settings(copies=2, steps=5)
+SETTINGS = ff.Settings(copies=2, steps=5)
 
 
-class BitsLearner(ensemble.EnsembleLearner):
-    """Predicts its own weights too, so that a test sees a change in their last bit."""
+class BitsCodec(BlocksCodec):
+    """Predicts the probabilities themselves, so that a test sees a change in their last bit."""
 
-    def predict(self, request):
-        return super().predict(request), self.snapshot()[ensemble.OWN_WORDS][:, :3].tolist()
+    def decode(self, question, probabilities, info):
+        return Prediction(probabilities[:3].tolist())
 
 
-def job(model, seed, turns, settings=SETTINGS, extra=()):
-    played = [*extra, *helpers.small_session(seed, turns).turns]
-    make = functools.partial(BitsLearner, model, Regime(), settings)
-    return Job(f"{seed}-{settings.learning_rate}", make, [(t.request, t.target) for t in played])
+class BitsMethod(adaptation.EnsembleMethod):
+    def _codec(self):
+        return BitsCodec(self.model)
+
+
+def job(model, seed, turns, settings=SETTINGS, regime=None):
+    method = BitsMethod(model, regime or Regime(), settings)
+    return adaptation.jobs([method], [helpers.small_session(seed, turns)], None)[0]
+
+
+def outputs(results):
+    return np.concatenate([[prediction.output for prediction in each] for each in results])
 
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
-    other_shape = [Turn(((1,),), "w " * 17, ((),))] if width > 1 else []
-    jobs = [job(tiny_model, seed, 3 + seed) for seed in range(7)]
-    jobs += [job(tiny_model, 7, 4, extra=other_shape)]
+    jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
     jobs += [job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, learning_rate=0.1))]
     together = Engine(width).run(jobs)
     assert [Engine(width).run([one])[0] for one in jobs] == together
@@ -43,53 +52,123 @@ def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
     assert together[0] != together[-1]
 
 
-def test_tiles_are_mostly_full(tiny_model, monkeypatch):
-    fills, run = [], tiles.Tiler._run
+@pytest.mark.parametrize(("select", "reuse"), [("greedy", "all"), ("one_out", "decoder")])
+def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
+    settings = dataclasses.replace(SETTINGS, optimizer="sgd", select=select)
+    jobs = [
+        job(tiny_model, seed, 3 + seed, dataclasses.replace(settings, seed=seed), Regime(reuse))
+        for seed in range(8)
+    ]
+    np.testing.assert_allclose(
+        outputs(Engine(2).run(jobs)), outputs(Engine(1).run(jobs)), atol=1e-4
+    )
 
-    def counted(self, kind):
-        if kind.program.slow:
-            fills.append(len(self._waiting[kind]))
-        run(self, kind)
 
-    monkeypatch.setattr(tiles.Tiler, "_run", counted)
+@pytest.mark.parametrize(("devices", "least"), [(1, 0.85), (8, 0.6)])
+def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, devices, least):
+    monkeypatch.setattr(engine, "devices", lambda: [None] * devices)
+    method = adaptation.EnsembleMethod(bundled.model(), Regime(), SETTINGS)
+    for subset in ("all", "paper"):
+        sessions = ff.read_sessions(public_data / "shrdlurn", split="test", subset=subset)
+        (batch,) = Engine(None).plan(adaptation.jobs([method], sessions, None))
+        dealt = batch.deal(batch.entries, [None] * devices)
+        room = devices * batch.layout.width * max(share.duration for share in dealt)
+        fill = sum(len(session.turns) for session in sessions) / room
+        print(devices, subset, batch.describe())
+        assert fill >= least
+        assert batch.describe()["fill"] == pytest.approx(fill, abs=1e-3)
+
+
+def test_a_chunk_takes_one_transfer_each_way(tiny_model, monkeypatch):
     monkeypatch.setattr(runtime, "usable_cores", lambda: 1)
-    Engine(3).run([job(tiny_model, seed, 3 + seed % 6) for seed in range(24)])
-    assert np.mean(fills) > 0.85 * 3
+    (batch,) = Engine(3).plan([job(tiny_model, seed, 10) for seed in range(6)])
+    (share,) = batch.deal(batch.entries, jax.devices()[:1])
+    calls = []
+
+    def counted(real):
+        return lambda *arguments: calls.append(real.__name__) or real(*arguments)
+
+    for name in ("device_put", "device_get"):
+        monkeypatch.setattr(jax, name, counted(getattr(jax, name)))
+    with jax.transfer_guard("disallow"):
+        list(share.run(threading.Event()))
+    assert not any(entry.progress.turns_left for entry in batch.entries)
+    assert calls.count("device_put") == calls.count("device_get") == 24 // packing.CHUNK
 
 
-def test_a_sweep_over_rates_and_seeds_is_one_program(tiny_model, monkeypatch):
-    settings = dataclasses.replace(SETTINGS, steps=3)
-    Engine().run([job(tiny_model, 0, 3, settings)])
-    monkeypatch.setattr(ensemble.BlocksObjective, "logits", lambda *_: pytest.fail("traced again"))
-    sweep = [dataclasses.replace(settings, learning_rate=r, l2=r, seed=9) for r in (0.1, 0.2)]
-    first, second = Engine().run([job(tiny_model, 0, 3, other) for other in sweep])
+@pytest.mark.parametrize("platform", ["cuda", "tpu"])
+def test_the_wide_program_lowers_for_accelerators_with_loops_of_fixed_length(platform):
+    (batch,) = Engine(4).plan([job(bundled.model(), 0, 3, ff.Settings())])
+    arguments = batch.deal(batch.entries, jax.devices()[:1])[0].first_call()
+    exported = jax.export.export(
+        jax.jit(lambda *a: lanes.run_chunk(256, *a)[1][0]), platforms=[platform]
+    )
+    assert exported(*arguments[1:]).platforms == (platform,)
+    program = str(lanes.run_chunk.trace(*arguments).jaxpr)
+    assert " scan[" in program
+    assert not [
+        name for name in ("while", "cond", "callback", "custom_vjp") if f"{name}[" in program
+    ]
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_a_sweep_over_rates_and_seeds_is_one_program(tiny_model, monkeypatch, width):
+    Engine(width).run([job(tiny_model, 0, 3)])
+    monkeypatch.setattr(encoder_decoder, "cell_logits", lambda *_: pytest.fail("traced again"))
+    sweep = [dataclasses.replace(SETTINGS, learning_rate=r, l2=r, seed=9) for r in (0.1, 0.2)]
+    first, second = Engine(width).run([job(tiny_model, 0, 3, other) for other in sweep])
     assert first != second
 
 
+@pytest.mark.parametrize("width", [1, 3])
 def test_a_stopped_run_resumes_within_a_session_and_redoes_nothing(
-    tiny_model, tmp_path, monkeypatch
+    tiny_model, tmp_path, monkeypatch, width
 ):
-    jobs = [job(tiny_model, seed, 6) for seed in range(3)]
-    expected, asked, predict = Engine().run(jobs), [], BitsLearner.predict
-    monkeypatch.setattr(BitsLearner, "predict", lambda *a: asked.append(0) or predict(*a))
-    monkeypatch.setattr(runtime, "usable_cores", lambda: 1)
+    jobs = [job(tiny_model, seed, 20 + seed) for seed in range(7)]
+    expected, asked, decode = Engine(width).run(jobs), [], BitsCodec.decode
+    monkeypatch.setattr(BitsCodec, "decode", lambda *a: asked.append(0) or decode(*a))
     stopped = Engine(
-        journal=Journal(tmp_path), on_turns=lambda _: len(asked) < 9 or stopped.stop.set()
+        width, Journal(tmp_path), on_turns=lambda _: len(asked) < 9 or stopped.stop.set()
     )
     with pytest.raises(StoppedError):
         stopped.run(jobs)
-    assert len(asked) == 9
-    assert Engine(journal=Journal(tmp_path)).run(jobs) == expected
-    assert len(asked) == 18
+    assert any(tmp_path.glob("*.safetensors"))
+    # With fewer lanes than paused sessions, some must wait for a later chunk.
+    monkeypatch.setattr(runtime, "usable_cores", lambda: 1)
+    assert Engine(width, Journal(tmp_path)).run(jobs) == expected
+    assert len(asked) == 161
 
     (tmp_path / f"{jobs[0].key}.json").write_text('{"format_version": 1, "predic')
-    assert Engine(journal=Journal(tmp_path / "new", [tmp_path])).run(jobs) == expected
-    assert len(asked) == 24
+    assert Engine(width, Journal(tmp_path / "new", [tmp_path])).run(jobs) == expected
+    assert len(asked) == 181
 
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_one_failure_ends_the_run_with_its_error(tiny_model, width):
     broken = job(tiny_model, 9, 5)
-    broken.lessons[2] = (broken.lessons[2][0], None)
+    broken.examples[2] = (broken.examples[2][0], None)
     with pytest.raises(TypeError):
         Engine(width).run([broken, *(job(tiny_model, seed, 5) for seed in range(5))])
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_rules_with_one_name_keep_their_own_results(tiny_model, width):
+    rules = [ff.Rule("mine", lambda _, row=row: row) for row in np.eye(2)]
+    jobs = [job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, select=rule)) for rule in rules]
+    first, second = Engine(width).run(jobs)
+    assert first != second
+    assert Engine(width).run(jobs[1:]) == [second]
+
+
+def test_one_thread_feeds_all_accelerators(tiny_model, monkeypatch):
+    jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
+    expected = Engine(3).run(jobs)
+    monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
+    monkeypatch.setattr(engine, "devices", lambda: jax.devices()[:1] * 2)
+    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
+    assert Engine().tile_width is None
+    assert Engine(3).run(jobs) == expected
+    learner, (question, answer) = jobs[0].make_learner(), jobs[0].examples[0]
+    learner.learn(question, answer)
+    found = learner.predict(jobs[0].examples[1][0]).output
+    np.testing.assert_allclose(found, expected[0][1].output, atol=1e-3)

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from fastflex_jax.play.games import Game, Shelf
+from fastflex_jax.play.games import Game, GameStore
 from tests import helpers
 
 COLOUR_WORDS = ("vizu", "mok", "tarri", "pelu")
@@ -72,7 +72,7 @@ def test_a_level_by_keyboard_on_a_phone_through_a_reload_and_a_crash(page, tmp_p
     requested, errors = [], []
     page.on("request", lambda request: requested.append(request.url))
     page.on("pageerror", lambda error: errors.append(error))
-    Shelf(tmp_path / "games").save(name := "a" * 32, Game.new("prior", seed=0))
+    GameStore(tmp_path / "games").save(name := "a" * 32, Game.new("prior", seed=0))
     with helpers.Server(tmp_path / "games") as server:
         page.goto(f"{server.url}#{name}")
         expect(page.locator("#progress")).to_contain_text("Level 1")

@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.blocks.readers.turns import parse_state
 from fastflex_jax.play import levels
-from fastflex_jax.play.games import Shelf
+from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
+from fastflex_jax.tasks.blocks.readers.turns import parse_state
 from tests import helpers
 
 
@@ -115,9 +115,9 @@ def test_a_bad_turn_is_refused_and_not_stored(client, body):
     ],
 )
 def test_foreign_and_malformed_requests_make_no_game(server, client, request_options, status):
-    before = Shelf(server.folder).count()
+    before = GameStore(server.folder).count()
     assert client.post("api/games", **request_options).status_code == status
-    assert Shelf(server.folder).count() == before
+    assert GameStore(server.folder).count() == before
 
 
 def test_unknown_games_are_not_found(client):
@@ -133,7 +133,7 @@ def test_a_busy_port_or_folder_is_refused(server, fastflex):
 def test_learners_in_memory_are_bounded_and_a_failed_write_is_not_acknowledged(
     tmp_path, monkeypatch
 ):
-    host = Host(Shelf(tmp_path), "memory", 2, {})
+    host = Host(GameStore(tmp_path), "memory", 2, {})
     game, *_ = (host.create(None) for _ in range(4))
     assert len(host._learners) == 2
 

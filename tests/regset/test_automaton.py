@@ -9,9 +9,16 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import automaton as network
-from fastflex_jax.regset import attributes, automaton, drawing, followers, metrics, renaming
-from fastflex_jax.regset.examples import Example
-from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.tasks.regset import (
+    attributes,
+    automaton_plots,
+    automaton_recipe,
+    classifiers,
+    metrics,
+    renaming,
+)
+from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.tasks.regset.generation import Generation, generate
 from fastflex_jax.training import loop
 from fastflex_jax.training.loop import Schedule
 from tests.regset.test_languages import strings
@@ -30,7 +37,7 @@ def small_set():
 
 
 def accuracy(model, rows):
-    return np.mean(metrics.are_right(rows, followers.predict(model, rows)))
+    return np.mean(metrics.are_right(rows, classifiers.predict(model, rows)))
 
 
 def test_the_network_needs_no_parser_matcher_or_automata_library():
@@ -44,14 +51,14 @@ def test_the_network_needs_no_parser_matcher_or_automata_library():
 
 def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     train, dev, test = ([r for r in rows if len(r.regex) <= 8] for rows in small_set.values())
-    recipe = automaton.Recipe(16, Schedule(500, 500), starts=1)
-    trained = followers.Training(recipe, train, dev).run(tmp_path / "progress").model
+    recipe = automaton_recipe.Recipe(16, Schedule(500, 500), starts=1)
+    trained = classifiers.Training(recipe, train, dev).run(tmp_path / "progress").model
     assert accuracy(trained, test) > 0.85
-    followers.save(trained, tmp_path / "model")
-    loaded = followers.load(tmp_path / "model")
+    classifiers.save(trained, tmp_path / "model")
+    loaded = classifiers.load(tmp_path / "model")
     assert loaded.fingerprint() == trained.fingerprint()
     flipped = [row._replace(answer=not row.answer) for row in test]
-    assert followers.predict(loaded, flipped) == followers.predict(trained, test)
+    assert classifiers.predict(loaded, flipped) == classifiers.predict(trained, test)
 
 
 def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
@@ -67,7 +74,9 @@ def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
 
     monkeypatch.setattr(loop, "train", train)
     rows = [Example("a*", "aa", True)]
-    training = followers.Training(automaton.Recipe(schedule=Schedule(10, 10, seed=1)), rows, rows)
+    training = classifiers.Training(
+        automaton_recipe.Recipe(schedule=Schedule(10, 10, seed=1)), rows, rows
+    )
     hooks = loop.Hooks(on_progress=lambda step, *_: steps.append(step))
     fitted = training.run(tmp_path, hooks, lambda model: kept.append(model.params["seed"]))
     assert fitted.model.params["seed"] == kept[-1] == 4
@@ -94,7 +103,7 @@ def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):
 
 
 def test_padding_changes_no_score(model):
-    regex, string = automaton.tokens_of(model, "(a|bb)*b", "abbb")
+    regex, string = automaton_recipe.tokens_of(model, "(a|bb)*b", "abbb")
 
     def score(extra):
         weights = model.module.apply({"params": model.params}, np.pad(regex, (0, extra)))
@@ -108,26 +117,26 @@ def test_padding_changes_no_score(model):
 )
 def test_what_it_cannot_read_whole_is_refused(model, row, message):
     with pytest.raises(InputError, match=f"row 1.*{message}"):
-        followers.predict(model, [Example(*row, True)])
+        classifiers.predict(model, [Example(*row, True)])
 
 
 def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
-    graph = drawing.built(model, "ab*")
+    graph = automaton_plots.built(model, "ab*")
     assert [move[:3] for move in graph.moves] == [(0, 1, "a"), (1, 2, "b"), (2, 2, "b")]
     assert [weight > 0.01 for weight in graph.accepting] == [False, True, True]
     closed = {"kernel": 0 * model.params["moves"]["kernel"], "bias": np.float32([-30, -30])}
     shut = dataclasses.replace(model, params={**model.params, "moves": closed})
-    assert not any(drawing.built(shut, "ab*").accepting)
-    assert "minimal DFA" in drawing.beside_its_dfa("", "ab*", graph).svg
+    assert not any(automaton_plots.built(shut, "ab*").accepting)
+    assert "minimal DFA" in automaton_plots.beside_its_dfa("", "ab*", graph).svg
 
 
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
     rng, task, right = random.Random(0), renaming.task(model), []
     short = [row for row in small_set["train"] if len(row.regex) <= 12]
     for _ in range(8):
-        lessons = renaming.session(model, rng.sample(short, 100), rng)
+        examples = renaming.session(model, rng.sample(short, 100), rng)
         learner = task.learner(ff.Settings(7, 15, learning_rate=0.1))
-        for lesson in lessons[:40]:
-            learner.learn(*lesson)
-        right += [learner.predict(inputs) == answer["answer"] for inputs, answer in lessons[40:]]
+        for example in examples[:40]:
+            learner.learn(*example)
+        right += [learner.predict(inputs) == answer["answer"] for inputs, answer in examples[40:]]
     assert np.mean(right) > 0.6  # Chance is 0.5, give or take 0.02.

@@ -1,8 +1,8 @@
 import pytest
 
 from fastflex_jax.errors import DataWarning, InputError
-from fastflex_jax.regset import metrics, readers
-from fastflex_jax.regset.examples import Example
+from fastflex_jax.tasks.regset import metrics, readers
+from fastflex_jax.tasks.regset.examples import Example
 
 ROWS = [Example("a*", "", True), Example("a|b", "ab", False), Example("(ab)*", "abab", True)]
 

@@ -5,10 +5,10 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fastflex_jax.blocks import comparison, outcomes, report
-from fastflex_jax.blocks.outcomes import Outcome
-from fastflex_jax.blocks.world import Session, Turn
 from fastflex_jax.reports import page, statistics
+from fastflex_jax.tasks.blocks import comparison, outcomes, report
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.world import Session, Turn
 
 MARKUP = '<script>alert("$x^$ & 語")</script>'
 

@@ -10,12 +10,21 @@ from pathlib import Path
 
 from absl import flags
 
-from fastflex_jax import bundled, runs
+from fastflex_jax import bundled
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
-from fastflex_jax.regset import attributes, drawing, examples, followers, metrics, readers, report
 from fastflex_jax.reports import page
+from fastflex_jax.storage import runs
+from fastflex_jax.tasks.regset import (
+    attributes,
+    automaton_plots,
+    classifiers,
+    examples,
+    metrics,
+    readers,
+    regex_report,
+)
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -42,9 +51,9 @@ def main(call: shell.Call) -> None:
         model, regexes = None, inputs.training_regexes(values)
     else:
         name = values.model or bundled.AUTOMATON_FOLDER
-        model, regexes = followers.load(name), inputs.training_regexes(values, Path(name))
+        model, regexes = classifiers.load(name), inputs.training_regexes(values, Path(name))
         outputs = []
-        followers.check(model, rows)
+        classifiers.check(model, rows)
     config = {
         "data": examples.digest(rows),
         "model": model and model.fingerprint(),
@@ -53,11 +62,11 @@ def main(call: shell.Call) -> None:
     }
     with shell.open_run(call, "regset evaluate", config, stoppable=False) as run:
         if (results := run.results) is None:
-            outputs = followers.predict(model, rows) if model else outputs
+            outputs = classifiers.predict(model, rows) if model else outputs
             seen = None if regexes is None else attributes.sub_expressions_of(regexes)
             figures = metrics.evaluate(rows, outputs, seen)
-            sections = report.evaluation_sections(figures, rows, outputs)
-            sections += drawing.sections(model, rows, outputs)
+            sections = regex_report.evaluation_sections(figures, rows, outputs)
+            sections += automaton_plots.sections(model, rows, outputs)
             html = page.render("fastflex regset evaluate", sections)
             results = run.finish(figures, html, metrics.prediction_rows(rows, outputs))
-    shell.say(f"{report.overall_table(results).text()}\nReport: {run.folder / runs.REPORT}")
+    shell.say(f"{regex_report.overall_table(results).text()}\nReport: {run.folder / runs.REPORT}")

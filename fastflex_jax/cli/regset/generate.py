@@ -11,12 +11,12 @@ import functools
 
 from absl import flags
 
-from fastflex_jax import files, runs
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.errors import InputError
-from fastflex_jax.regset import generation, report
-from fastflex_jax.regset.generation import Generation, HardFilter
 from fastflex_jax.reports import page
+from fastflex_jax.storage import files, runs
+from fastflex_jax.tasks.regset import generation, regex_report
+from fastflex_jax.tasks.regset.generation import Generation, HardFilter
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -55,7 +55,7 @@ def main(call: shell.Call) -> None:
                 run.withdraw()
                 raise
             results = _write(sets, run)
-    shell.say(report.sizes_table(results["splits"]).text())
+    shell.say(regex_report.sizes_table(results["splits"]).text())
     shell.say(f"Report: {run.folder / runs.REPORT}")
 
 
@@ -89,6 +89,6 @@ def _write(sets: dict[str, generation.Splits], run: runs.Run) -> dict:
     splits = {f"{name}/{split}": rows for name in sets for split, rows in sets[name].items()}
     for name, rows in splits.items():
         files.write_json_lines(run.folder / f"{name}.jsonl", (row.row() for row in rows))
-    figures = {name: report.describe_split(rows) for name, rows in splits.items()}
-    html = page.render("fastflex regset generate", report.generation_sections(figures))
+    figures = {name: regex_report.describe_split(rows) for name, rows in splits.items()}
+    html = page.render("fastflex regset generate", regex_report.generation_sections(figures))
     return run.finish({"splits": figures}, html)

@@ -16,24 +16,25 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import files, hosts, runs
+from fastflex_jax import hosts
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import t5
-from fastflex_jax.regset import (
+from fastflex_jax.reports import page
+from fastflex_jax.storage import files, runs
+from fastflex_jax.tasks.regset import (
     attributes,
-    automaton,
-    byt5,
-    drawing,
+    automaton_plots,
+    automaton_recipe,
+    byt5_recipe,
+    classifiers,
     examples,
-    followers,
     metrics,
     readers,
-    report,
+    regex_report,
 )
-from fastflex_jax.regset.examples import Example
-from fastflex_jax.reports import page
+from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import optimizers
 
 _ONLY_FOR = {
@@ -64,7 +65,7 @@ def define_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string("pretrained", None, help_text, flag_values=values)
     choice("size", None, t5.BYT5_SHAPES, "byt5: the shape to train from scratch. By default, tiny.")
     number("dropout", help="byt5: the dropout rate.")
-    choice("dtype", None, byt5.DTYPES, "byt5: that of activations. Weights stay float32.")
+    choice("dtype", None, byt5_recipe.DTYPES, "byt5: that of activations. Weights stay float32.")
     flags.DEFINE_bool("remat", None, "byt5: save memory by recomputing blocks.", flag_values=values)
     integer("width", help="automaton: the size of embeddings and hidden layers.")
     number("sparsity", help="automaton: the cost of each move that reads no letter.")
@@ -81,7 +82,7 @@ def main(call: shell.Call) -> None:
     train = readers.read_examples(train_file)
     dev = readers.read_examples(_dev_file(values, train_file))
     shell.start_devices(values, online=False)
-    training = followers.Training(recipe, train, dev)
+    training = classifiers.Training(recipe, train, dev)
     config = {
         "arch": values.arch,
         **dataclasses.asdict(recipe),
@@ -90,11 +91,11 @@ def main(call: shell.Call) -> None:
         "train": examples.digest(train),
         "dev": examples.digest(dev),
     }
-    outputs = [*followers.FILES, inputs.TRAINING_REGEXES]
+    outputs = [*classifiers.FILES, inputs.TRAINING_REGEXES]
     with shell.open_run(call, "regset train", config, outputs) as run:
         results = run.results or _train(call, training, run, train, dev)
     shell.say(
-        f"On dev, at step {results['best_step']:,}:\n{report.overall_table(results).text()}\n"
+        f"On dev, at step {results['best_step']:,}:\n{regex_report.overall_table(results).text()}\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
 
@@ -108,7 +109,7 @@ def _dev_file(values: flags.FlagValues, train_file: Path) -> Path:
         raise InputError(f"{error}; --dev names the file that chooses the checkpoint") from None
 
 
-def _recipe(values: flags.FlagValues) -> followers.Recipe:
+def _recipe(values: flags.FlagValues) -> classifiers.Recipe:
     def given(*names: str) -> dict[str, Any]:
         return {name: values[name].value for name in names if values[name].value is not None}
 
@@ -117,9 +118,9 @@ def _recipe(values: flags.FlagValues) -> followers.Recipe:
             raise InputError(f"--{min(unused)} is only for --arch {arch}")
     if values.size and values.pretrained:
         raise InputError("give --size or --pretrained, not both")
-    default: followers.Recipe = automaton.Recipe()
+    default: classifiers.Recipe = automaton_recipe.Recipe()
     if values.arch == "byt5":
-        default = byt5.FINE_TUNING if values.pretrained else byt5.Recipe()
+        default = byt5_recipe.FINE_TUNING if values.pretrained else byt5_recipe.Recipe()
     schedule = given("steps", "validate_every", "micro_batches", "seed")
     optimizer = given("learning_rate", "weight_decay", "warmup")
     return dataclasses.replace(
@@ -134,29 +135,30 @@ def _recipe(values: flags.FlagValues) -> followers.Recipe:
 
 def _train(
     call: shell.Call,
-    training: followers.Training,
+    training: classifiers.Training,
     run: runs.Run,
     train: Sequence[Example],
     dev: Sequence[Example],
 ) -> dict:
     regexes = sorted({example.regex for example in train})
 
-    def keep(model: followers.Follower) -> None:
+    def keep(model: classifiers.Classifier) -> None:
         if hosts.is_first():
             files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
-            followers.save(model, run.folder)
+            classifiers.save(model, run.folder)
 
     with progress.training_hooks(call, training.steps) as hooks:
         model, best, history = training.run(run.progress, hooks, keep)
-    outputs = followers.predict(model, dev)
+    outputs = classifiers.predict(model, dev)
     figures = {
         **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }
-    sections = report.evaluation_sections(figures, dev, outputs)
-    sections += drawing.sections(model, dev, outputs)
+    sections = regex_report.evaluation_sections(figures, dev, outputs)
+    sections += automaton_plots.sections(model, dev, outputs)
     html = page.render(
-        "fastflex regset train, scored on dev", [report.training_section(history, best), *sections]
+        "fastflex regset train, scored on dev",
+        [regex_report.training_section(history, best), *sections],
     )
     return run.finish(figures, html, metrics.prediction_rows(dev, outputs))

@@ -1,0 +1,202 @@
+"""Checks and times the wide engine on a GPU or TPU, beside the PyTorch peers.
+
+    python benchmarks/accelerator.py --out runs/accelerator
+
+It is sized to take under 8 minutes on an accelerator. On a CPU it runs the same wide programs on
+far less work, which shows that they run and says little about their speed.
+"""
+
+import contextlib
+import dataclasses
+import importlib.util
+import os
+import time
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+import speed
+import workers
+import workloads
+
+import fastflex_jax as ff
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.errors import FastflexError
+from fastflex_jax.online import packing
+from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.engine import devices as engine_devices
+from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.tasks.blocks import adaptation, encoding, outcomes
+from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.model import SHAPES
+from fastflex_jax.tasks.blocks.world import Session
+
+_TOLERANCE = 1e-3
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    """`widths` are each tried on full lanes, and the sweep is over the learning `rates`."""
+
+    case: speed.Case
+    widths: tuple[int, ...]
+    rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
+
+
+def check_against_cpu(method: EnsembleMethod, sessions: Sequence[Session]) -> float:
+    """The largest gap in a probability, between a wide batch and `rollout` on the CPU.
+
+    Training amplifies rounding, so this takes few steps, at full precision.
+    """
+    model, task = method.model, method.program.task
+    algorithm = ff.ensemble(task, ff.Settings(7, 3, "sgd", 0.01, select="vote"))
+    arrays = [model.encode(Session("", session.turns[:4])) for session in sessions[:3]]
+    by_turn = [
+        [jax.tree.map(lambda field, n=n: field[n], pair) for n in range(len(pair[1]["labels"]))]
+        for pair in arrays
+    ]
+    with jax.default_matmul_precision("highest"):
+        wide = ff.run_algorithm(algorithm, model.params, by_turn, shapes=SHAPES, tile_width=2)
+        with jax.default_device(jax.local_devices(backend="cpu")[0]):
+            play = jax.jit(ff.rollout)
+            traces = [play(algorithm, model.params, jax.random.key(0), *pair) for pair in arrays]
+    gap = 0.0
+    for found, trace, (_, answers) in zip(wide, traces, arrays, strict=True):
+        real = answers["labels"] > 0
+        gaps = found[:, : real.shape[1]][real] - np.asarray(trace.probabilities)[real]
+        gap = float(np.max([gap, np.abs(gaps).max()]))
+    if not gap < _TOLERANCE:
+        raise FastflexError(f"probabilities differ from those on the CPU by {gap:.1e}")
+    return gap
+
+
+def timed(
+    methods: Sequence[EnsembleMethod], sessions: Sequence[Session], width: int | None
+) -> Figures:
+    """Compiles each batch's program, and then times the whole run."""
+    began = time.perf_counter()
+    engine = Engine(width)
+    jobs = [job._replace(key=None) for job in adaptation.jobs(methods, sessions, width)]
+    batches = engine.plan(jobs)
+    for batch in batches:
+        batch.compile(jax.local_devices())
+    compiled = time.perf_counter()
+    predictions = engine.run(jobs)
+    seconds, settings = time.perf_counter() - compiled, methods[0].settings
+    turns = sum(map(len, predictions))
+    first = list(map(outcomes.Outcome.of, sessions, predictions))
+    return {
+        "sessions": len(jobs),
+        "turns": turns,
+        "batches": [batch.describe() for batch in batches],
+        "compile_seconds": compiled - began,
+        "seconds": seconds,
+        "steps_per_second": turns * settings.copies * settings.steps / seconds,
+        "accuracy": outcomes.online_accuracy(first),
+    }
+
+
+def usual(session: Session, turns: int) -> Session:
+    """Its first turns among those that fit the last shape but one, as nearly all turns do."""
+    kept = [
+        turn
+        for turn in session.turns
+        if len(encoding.split_words(turn.utterance)) <= SHAPES[-2]["words"]
+        and len(encoding.encode_state(turn.state)) <= SHAPES[-2]["cells"]
+    ]
+    return Session("", tuple(kept[:turns]))
+
+
+def peer_rates(method: EnsembleMethod, sessions: Sequence[Session], width: int) -> Figures:
+    """Steps a second on one device. Both peers are spared the rare long utterances."""
+    work = next(workloads.work_of(method, [usual(sessions[0], 48)], wide=True))
+    with contextlib.ExitStack() as stack:
+        caches, cores = stack.enter_context(workers.empty_caches()), os.sched_getaffinity(0)
+        worker = stack.enter_context(workers.start(method, sorted(cores), caches))
+        works = {"copy_by_copy": [work], "batched": workloads.side_by_side([work] * width, width)}
+        rates = {}
+        for peer, share in works.items():
+            speed.disagreement(method, worker, peer, share[0])  # This also compiles.
+            rates[peer] = max(speed.peer_rate(peer, [worker], share) for _ in range(2))
+    return rates
+
+
+def measure(context: Context, size: Size) -> Figures:
+    case, speakers = size.case, context.sessions("shrdlurn", "test", "paper")
+    method = speed.method_of(case)
+    sessions = [
+        Session("", speakers[i].turns[: case.turns])
+        for i in speed.spaced(case.speakers, len(speakers))
+    ]
+    gap, lanes = check_against_cpu(method, sessions), len(engine_devices()) * jax.process_count()
+    # At each width every lane runs one chunk of the same turns, so none is idle.
+    opening = usual(max(sessions, key=lambda session: len(session.turns)), packing.CHUNK)
+    runs = {f"width {w}": timed([method], [opening] * w * lanes, w) for w in size.widths}
+    runs["speakers"] = timed([method], sessions, None)
+    sweep = [workloads.with_settings(method, learning_rate=rate) for rate in size.rates]
+    runs["sweep"] = timed(sweep, sessions, None)
+    width = runs["speakers"]["batches"][0]["width"]
+    peers = peer_rates(method, sessions, width) if importlib.util.find_spec("torch") else {}
+    return {"settings": method.settings.describe(), "gap": gap, "runs": runs, "peers": peers}
+
+
+def present(figures: Figures) -> list[Section]:
+    method = (
+        "The encoder adapts, with k = {copies} and {steps} steps of {optimizer} a turn. ".format(
+            **figures["settings"]
+        )
+        + f"Probabilities were within {figures['gap']:.0e} of those from `rollout` on the CPU. "
+        "A step is one gradient step of one copy. The peers' rates are from one turn's training on "
+        "one device, with the batched peer as wide as the speakers' first batch."
+    )
+    names = {"copy_by_copy": "against copy by copy", "batched": "against batched PyTorch"}
+    rows = [
+        [
+            name,
+            run["sessions"],
+            ", ".join(str(batch["width"]) for batch in run["batches"]),
+            ", ".join(percent(batch["fill"]) for batch in run["batches"]),
+            f"{run['compile_seconds']:.0f}",
+            f"{run['seconds']:.1f}",
+            f"{run['steps_per_second']:,.0f}",
+            *(f"{run['steps_per_second'] / rate:#.3g}x" for rate in figures["peers"].values()),
+        ]
+        for name, run in figures["runs"].items()
+    ]
+    header = [
+        "",
+        "sessions",
+        "width",
+        "lanes full (%)",
+        "compiling (s)",
+        "running (s)",
+        "steps a second",
+    ]
+    return [
+        Section(
+            "Wide batches",
+            [method, Table([*header, *(names[peer] for peer in figures["peers"])], rows)],
+        )
+    ]
+
+
+EXPERIMENT = Experiment(
+    "benchmarks/accelerator.py",
+    "Wide batches",
+    __doc__,
+    {
+        "paper": Size(speed.Case("", optimizer=None, speakers=96, turns=200), (16, 64, 256)),
+        "two_cores": Size(
+            speed.Case("", optimizer="adam", steps=10, speakers=16, turns=24), (2, 8)
+        ),
+        "tiny": Size(speed.SIZES["tiny"].cases[0], (2,), (0.01, 0.1)),
+    },
+    measure,
+    present,
+    datasets=("shrdlurn",),
+    large_on_accelerators=True,
+)
+
+if __name__ == "__main__":
+    os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"  # The peers share the GPU.
+    EXPERIMENT.launch()

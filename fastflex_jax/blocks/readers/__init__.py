@@ -1,6 +1,0 @@
-"""Session files: SEMPRE logs, the paper's tab-separated text, CSV and JSON Lines."""
-
-from fastflex_jax.blocks.readers.folders import SPLITS, SUBSETS, read_sessions
-from fastflex_jax.blocks.readers.sessions import read_session
-
-__all__ = ["SPLITS", "SUBSETS", "read_session", "read_sessions"]

@@ -1,0 +1,76 @@
+"""Every kind of learner and of model, each declared once. `api`, `cli` and `play` read these."""
+
+import dataclasses
+import reprlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fastflex_jax import bundled
+from fastflex_jax.errors import InputError, require_choice
+from fastflex_jax.models import folders, prior
+from fastflex_jax.online.settings import Settings
+from fastflex_jax.tasks.blocks import adaptation
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.regset import classifiers
+
+Model = BlocksModel | prior.PriorModel | classifiers.Classifier
+
+
+class ModelKind(NamedTuple):
+    """`bundled` gives the model that a learner takes if it is given none."""
+
+    type: type
+    load: Callable[[Path], Any]
+    bundled: Callable[[], Any]
+
+
+class LearnerKind(NamedTuple):
+    """`method` takes the model, or None if `model` is None, and any of the `options` by name."""
+
+    method: Callable[..., adaptation.Method]
+    model: ModelKind | None = None
+    options: tuple[str, ...] = ()
+
+
+def _ensemble(model: BlocksModel, reuse: str = "all", **options: Any) -> adaptation.Method:
+    regime = Regime(reuse, options.pop("adapt")) if "adapt" in options else Regime.default(reuse)
+    settings = dataclasses.replace(bundled.tuned_settings(regime), **options)
+    return adaptation.EnsembleMethod(model, regime, settings)
+
+
+# By the `kind` in a model folder's config.json. Any other model classifies strings for RegSet.
+MODELS = {
+    folders.KIND: ModelKind(BlocksModel, BlocksModel.load, bundled.model),
+    prior.KIND: ModelKind(prior.PriorModel, prior.load_prior, bundled.prior_model),
+}
+LEARNERS = {
+    "prior": LearnerKind(adaptation.PriorMethod, MODELS[prior.KIND]),
+    "ensemble": LearnerKind(
+        _ensemble,
+        MODELS[folders.KIND],
+        ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings))),
+    ),
+    "parser": LearnerKind(lambda _: adaptation.BaselineMethod("parser")),
+    "memory": LearnerKind(lambda _: adaptation.BaselineMethod("memory")),
+}
+
+
+def load_model(name: str | Path) -> Model:
+    """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
+    name = bundled.FOLDERS.get(name, name) if isinstance(name, str) else name
+    kind = MODELS.get(str(folders.kind_of(Path(name))))
+    return kind.load(Path(name)) if kind else classifiers.load(name)
+
+
+def method_of(learner: str, model: Model | None, options: Mapping[str, Any]) -> adaptation.Method:
+    require_choice("learner", learner, LEARNERS)
+    kind = LEARNERS[learner]
+    if not isinstance(model, Model | None):
+        raise InputError(f"model must be one that load_model gave, not {reprlib.repr(model)}")
+    if unknown := options.keys() - kind.options:
+        raise InputError(f"the {learner} learner has no option {min(unknown)!r}")
+    if model is not None and not (kind.model and isinstance(model, kind.model.type)):
+        raise InputError(f"the {learner} learner cannot use this model")
+    return kind.method(model or (kind.model and kind.model.bundled()), **options)

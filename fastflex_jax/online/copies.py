@@ -1,0 +1,85 @@
+"""Training, scoring and predicting with k copies, for callers who keep their own examples.
+
+`frozen` weights have no axis of copies: all copies share them, and no update can reach them.
+"""
+
+import functools
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Protocol
+
+import jax
+import optax
+from jaxtyping import Array, Float, Int, PyTree, Shaped
+
+from fastflex_jax.online import descent
+from fastflex_jax.online.algorithm import Fields
+from fastflex_jax.online.padding import Shape
+
+
+class Objective(Hashable, Protocol):
+    """A model and its loss, for one example. It keys compiled programs, so it must be hashable."""
+
+    @property
+    def shapes(self) -> Sequence[Shape]:
+        """Lengths that examples may be cut down to, cheapest first. `[{}]` if none varies."""
+
+    def logits(self, frozen: PyTree, adapted: PyTree, inputs: Fields) -> Float[Array, "*outputs"]:
+        """Scores whose last axis is classes. At prediction `inputs` has no target in it."""
+
+    def loss(self, logits: Float[Array, "*outputs"], example: Fields) -> Float[Array, ""]: ...
+
+
+def train_copies(
+    objective: Objective,
+    optimizer: str | optax.GradientTransformation,
+    frozen: PyTree,
+    copies: PyTree[Float[Array, "copies ..."]],
+    examples: Mapping[str, Shaped[Array, "steps copies ..."]],
+    rates: descent.Rates,
+    fits: Int[Array, " steps"] | None = None,
+) -> PyTree[Float[Array, "copies ..."]]:
+    """Each copy takes one gradient step on each of its own examples, with a fresh optimiser.
+
+    Args:
+      fits: for each step, the index of one of the objective's shapes that holds its examples. The
+        step then skips the padding beyond it. An index past the last shape skips none.
+    """
+    transform = descent.transform(optimizer, rates)
+    start = descent.Training(copies, jax.vmap(transform.init)(copies))
+    loss = functools.partial(_loss, objective, frozen)
+    branches = [{}] if fits is None else [*objective.shapes, {}]
+    return descent.take_steps(loss, transform, start, examples, _cut, branches, fits).adapted
+
+
+def score_copies(
+    objective: Objective,
+    frozen: PyTree,
+    copies: PyTree,
+    examples: Fields,
+    fit: Int[Array, ""] | None = None,
+) -> Float[Array, "copies examples"]:
+    """Every copy's loss on every example. `fit` is as in `train_copies`."""
+    over_examples = jax.vmap(functools.partial(_loss, objective, frozen), in_axes=(None, 0))
+
+    def score(shape: Shape) -> Array:
+        return jax.vmap(over_examples, in_axes=(0, None))(copies, _cut(examples, shape))
+
+    if fit is None:
+        return score({})
+    return jax.lax.switch(fit, [functools.partial(score, s) for s in (*objective.shapes, {})])
+
+
+def predict_copies(
+    objective: Objective, frozen: PyTree, copies: PyTree, inputs: Fields
+) -> Float[Array, "copies *outputs"]:
+    """Every copy's probabilities for one input."""
+    logits = jax.vmap(objective.logits, in_axes=(None, 0, None))(frozen, copies, inputs)
+    return jax.nn.softmax(logits)
+
+
+def _loss(objective: Objective, frozen: PyTree, adapted: PyTree, example: Fields) -> Array:
+    return objective.loss(objective.logits(frozen, adapted, example), example)
+
+
+def _cut(batch: Fields, shape: Shape) -> Fields:
+    return {**batch, **{name: batch[name][:, :length] for name, length in shape.items()}}

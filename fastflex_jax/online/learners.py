@@ -1,0 +1,79 @@
+"""The protocol that every learner follows on the host, and the predict-then-learn loop."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+# A question, and the answer that a learner sees only after it has predicted.
+Example = tuple[Any, Any]
+Snapshot = Mapping[str, np.ndarray]
+
+
+class Prediction(NamedTuple):
+    """What any learner says at a turn. JSON must be able to hold the first three fields.
+
+    Attributes:
+      output: the predicted answer, or None if the learner has none.
+      guesses: the first few (answer, probability) pairs, from a learner that ranks answers.
+      details: anything else worth recording, such as what each copy did.
+      assess: gives further details that need the answer, such as losses. It is called only once
+        the prediction is fixed.
+    """
+
+    output: Any
+    guesses: Sequence[tuple[Any, float]] | None = None
+    details: Mapping[str, Any] | None = None
+    assess: Callable[[Any], Mapping[str, Any]] | None = None
+
+    def recorded(self, answer: Any) -> "Prediction":
+        """Assessed, and passed through JSON, so that it equals one read back from a journal."""
+        details = {**(self.details or {}), **self.assess(answer)} if self.assess else self.details
+        return self.from_json(json.loads(json.dumps(self._replace(details=details).to_json())))
+
+    def to_json(self) -> Any:
+        return {"output": self.output, "guesses": self.guesses, "details": self.details}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Prediction":
+        """Release 0.1.0 stored the bare output, or else only guesses."""
+        if not isinstance(stored, dict):
+            return cls(stored)
+        return cls(**stored) if "output" in stored else cls(stored["guesses"][0][0], **stored)
+
+
+class OnlineLearner(Protocol):
+    def predict(self, question: Any, /) -> Prediction:
+        """Asking changes nothing."""
+
+    def learn(self, question: Any, answer: Any, /) -> None: ...
+
+    def snapshot(self) -> Snapshot:
+        """Whatever `restore` cannot cheaply rebuild from the examples."""
+
+    def restore(self, examples: Sequence[Example], snapshot: Snapshot, /) -> None:
+        """Makes a new learner into the one that learned `examples` and then gave `snapshot`."""
+
+
+class ReplayingLearner(OnlineLearner):
+    """A learner that needs no snapshot, because it is restored by learning its examples again."""
+
+    def snapshot(self) -> Snapshot:
+        return {}
+
+    def restore(self, examples: Sequence[Example], snapshot: Snapshot, /) -> None:
+        for question, answer in examples:
+            self.learn(question, answer)
+
+
+def predict_then_learn(learner: OnlineLearner, examples: Sequence[Example]) -> Iterator[Prediction]:
+    """Yields the prediction for each example, once the learner has gone on to learn from it.
+
+    The last example is not learned, since no prediction follows it.
+    """
+    for number, (question, answer) in enumerate(examples, start=1):
+        prediction = learner.predict(question).recorded(answer)
+        if number < len(examples):
+            learner.learn(question, answer)
+        yield prediction

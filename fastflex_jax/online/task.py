@@ -1,0 +1,121 @@
+"""A model, its loss, and which of its weights adapt: all that Algorithm 1 asks of a domain."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.online import weights
+from fastflex_jax.online.algorithm import Fields
+from fastflex_jax.online.padding import Shape
+from fastflex_jax.online.settings import Settings
+
+if TYPE_CHECKING:
+    from fastflex_jax.online.user_runs import TaskLearner
+
+# Adapted weights by path. With k copies, each has a first axis of k.
+Copies = dict[str, Array]
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Task:
+    """Examples are dicts of arrays, with no batch axis. Every function must be pure.
+
+    Attributes:
+      params: the trained weights, as any pytree.
+      logits: `(params, inputs) -> scores` for one example. The last axis is classes.
+      loss: `(scores, example) -> number`. The example holds the inputs and the answer.
+      adapts: given a weight's path, such as "params/Dense_0/kernel", whether it is trained online.
+        Integers and running statistics never are.
+      restart: `key -> params`, or some of them. Each copy starts from a call of its own.
+      shapes: for fields whose first axis varies, lengths to pad them to with zeros, cheapest first,
+        such as `[{"words": 8}, {"words": 32}]`. The last grows if it must.
+      regression: the scores are the prediction itself, and the copies' scores are averaged.
+      training_logits: `(params, example, key) -> scores`, for gradient steps with dropout.
+      decode: `(params, inputs) -> integers`, which predicts in place of `logits`. `logits` is then
+        only given whole examples, so it may read the answer, as in teacher forcing.
+      observe: `(params, adapted, inputs, key) -> adapted`, called before each turn, for instance
+        to give a new word its embedding. `adapted` is one copy's weights by path, and `key` is the
+        same at each of that copy's turns. It may add weights, and lengthen them.
+    """
+
+    params: PyTree
+    logits: Callable[[PyTree, Fields], Float[Array, "*outputs classes"]]
+    loss: Callable[[Array, Fields], Float[Array, ""]]
+    adapts: Callable[[str], bool]
+    restart: Callable[[PRNGKeyArray], PyTree] | None = None
+    shapes: Sequence[Shape] = ({},)
+    _: dataclasses.KW_ONLY
+    regression: bool = False
+    training_logits: Callable[[PyTree, Fields, PRNGKeyArray], Array] | None = None
+    decode: Callable[[PyTree, Fields], Array] | None = None
+    observe: Callable[[PyTree, Copies, Fields, PRNGKeyArray], Copies] | None = None
+
+    def __post_init__(self) -> None:
+        if not self._adapted_paths and self.observe is None:
+            paths = ", ".join(weights.by_path(self.params))
+            raise InputError(
+                f"adapts chose none of the weights: {paths:.2000} (integers and running "
+                "statistics never adapt)"
+            )
+
+    def __repr__(self) -> str:
+        paths = weights.by_path(self.params)
+        return f"Task({len(self._adapted_paths)} of {len(paths)} arrays of weights adapt)"
+
+    def learner(self, settings: Settings | None = None) -> "TaskLearner":
+        from fastflex_jax.online import user_runs  # It imports this module.
+
+        return user_runs.TaskLearner(self, settings or Settings())
+
+    def run(
+        self,
+        sessions: Sequence[Sequence[tuple[Fields, Fields]]],
+        settings: Settings | None = None,
+        *,
+        folder: str | os.PathLike[str] | None = None,
+        tile_width: int | None = None,
+    ) -> list[list[Any]]:
+        """A fresh learner's prediction for each (inputs, answer), made before it learns from it.
+
+        Args:
+          folder: keeps progress, so that the same call resumes. Several hosts need to share one.
+          tile_width: the sessions that each device runs side by side.
+        """
+        from fastflex_jax.online import user_runs
+
+        return user_runs.run_task(self, sessions, settings or Settings(), folder, tile_width)
+
+    @functools.cached_property
+    def _adapted_paths(self) -> tuple[str, ...]:
+        return weights.trainable(self.params, self.adapts)
+
+    @functools.cached_property
+    def _params_on_device(self) -> PyTree:
+        return jax.device_put(self.params)
+
+    def _start(self, params: PyTree, key: PRNGKeyArray) -> Copies:
+        """Copies are at least float32, since small updates vanish in half precision."""
+        leaves = weights.by_path(params) | weights.by_path(self.restart and self.restart(key))
+        if missing := [path for path in self._adapted_paths if path not in leaves]:
+            raise InputError(f"these params have no {missing[0]}, which the task adapts")
+        start = {path: jnp.asarray(leaves[path]) for path in self._adapted_paths}
+        return {p: w.astype(jnp.promote_types(w.dtype, jnp.float32)) for p, w in start.items()}
+
+    def _probabilities(self, scores: Array) -> Array:
+        scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
+        if self.regression:
+            return scores
+        if scores.shape[-1:] in ((), (1,)):
+            raise InputError(
+                "logits gave one score, and a softmax over one score always predicts class 0. For "
+                "two classes, return `jnp.pad(score, (1, 0))`. To predict numbers, pass "
+                "regression=True"
+            )
+        return jax.nn.softmax(scores)

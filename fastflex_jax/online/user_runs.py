@@ -1,0 +1,200 @@
+"""A user's own task or algorithm, on sessions of plain arrays: live, or through the engine."""
+
+import functools
+import hashlib
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+from jaxtyping import Float, PyTree
+
+from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.online import selection
+from fastflex_jax.online.algorithm import Algorithm, Fields, rollout, shapes_of
+from fastflex_jax.online.engine import Engine, Job, default_width
+from fastflex_jax.online.ensemble import PredictInfo
+from fastflex_jax.online.journal import Journal
+from fastflex_jax.online.learners import Example, Prediction, Snapshot
+from fastflex_jax.online.padding import Shape
+from fastflex_jax.online.programs import Codec, Program, as_arrays, key_data
+from fastflex_jax.online.settings import Settings
+from fastflex_jax.online.streaming import EnsembleLearner, EnsembleProgram
+from fastflex_jax.online.task import Task
+from fastflex_jax.online.weights import merge
+
+Session = Sequence[tuple[Fields, Fields]]
+Folder = str | os.PathLike[str] | None
+
+
+class TaskLearner:
+    """k copies of a task's adapted weights, and the examples so far. `Task.learner` makes one."""
+
+    def __init__(self, task: Task, settings: Settings) -> None:
+        self._codec = _TaskCodec(task)
+        self._learner = EnsembleLearner(EnsembleProgram.of(task, settings, self._codec))
+
+    def probabilities(self, inputs: Fields) -> Float[np.ndarray, "*outputs classes"] | None:
+        """As the selection rule mixes the copies, or None if those that it chose have diverged."""
+        return self._codec.unpadded(inputs, *self._learner.infer(inputs))
+
+    def predict(self, inputs: Fields) -> Any:
+        """The likeliest class, or nested lists of them. For regression, the numbers themselves."""
+        return self._learner.predict(inputs).output
+
+    def learn(self, inputs: Fields, answer: Fields) -> None:
+        self._learner.learn(inputs, answer)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        """The adapted weights by path, with a first axis of copies."""
+        return dict(self._learner.snapshot())
+
+    def restore(self, lessons: Sequence[Example], snapshot: Snapshot) -> None:
+        """Makes a new learner into one that learned these (inputs, answer)s and gave `snapshot`."""
+        self._learner.restore(lessons, snapshot)
+
+
+def run_task(
+    task: Task, sessions: Sequence[Session], settings: Settings, folder: Folder, width: int | None
+) -> list[list[Any]]:
+    return outputs(task_jobs(task, sessions, settings, engine := _engine(folder, width)), engine)
+
+
+def run_algorithm(
+    algorithm: Algorithm,
+    params: PyTree,
+    sessions: Sequence[Session],
+    *,
+    seed: int = 0,
+    shapes: Sequence[Shape] = ({},),
+    folder: Folder = None,
+    tile_width: int | None = None,
+) -> list[np.ndarray]:
+    """Plays sessions of any lengths over all devices and hosts. It gives each one's probabilities.
+
+    `init` is given the key of `seed`, and shapes with room for at least the session's turns.
+    `shapes`, `folder` and `tile_width` are as for a `Task`, but outputs keep their padding.
+    """
+    require_range("seed", seed, 0, 2**32 - 1)
+    engine, program = _engine(folder, tile_width), Program(algorithm, params, seed, shapes, Codec())
+    keys = _keys(program, sessions, engine, ())
+    jobs = [Job(key, session, None, program) for key, session in zip(keys, sessions, strict=True)]
+    return list(map(np.array, outputs(jobs, engine)))
+
+
+def task_jobs(
+    task: Task, sessions: Sequence[Session], settings: Settings, engine: Engine
+) -> list[Job]:
+    program = EnsembleProgram.of(task, settings, _TaskCodec(task))
+    keys = _keys(program, sessions, engine, engine.journal and _behaviour(settings))
+    make = functools.partial(EnsembleLearner, program)
+    wide = program if _can_restart_in_a_lane(task) else None
+    return [Job(key, session, make, wide) for key, session in zip(keys, sessions, strict=True)]
+
+
+def outputs(jobs: Sequence[Job], engine: Engine) -> list[list[Any]]:
+    return [[prediction.output for prediction in session] for session in engine.run(jobs)]
+
+
+class _TaskCodec(Codec):
+    def __init__(self, task: Task) -> None:
+        self._task = task
+
+    def decode(self, question: Fields, probabilities: np.ndarray, info: PredictInfo) -> Prediction:
+        if (output := self.unpadded(question, probabilities, info)) is None:
+            return Prediction(None)
+        is_final = self._task.regression or self._task.decode
+        return Prediction((output if is_final else output.argmax(-1)).tolist())
+
+    def unpadded(self, inputs: Fields, mixed: np.ndarray, info: PredictInfo) -> np.ndarray | None:
+        if not info.weights.any():
+            return None
+        if not self._task.shapes[-1]:
+            return mixed
+        forms = tuple((name, a.shape, a.dtype) for name, a in as_arrays(inputs).items())
+        return mixed[tuple(map(slice, _output_shape(self._task, forms)))]
+
+
+@functools.lru_cache(maxsize=4096)
+def _output_shape(task: Task, forms: tuple[tuple[str, tuple, np.dtype], ...]) -> tuple[int, ...]:
+    """What the model would give for inputs with no padding. Empty if it only takes padded ones."""
+
+    def output(params: PyTree, inputs: Fields) -> Any:
+        key, adapted = jax.random.key(0), {}
+        if task.observe:
+            adapted = task.observe(params, task._start(params, key), inputs, key)
+        return (task.decode or task.logits)(merge(params, adapted), inputs)
+
+    inputs = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in forms}
+    try:
+        return jax.eval_shape(output, task.params, inputs).shape
+    except Exception:  # The model is the user's, and has already run on these inputs when padded.
+        return ()
+
+
+def _engine(folder: Folder, width: int | None) -> Engine:
+    journal = None if folder is None else Journal(Path(folder))
+    return Engine(default_width() if width is None else width, journal)
+
+
+def _can_restart_in_a_lane(task: Task) -> bool:
+    try:
+        jax.eval_shape(task.restart or (lambda _: None), jax.random.key(0))
+    except jax.errors.JAXTypeError:
+        return False
+    return True
+
+
+def _keys(
+    program: Program, sessions: Sequence[Session], engine: Engine, more: PyTree
+) -> list[str | None]:
+    """Names each job by all that decides its result, so that changed code never finds a stale one.
+
+    The code is known by the program that JAX traces from it.
+    """
+    for session in sessions:
+        if not all(isinstance(turn, Sequence) and len(turn) == 2 for turn in session):
+            raise InputError("a session must be a list of (inputs, answer) pairs")
+    if engine.journal is None or not any(sessions):
+        return [None] * len(sessions)
+    encoded = [program.encode(session)[1] for session in sessions]
+    session = shapes_of(program.template(next(filter(None, encoded))), 1)
+
+    def play(algorithm: Algorithm, params: PyTree, session: Any) -> Any:
+        return rollout(algorithm, params, key, *session)
+
+    key = jax.random.key(program.seed)
+    code = jax.jit(play).lower(program.algorithm, program.params, session).as_text()
+    weights = jax.tree.leaves((program.on_host, program.params, more))
+    prefix = _digest([code, program.seed, str(program.shapes), engine.tile_width or 0, *weights])
+    return [f"{prefix}-{_digest(_named_leaves(turns))}" for turns in encoded]
+
+
+def _behaviour(settings: Settings) -> list[Any]:
+    """A NumPy rule cannot be traced, so it is known by its name and its weights for many losses."""
+    rng, rule = np.random.default_rng(0), settings.rule
+    sizes = [size for size in (0, 1, 2, 3, 5, 20, 100, 1000) if size <= (rule.scored or size)]
+    losses = [
+        rng.exponential(scale, (settings.copies, size * (rule.scored != 0)))
+        for size in sizes
+        for scale in (0.01, 1, 100)
+    ]
+    with np.errstate(all="ignore"):
+        return [rule.name, *(selection.weigh_on_host(rule, each, each.shape[1]) for each in losses)]
+
+
+def _named_leaves(tree: PyTree) -> list[Any]:
+    leaves, structure = jax.tree.flatten(tree)
+    return [str(structure), *leaves]
+
+
+def _digest(values: Iterable[Any]) -> str:
+    digest = hashlib.sha256()
+    for value in values:
+        array = (
+            np.frombuffer(value.encode(), np.uint8) if isinstance(value, str) else key_data(value)
+        )
+        digest.update(f"{array.dtype}{array.shape}".encode() + np.asarray(array).tobytes())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""Files, tables, run folders and downloads."""

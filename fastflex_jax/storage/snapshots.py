@@ -1,0 +1,28 @@
+"""A learner's arrays, with a versioned JSON entry as their metadata, in one safetensors file."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors
+import safetensors.numpy
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.storage import files
+
+
+def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, Any]) -> None:
+    arrays = {name: np.ascontiguousarray(array) for name, array in snapshot.items()}
+    files.write_whole(path, safetensors.numpy.save(arrays, metadata={"entry": json.dumps(entry)}))
+
+
+def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    snapshot = files.read_weights(path)
+    try:
+        with safetensors.safe_open(path, framework="numpy") as file:
+            entry = json.loads(file.metadata()["entry"])
+    except (KeyError, TypeError, ValueError):
+        raise InputError(f"{path}: this is not a saved learner") from None
+    return snapshot, files.check_version(path, entry, format_version)

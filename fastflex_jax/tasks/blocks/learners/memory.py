@@ -1,0 +1,56 @@
+"""A baseline that only remembers. It shows how much of a score is plain recall.
+
+>>> learner = MemoryLearner()
+>>> learner.learn(Request(((1,), (2,)), "drop red"), ((1,), ()))
+>>> learner.predict(Request(((0,), (3, 3)), "drop it")).output
+((0,), (3,))
+"""
+
+from typing import NamedTuple
+
+from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks.world import Guess, Meaning, Pile, Request, State
+
+
+class _Change(NamedTuple):
+    removed: int
+    added: Pile
+
+    @classmethod
+    def between(cls, before: Pile, after: Pile) -> "_Change":
+        kept = max(n for n in range(len(before) + 1) if before[:n] == after[:n])
+        return cls(len(before) - kept, after[kept:])
+
+    def apply(self, pile: Pile) -> Pile:
+        return pile[: max(len(pile) - self.removed, 0)] + self.added
+
+
+class MemoryLearner(ReplayingLearner):
+    """Repeats, pile by pile from the left, the change that the most similar utterance made.
+
+    Similarity is the Jaccard index of the two sets of words, and the latest wins a tie.
+    """
+
+    def __init__(self) -> None:
+        self._changes: dict[frozenset[str], list[_Change]] = {}
+
+    def predict(self, request: Request) -> Prediction:
+        if not self._changes:
+            return Prediction(request.state)
+        words = frozenset(encoding.split_words(request.utterance))
+        closest = max(reversed(self._changes), key=lambda old: len(old & words) / len(old | words))
+        changed = tuple(map(_Change.apply, self._changes[closest], request.state))
+        return Prediction(changed + request.state[len(changed) :])
+
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        return [Guess(self.predict(request).output, 1.0)][:limit]
+
+    def meanings(self) -> dict[str, Meaning]:
+        """It has none, since it remembers only whole utterances."""
+        return {}
+
+    def learn(self, request: Request, target: State) -> None:
+        words = frozenset(encoding.split_words(request.utterance))
+        self._changes.pop(words, None)  # So that it moves to the end.
+        self._changes[words] = list(map(_Change.between, request.state, target))

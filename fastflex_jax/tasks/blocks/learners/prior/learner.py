@@ -1,0 +1,143 @@
+"""The prior learner: it ranks a state's candidate changes, given the words and the turns so far."""
+
+import dataclasses
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+from scipy import special
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import prior
+from fastflex_jax.online import padding
+from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
+from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Change
+from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
+from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, State
+
+WORD_LENGTHS = (8, 16, 64)
+_RECORDED_GUESSES = 5
+# No simulated speaker makes a change that no code does, so the reader is slow to believe in one.
+# This is added to its score when the words that last asked for it come again.
+_FOR_AN_OWN_CHANGE = 6.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """What the learner uses. Ablations switch these off.
+
+    Attributes:
+      history: the lexicon and the other hints from earlier turns.
+      reader: the network. Without it, every candidate starts equal.
+      correction: the prior of the log-linear correction, or None for no correction.
+    """
+
+    history: bool = True
+    reader: bool = True
+    correction: refit.Variances | None = dataclasses.field(default_factory=refit.Variances)
+
+
+def sizes(width: int) -> prior.Sizes:
+    return prior.Sizes(
+        width,
+        codes.PILE_VALUES,
+        codes.SELECTOR_VALUES,
+        len(codes.VERBS),
+        len(CONCEPTS),
+        evidence.context_size(),
+        len(evidence.HINTS),
+    )
+
+
+def check_model(model: prior.PriorModel) -> None:
+    if model.sizes != sizes(model.sizes.width):
+        raise InputError("this prior was made for another inventory of codes and concepts")
+
+
+class PriorLearner(ReplayingLearner):
+    """It learns nothing from a turn that changes nothing, or that needs two verbs at once."""
+
+    def __init__(self, model: prior.PriorModel, parts: Parts | None = None) -> None:
+        check_model(model)
+        self._model, self._parts = model, parts or Parts()
+        self._speller = _speller(model.vocabulary)
+        self._history = evidence.History(model)
+        self._correction = refit.Correction(self._parts.correction or refit.Variances())
+        self._own_changes: dict[tuple[str, ...], Change | None] = {}
+
+    def predict(self, request: Request) -> Prediction:
+        guesses = self.rank(request, _RECORDED_GUESSES)
+        return Prediction(guesses[0].state, guesses)
+
+    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
+        # A barely trained executor may offer nothing.
+        if not candidates.candidates_of(self._model, request.state).masks:
+            return [Guess(request.state, 1.0)]
+        case, _ = self._case(request)
+        offered = np.argwhere(case.candidates.offered)
+        chances = special.softmax(
+            self._correction.scores(case)[case.candidates.offered].astype(float)
+        )
+        best = np.argsort(-chances, kind="stable")[:limit]
+        return [
+            Guess(Change(verb, case.candidates.masks[mask]).decode(request.state), chance)
+            for (verb, mask), chance in zip(
+                offered[best].tolist(), chances[best].tolist(), strict=True
+            )
+        ]
+
+    def learn(self, request: Request, target: State) -> None:
+        if change := Change.between(request.state, target):
+            case, seen = self._case(request, change)
+            if self._parts.correction:
+                self._correction.learn(case, case.candidates.place(change))
+            if self._parts.history:
+                coded = candidates.candidates_of(self._model, request.state).offers(change)
+                self._own_changes[tuple(case.words)] = None if coded else change
+                self._history.learn(request.state, case.words, change, seen)
+
+    def meanings(self) -> dict[str, Meaning]:
+        lexicon = self._history.lexicon
+        names = ["(filler)" if name == "anything" else name for name in CONCEPTS]
+        return {
+            word: Meaning(names[belief.argmax()], float(belief.max()))
+            for word, belief in zip(lexicon.rows, lexicon.beliefs.meanings, strict=True)
+        }
+
+    def _case(
+        self, request: Request, wanted: Change | None = None
+    ) -> tuple[refit.Case, evidence.Evidence]:
+        words = self._speller.words(request.utterance)
+        seen = self._history.evidence(request.state, words, wanted)
+        scores = np.zeros(seen.hints.shape[:2], np.float32)
+        if self._parts.reader:
+            length = padding.bucket(len(words), WORD_LENGTHS)
+            ids = np.array(self._speller.ids(words), np.int32)
+            inputs = [padding.stack_padded([field], length) for field in (ids, seen.beliefs)]
+            reading = _read(
+                self._model.reader, _reader_params(self._model), *inputs, seen.context[None]
+            )
+            concepts, hints = (np.asarray(part)[0] for part in reading)
+            scores = (
+                np.tensordot(concepts, CONCEPT_GRID, 1) @ seen.candidates.traits.T
+                + seen.hints @ hints
+            )
+        if (own := self._own_changes.get(tuple(words))) and seen.candidates.offers(own):
+            scores[seen.candidates.place(own)] += _FOR_AN_OWN_CHANGE
+        stacked = np.concatenate([scores[..., None], seen.hints], -1)
+        return refit.Case(words, seen.candidates, stacked), seen
+
+
+_speller = functools.lru_cache(maxsize=4)(Speller)
+
+
+@functools.lru_cache(maxsize=4)
+def _reader_params(model: prior.PriorModel) -> prior.Params:
+    return jax.device_put(model.params["reader"])
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _read(reader: prior.Reader, params: prior.Params, *inputs: jax.Array) -> Any:
+    return reader.apply({"params": params}, *inputs)

@@ -1,0 +1,167 @@
+"""The offline phase (section 3.1): the blocks corpus as a task for the supervised loop."""
+
+import dataclasses
+import functools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jaxtyping import Array, PRNGKeyArray
+
+from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.models import cpu_layers, encoder_decoder
+from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, Params
+from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.tasks.blocks import corruption, encoding, grammar
+from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.world import State, Turn
+from fastflex_jax.training import batches, loop
+from fastflex_jax.training.steps import Total
+
+_SCORING_BATCH = 500
+Batch = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Pretraining:
+    """Everything that decides a pre-trained model.
+
+    Attributes:
+      learning_rate: Adam's at the start. It falls to zero along a cosine.
+      scrambled: train on a language with other words and another word order (section 4.3).
+    """
+
+    architecture: Architecture = dataclasses.field(default_factory=Architecture)
+    corpus: Corpus = dataclasses.field(default_factory=Corpus)
+    schedule: loop.Schedule = dataclasses.field(
+        default_factory=lambda: loop.Schedule(steps=6000, validate_every=500)
+    )
+    batch_size: int = 64
+    learning_rate: float = 3e-3
+    scrambled: bool = False
+
+    def __post_init__(self) -> None:
+        require_range("batch_size", self.batch_size, 1, 2**20)
+        if not 0 < self.learning_rate < float("inf"):
+            raise InputError(f"learning_rate must be above 0, not {self.learning_rate}")
+
+    def split(self, name: str) -> Sequence[Turn]:
+        turns = self.corpus.split(name)
+        return corruption.scramble(turns, self.corpus.seed) if self.scrambled else turns
+
+    def vocabulary(self) -> tuple[str, ...]:
+        if self.scrambled:
+            return tuple(corruption.invent_words(grammar.WORDS, self.corpus.seed).values())
+        return grammar.WORDS
+
+    def module(self) -> EncoderDecoder:
+        sizes = encoding.feature_sizes(self.corpus.max_piles, grammar.FULL_HEIGHT)
+        return EncoderDecoder(self.architecture, sizes, encoding.CLASSES)
+
+    def model(self, params: dict[str, np.ndarray]) -> BlocksModel:
+        return BlocksModel(self.module(), self.vocabulary(), params)
+
+
+class Pretrained(NamedTuple):
+    model: BlocksModel
+    best: loop.Validation
+    history: list[loop.Validation]
+
+
+def pretrain(
+    recipe: Pretraining,
+    checkpoint_folder: Path,
+    hooks: loop.Hooks = loop.NO_HOOKS,
+) -> Pretrained:
+    """Trains or resumes, and returns the model that did best on the validation split."""
+    rate = optax.cosine_decay_schedule(recipe.learning_rate, recipe.schedule.steps)
+    optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(rate))
+    trained = loop.train(_Task(recipe), optimizer, recipe.schedule, checkpoint_folder, hooks)
+    return Pretrained(recipe.model(trained.params), trained.best, trained.history)
+
+
+def predict_offline(model: BlocksModel, turns: Sequence[Turn]) -> list[State | None]:
+    """What the model makes of each turn without adapting."""
+    classes = [
+        row
+        for batch in _in_batches(_encode(turns, model.vocabulary))
+        for row in _classify(model.module, model.params, batch["words"], batch["cells"]).tolist()
+    ]
+    return [
+        encoding.decode_state(turn.state, row) for turn, row in zip(turns, classes, strict=True)
+    ]
+
+
+def offline_accuracy(model: BlocksModel, turns: Sequence[Turn]) -> float:
+    """The share of whole states that the model gets right without adapting."""
+    predictions = predict_offline(model, turns)
+    return sum(turn.target == state for turn, state in zip(turns, predictions, strict=True)) / len(
+        turns
+    )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _classify(module: EncoderDecoder, params: Params, words: Array, cells: Array) -> Array:
+    return encoder_decoder.cell_logits(module, params, words, cells).argmax(-1)
+
+
+class _Task:
+    def __init__(self, recipe: Pretraining) -> None:
+        self._module = recipe.module()
+        self._recipe = recipe
+        self._training = _encode(recipe.split("train"), recipe.vocabulary())
+        self._validation = _encode(recipe.split("validation"), recipe.vocabulary())
+
+    def initial_params(self, key: PRNGKeyArray) -> Params:
+        return encoder_decoder.initial_params(self._module, key, len(self._recipe.vocabulary()))
+
+    def loss(self, params: Params, batch: Params, key: PRNGKeyArray) -> Total:
+        with cpu_layers.enabled(jax.default_backend() == "cpu"):
+            logits = encoder_decoder.cell_logits(
+                self._module, params, batch["words"], batch["cells"], key
+            )
+        losses = encoding.cell_loss(logits, batch["labels"])
+        return Total(losses.sum(), batch["labels"].any(-1).sum())
+
+    def score(self, params: Params, batch: Params) -> tuple[Total, Total]:
+        logits = encoder_decoder.cell_logits(self._module, params, batch["words"], batch["cells"])
+        labels = batch["labels"]
+        real = labels.any(-1)
+        right = ((logits.argmax(-1) + 1 == labels) | (labels == 0)).all(-1) & real
+        losses = encoding.cell_loss(logits, labels)
+        return Total(right.sum(), real.sum()), Total(losses.sum(), real.sum())
+
+    def training_batch(self, step: int) -> Batch:
+        recipe = self._recipe
+        rows = batches.rows_at(
+            step,
+            size=recipe.corpus.train_size,
+            batch_size=recipe.batch_size,
+            seed=recipe.schedule.seed,
+        )
+        return {name: values[rows] for name, values in self._training.items()}
+
+    def validation_batches(self) -> Iterator[Batch]:
+        return _in_batches(self._validation)
+
+
+def _encode(turns: Sequence[Turn], vocabulary: Sequence[str]) -> Batch:
+    rows = {word: row for row, word in enumerate(vocabulary, start=1)}
+    try:
+        words = [[rows[word] for word in encoding.split_words(turn.utterance)] for turn in turns]
+    except KeyError as error:
+        raise InputError(f"the model was not trained on the word {error}") from None
+    return {
+        "words": stack_padded([np.array(ids, np.int32) for ids in words]),
+        "cells": stack_padded([encoding.encode_state(turn.state) for turn in turns]),
+        "labels": stack_padded([encoding.encode_target(turn.state, turn.target) for turn in turns]),
+    }
+
+
+def _in_batches(data: Batch) -> Iterator[Batch]:
+    for start in range(0, len(data["words"]), _SCORING_BATCH):
+        yield {name: values[start : start + _SCORING_BATCH] for name, values in data.items()}

@@ -1,0 +1,126 @@
+"""The sections of the reports of `pretrain` and `adapt`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from fastflex_jax.reports import plots, statistics
+from fastflex_jax.reports.page import Plot, Section, Table, percent
+from fastflex_jax.tasks.blocks import drawing
+from fastflex_jax.tasks.blocks import outcomes as scoring
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.training.loop import Validation
+
+_SMOOTHING = 9
+_DRAWN_TURNS = 80
+_DRAWN_SESSIONS = 12
+_SESSIONS_AS_BARS = 40
+
+
+def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) -> list[Section]:
+    figures = scoring.figures(outcomes)
+    overall = statistics.estimate(scoring.accuracies(outcomes))
+    rows = [
+        ["online accuracy, mean over sessions", overall.text(), figures["turns"]],
+        *(
+            [f"on {name} utterances", percent(part["accuracy"]), part["turns"]]
+            for name, part in figures["by_novelty"].items()
+        ),
+    ]
+    if "top_5_accuracy" in figures:
+        top_5 = statistics.estimate([outcome.top_5_accuracy for outcome in outcomes])
+        rows.insert(1, ["among the first five guesses", top_5.text(), figures["turns"]])
+    summary = (
+        "Each turn was predicted before its target was seen. In the second half of a session, "
+        f"{percent(figures['second_half_accuracy'])}% were right."
+    )
+    if overall.low is not None:
+        summary += " The interval is 95%, from resampling sessions."
+    sections = [
+        Section("Result", [summary, Table(["", "accuracy (%)", "turns"], rows)]),
+        Section("Learning curve", learning_curves({"": scoring.accuracy_by_turn(outcomes)})),
+        Section("Accuracy by session", _by_session(outcomes)),
+        Section("Turns", _drawn(outcomes)),
+        _settings(config),
+    ]
+    if figures["skipped"]:
+        sections.append(
+            Section("Skipped lines", [Table(["note"], [[n] for n in figures["skipped"]])])
+        )
+    return sections
+
+
+def pretraining_sections(
+    history: Sequence[Validation], best: Validation, test: Outcome, config: Mapping[str, Any]
+) -> list[Section]:
+    steps, accuracies, _ = zip(*history, strict=True)
+    summary = (
+        f"The model of step {best.step:,} did best on validation, with {percent(best.accuracy)}% "
+        f"of whole states right. On the test split it gets {percent(test.accuracy)}%. Neither "
+        "split shares an instruction or a pile with training."
+    )
+    curve = plots.curves("validation accuracy", {"": (steps, accuracies)}, "step")
+    wrong = [row for row in scoring.prediction_rows([test]) if not row["correct"]]
+    mistakes = drawing.draw_turns(wrong[:10]) if wrong else "There were none."
+    return [
+        Section("Result", [summary]),
+        Section("Validation accuracy", [curve]),
+        Section("First mistakes on the test split", [mistakes]),
+        _settings(config),
+    ]
+
+
+def learning_curves(by_turn: Mapping[str, Sequence[float]]) -> list[str | Plot]:
+    reach = _SMOOTHING // 2
+    series = {
+        name: (
+            range(1, len(values) + 1),
+            [float(np.mean(values[max(t - reach, 0) : t + reach + 1])) for t in range(len(values))],
+        )
+        for name, values in by_turn.items()
+    }
+    return [
+        f"Accuracy at each turn, as a moving mean over {_SMOOTHING} turns, for as long as a "
+        "quarter of the sessions last.",
+        plots.curves("accuracy by turn", series, "turn"),
+    ]
+
+
+def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
+    names = [outcome.session.name for outcome in outcomes]
+    accuracies = scoring.accuracies(outcomes)
+    header = ["session", "turns", "accuracy (%)"]
+    rows = [[o.session.name, len(o.predictions), percent(o.accuracy)] for o in outcomes]
+    if any(outcome.session.live_ranks for outcome in outcomes):
+        header.append("the game's live parser (%)")
+        for row, outcome in zip(rows, outcomes, strict=True):
+            row.append(percent(outcome.session.live_accuracy()))
+    if len(outcomes) <= _SESSIONS_AS_BARS:
+        plot = plots.bars("accuracy by session", names, {"": accuracies})
+    else:
+        plot = plots.histogram("accuracy by session", accuracies, "sessions")
+    return [plot, Table(header, rows, fold="As a table")]
+
+
+def _drawn(outcomes: Sequence[Outcome]) -> list[str | Table]:
+    items: list[str | Table] = [
+        f"Up to {_DRAWN_TURNS} evenly spaced turns of each of the first {_DRAWN_SESSIONS} "
+        "sessions. predictions.jsonl holds them all."
+    ]
+    for outcome in outcomes[:_DRAWN_SESSIONS]:
+        rows = list(scoring.prediction_rows([outcome]))
+        indices = np.linspace(0, len(rows) - 1, min(len(rows), _DRAWN_TURNS)).round().astype(int)
+        fold = outcome.session.name if len(outcomes) > 1 else None
+        items.append(drawing.draw_turns([rows[index] for index in indices], fold))
+    return items
+
+
+def _settings(config: Mapping[str, Any]) -> Section:
+    def text(value: Any) -> str:
+        if isinstance(value, Mapping):
+            return ", ".join(f"{name} {inner}" for name, inner in value.items())
+        return str(value)
+
+    rows = [[name, text(value)] for name, value in config.items() if name != "sessions"]
+    return Section("Settings", [Table(["setting", "value"], rows)])
