@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+GCS = ["gcsfs>=2025.1", "universal-pathlib>=0.3"]
 HUB = ["huggingface-hub>=0.30", "tokenizers>=0.20"]
 
 setup(
@@ -23,8 +24,11 @@ setup(
     },
     install_requires=[
         "absl-py>=2.1",
-        "array-record>=0.8",
+        # Only the TFDS builders need it, and it has no other wheels.
+        "array-record>=0.8; sys_platform == 'linux' or (sys_platform == 'darwin' and "
+        "platform_machine == 'arm64')",
         "automata-lib>=9",
+        "charset-normalizer>=3.4",
         "filelock>=3.13",
         "flax>=0.12",
         "importlib-resources",  # tensorflow-datasets imports this without declaring it.
@@ -44,19 +48,24 @@ setup(
         "starlette>=0.46",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",
+        "urllib3>=2",
         "uvicorn>=0.30",
     ],
     extras_require={
         "benchmarks": ["torch>=2.9", "transformers>=5"],
         "cuda": ["jax[cuda12]"],
+        "gcs": GCS,
         "hub": HUB,
         "tpu": ["jax[tpu]"],
         "dev": [
+            *GCS,
             *HUB,
             "build",
+            "gcp-storage-emulator",
             "httpx",
             "hypothesis",
             "mypy",
+            "pandas",
             "playwright",
             "pytest",
             "pytest-xdist",

@@ -1,6 +1,7 @@
 """Processes that keep their compiled programs between timings, and what they are asked to time."""
 
 import contextlib
+import dataclasses
 import multiprocessing
 import os
 import tempfile
@@ -32,7 +33,8 @@ def empty_caches() -> Iterator[str]:
 def start(method: EnsembleMethod, cores: Sequence[int], caches: str) -> futures.Executor:
     """A process that may use only `cores`."""
     context = multiprocessing.get_context("spawn")
-    return futures.ProcessPoolExecutor(1, context, _set_up, (method, cores, caches))
+    unused = dataclasses.replace(method)  # Without its cached program, which cannot be pickled.
+    return futures.ProcessPoolExecutor(1, context, _set_up, (unused, cores, caches))
 
 
 def _set_up(method: EnsembleMethod, cores: Sequence[int], caches: str) -> None:

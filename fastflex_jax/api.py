@@ -4,7 +4,6 @@ import dataclasses
 import os
 import reprlib
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 from fastflex_jax import catalog
@@ -15,6 +14,7 @@ from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.storage import snapshots
+from fastflex_jax.storage.paths import PathLike, in_bucket, locate
 from fastflex_jax.tasks.blocks import adaptation, readers
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn, parse_utterance
@@ -26,7 +26,6 @@ FORMAT_VERSION = 1
 KINDS = tuple(catalog.LEARNERS)
 _SAVED, _MODEL = "learner.safetensors", "model"
 
-PathLike = str | os.PathLike[str]
 StateLike = str | Sequence[Sequence[int | str]]
 
 
@@ -35,7 +34,7 @@ def load_model(name: PathLike) -> Model:
 
     The strings "seq2conv", "prior" and "automaton" name the bundled models.
     """
-    return catalog.load_model(name if isinstance(name, str) else Path(name))
+    return catalog.load_model(name if isinstance(name, str) else locate(name))
 
 
 class Learner:
@@ -75,10 +74,10 @@ class Learner:
     def save(self, folder: PathLike) -> None:
         """Stores its model too, so that the folder stands alone."""
         if model := self._method.model:
-            folders.write(Path(folder) / _MODEL, model.describe(), model.params)
+            folders.write(locate(folder) / _MODEL, model.describe(), model.params)
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
         entry["custom"] = self._method.custom_options()
-        snapshots.write(Path(folder) / _SAVED, self._inner.snapshot(), entry)
+        snapshots.write(locate(folder) / _SAVED, self._inner.snapshot(), entry)
 
 
 def make_learner(kind: str = "prior", *, model: Model | None = None, **options: Any) -> Learner:
@@ -95,14 +94,14 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
 
     Those are `select`, an Optax `optimizer` or `learning_rate`, and a test on paths as `adapt`.
     """
-    path = Path(folder) / _SAVED
+    path = locate(folder) / _SAVED
     snapshot, entry = snapshots.read(path, FORMAT_VERSION)
     if not {"learner", "turns"} <= entry.keys():
         raise InputError(f"{path}: this is not a saved learner")
     require_choice("learner", entry["learner"], KINDS)
-    model = load_model(Path(folder) / _MODEL) if "model" in entry else None
+    model = load_model(locate(folder) / _MODEL) if "model" in entry else None
     if model and model.fingerprint() != entry["model"]:
-        raise InputError(f"{Path(folder) / _MODEL} is not the model that this learner had")
+        raise InputError(f"{locate(folder) / _MODEL} is not the model that this learner had")
     options = {n: entry[n] for n in catalog.LEARNERS[entry["learner"]].options if n in entry}
     if select:
         options["select"] = select
@@ -120,8 +119,10 @@ def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> 
     """Session files, or folders of them. `split` and `subset` are as in `fastflex adapt`."""
     if not paths:
         raise InputError("name at least one session file or folder")
-    _require_each("each path", paths, str | os.PathLike, "text or a Path")
-    return readers.read_sessions(map(Path, paths), split, subset)
+    _require_each(
+        "each path", [p for p in paths if not in_bucket(p)], str | os.PathLike, "text or a Path"
+    )
+    return readers.read_sessions(map(locate, paths), split, subset)
 
 
 def run_sessions(sessions: Iterable[Session], learner: Learner | None = None) -> list[Outcome]:

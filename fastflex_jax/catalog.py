@@ -10,6 +10,7 @@ from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.models import folders, prior
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.storage import paths
 from fastflex_jax.tasks.blocks import adaptation
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.regimes import Regime
@@ -60,8 +61,8 @@ LEARNERS = {
 def load_model(name: str | Path) -> Model:
     """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
     name = bundled.FOLDERS.get(name, name) if isinstance(name, str) else name
-    kind = MODELS.get(str(folders.kind_of(Path(name))))
-    return kind.load(Path(name)) if kind else classifiers.load(name)
+    kind = MODELS.get(str(folders.kind_of(folder := paths.locate(name))))
+    return kind.load(folder) if kind else classifiers.load(name)
 
 
 def method_of(learner: str, model: Model | None, options: Mapping[str, Any]) -> adaptation.Method:

@@ -12,6 +12,10 @@ class InputError(FastflexError, ValueError):
     """A file, folder or setting that cannot be used."""
 
 
+class UnreachableError(InputError):
+    """A server that holds an input gave no answer. The same call may work later."""
+
+
 class StoppedError(FastflexError):
     """A run that was asked to stop, and has saved its progress."""
 

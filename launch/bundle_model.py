@@ -51,7 +51,7 @@ EXPERIMENT = Experiment(
     measure,
     present,
     datasets=("offline",),
-    outputs=("model",),
+    outputs=("model/config.json", "model/model.safetensors"),
 )
 
 if __name__ == "__main__":

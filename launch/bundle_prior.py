@@ -56,7 +56,7 @@ EXPERIMENT = Experiment(
     },
     measure,
     present,
-    outputs=("model",),
+    outputs=("model/config.json", "model/model.safetensors"),
 )
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 #     sbatch launch/byt5_large.slurm [--data FOLDER]
 #
 # Not yet run on a Slurm cluster, nor at this size. docs/performance.md gives the memory that each of
-# the eight devices needs. If the time runs out, submit it again and it resumes.
+# the eight devices needs.
 #
 #SBATCH --job-name=fastflex-byt5-large
 #SBATCH --nodes=1
@@ -14,7 +14,9 @@
 #SBATCH --mem=256G
 #SBATCH --time=24:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 #SBATCH --signal=TERM@600
 set -euo pipefail
+source launch/slurm.sh
 
-srun .venv/bin/python launch/regset_byt5.py --paper --distributed --out "${OUT:-runs/byt5_large}" "$@"
+run .venv/bin/python launch/regset_byt5.py --paper --out "${OUT:-runs/byt5_large}" "$@"

@@ -2,12 +2,12 @@
 # Runs a command on every host of a Cloud TPU slice that already exists. From the repository's root:
 #
 #     TPU=my-slice ZONE=us-central2-b launch/cloud_tpu.sh \
-#       fastflex adapt --dataset shrdlurn --split test --out /mnt/shared/adapt
+#       fastflex adapt --dataset shrdlurn --split test --out gs://my-bucket/adapt
 #     TPU=my-slice ZONE=us-central2-b launch/cloud_tpu.sh \
-#       python launch/table3.py --paper --out /mnt/shared/table3
+#       python launch/table3.py --paper --out gs://my-bucket/table3
 #
-# Not yet run on a TPU. --out must be on a file system that all hosts mount, with atomic renames
-# and file locks, such as Filestore. After a pre-emption, the same command resumes.
+# Not yet run on a TPU. It sends the last commit, so commit your changes first. A pre-empted slice
+# loses its disks, so give an --out in a bucket. Create the slice again, and the same command resumes.
 set -euo pipefail
 : "${TPU:?set TPU to the name of the slice}" "${ZONE:?set ZONE to its zone}"
 (($#)) || { echo "usage: $0 COMMAND [flags]" >&2; exit 2; }
@@ -21,7 +21,9 @@ gcloud compute tpus tpu-vm scp "$scratch/fastflex.tar" "$TPU": "${everywhere[@]}
 gcloud compute tpus tpu-vm ssh "$TPU" "${everywhere[@]}" --command="
   set -e
   tar -xf fastflex.tar && cd fastflex
-  make install PYTHON=${PYTHON:-python3.11}
+  # A stock image's Python is too old, so uv fetches a newer one.
+  python3 -m pip install --quiet --upgrade --target .uv uv
+  [ -d .venv ] || .uv/bin/uv venv --python 3.12 .venv
   . .venv/bin/activate
-  pip install --quiet 'jax[tpu]' --constraint requirements.txt
+  .uv/bin/uv pip install --quiet --editable '.[gcs,hub,tpu]' --constraint requirements.txt
   $(printf '%q ' "$@") --distributed"

@@ -13,8 +13,10 @@
 #SBATCH --cpus-per-task=4
 #SBATCH --time=01:00:00
 #SBATCH --requeue
+#SBATCH --open-mode=append
 #SBATCH --signal=TERM@120
 set -euo pipefail
+source launch/slurm.sh
 
-srun .venv/bin/fastflex pretrain --distributed --width 256 --lstm_layers 2 --conv_layers 5 \
+run .venv/bin/fastflex pretrain --width 256 --lstm_layers 2 --conv_layers 5 \
   --dropout 0.5 --learning_rate 0.001 --steps 20000 --out "${OUT:-runs/pretrain}" "$@"

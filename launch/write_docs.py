@@ -27,7 +27,7 @@ from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Figures
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports.page import Item, Plot, Table, percent
-from fastflex_jax.storage import files, runs
+from fastflex_jax.storage import files, paths, runs
 
 TAKES_OPERANDS = True
 ROOT = Path(__file__).resolve().parent.parent
@@ -180,7 +180,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(call: shell.Call) -> None:
     for folder in call.operands:
-        keep(Path(folder))
+        keep(paths.locate(folder))
     for path, text in generated_files().items():
         files.write_whole(path, text)
 

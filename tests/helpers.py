@@ -101,12 +101,21 @@ def start_fastflex(*arguments, **options):
     return start("-m", "fastflex_jax", *arguments, **options)
 
 
-def on_two_processes(*arguments):
+def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        port = probe.getsockname()[1]
-    job = [f"--coordinator=127.0.0.1:{port}", "--process_count=2"]
-    processes = [start_fastflex(*arguments, *job, f"--process_id={n}") for n in range(2)]
+        return probe.getsockname()[1]
+
+
+def start_two(*arguments, each=None):
+    """The two processes of one job. `each` has a further flag for each."""
+    job = [f"--coordinator=127.0.0.1:{free_port()}", "--process_count=2"]
+    own = [[f"--process_id={n}", *(each or [])[n : n + 1]] for n in range(2)]
+    return [start_fastflex(*arguments, *job, *flags) for flags in own]
+
+
+def on_two_processes(*arguments):
+    processes = start_two(*arguments)
     try:
         return [finish(process) for process in processes]
     finally:

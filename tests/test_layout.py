@@ -7,7 +7,7 @@ import pytest
 from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
-BASE = {"__version__", "errors", "extras", "hosts", "runtime", "storage"}
+BASE = {"__version__", "errors", "extras", "hosts", "phases", "runtime", "storage"}
 CORE = BASE | {"models", "online", "training", "reports"}
 MAY_IMPORT = {
     "storage": BASE,
@@ -62,7 +62,8 @@ def test_batch_jobs_run_with_only_the_libraries_of_an_accelerator_image(tmp_path
     code = f"""
 import importlib, os, pathlib, pkgutil, sys
 for name in (
-    "tensorflow_datasets automata starlette uvicorn huggingface_hub torch platformdirs rapidfuzz"
+    "tensorflow_datasets automata starlette uvicorn huggingface_hub torch platformdirs rapidfuzz "
+    "upath"
 ).split():
     sys.modules[name] = None
 for layer in ("models", "online", "training"):

@@ -16,10 +16,11 @@ from fastflex_jax import catalog
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.models import folders
 from fastflex_jax.online import descent, selection
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 from fastflex_jax.tasks.blocks import adaptation, outcomes, readers, regimes, report
 from fastflex_jax.tasks.blocks.world import Session
 
@@ -65,12 +66,15 @@ def main(call: shell.Call) -> None:
         raise InputError("give either --sessions PATH or --dataset NAME")
     shell.start_devices(values, online=True)
     method = _method(values)
-    paths = [sources.fetch(values.dataset)] if values.dataset else map(Path, values.sessions)
-    sessions = readers.read_sessions(paths, values.split, values.subset)
+    named = [sources.fetch(values.dataset)] if values.dataset else values.sessions
+    found = readers.session_files(map(paths.locate, named), values.split)
+    sessions = readers.read_files(found, values.subset)
+    inputs = [file.path for file in found]
+    inputs += [paths.locate(values.model) / name for name in folders.FILES if values.model]
     for session in sessions:
         for note in (*session.skipped, *method.warnings(session)):
             shell.warn(note)
-    run_sessions(call, "adapt", method, sessions, split=values.split, subset=values.subset)
+    run_sessions(call, "adapt", method, sessions, inputs, split=values.split, subset=values.subset)
 
 
 def run_sessions(
@@ -78,6 +82,7 @@ def run_sessions(
     command: str,
     method: adaptation.Method,
     sessions: Sequence[Session],
+    inputs: Sequence[Path] = (),
     **choices: str,
 ) -> None:
     """Runs or resumes, writes the three outputs, and prints the result."""
@@ -88,14 +93,16 @@ def run_sessions(
         **choices,
         "sessions": {session.name: session.fingerprint() for session in sessions},
     }
-    with shell.open_run(call, command, config) as run:
+    with shell.open_run(call, command, config, inputs=inputs) as run:
         if (results := run.results) is None:
             turns = sum(len(session.turns) for session in sessions)
-            with progress.engine(call, journal := Journal(run.progress), turns) as engine:
+            with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
                 played = adaptation.adapt(method, sessions, engine)
             html = page.render(f"fastflex {command}", report.adaptation_sections(played, config))
             figures = {**progress.batches(journal), **outcomes.figures(played)}
             results = run.finish(figures, html, outcomes.prediction_rows(played))
+    if invalid := results.get("invalid_outputs"):
+        shell.say(f"{invalid:,} predictions were no valid state, and count as wrong.")
     top_5 = results.get("top_5_accuracy")
     shell.say(
         f"Online accuracy {results['online_accuracy']:.1%} over {results['turns']:,} turns in "
@@ -111,7 +118,11 @@ def _method(values: flags.FlagValues) -> adaptation.Method:
     kind = catalog.LEARNERS[values.learner]
     given = {name: values[name].value for name in _OPTIONS if values[name].present}
     unused = [name for name in given if name not in kind.options]
-    model = kind.model.load(Path(values.model)) if kind.model and values.model is not None else None
+    model = (
+        kind.model.load(paths.locate(values.model))
+        if kind.model and values.model is not None
+        else None
+    )
     if unused := [f"--{name}" for name in [*unused, *["model"] * bool(values.model and not model)]]:
         shell.warn(f"--learner {values.learner} does not use {', '.join(unused)}")
     options = {**given, "seed": values.seed}

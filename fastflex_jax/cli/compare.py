@@ -14,7 +14,7 @@ from absl import flags
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports import page
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 from fastflex_jax.tasks.blocks import comparison as blocks
 from fastflex_jax.tasks.blocks import outcomes
 from fastflex_jax.tasks.regset import regex_comparison as regset
@@ -27,7 +27,7 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(call: shell.Call) -> None:
-    folders = _named([Path(operand) for operand in call.operands])
+    folders = _named([paths.locate(operand) for operand in call.operands])
     played = {name: _read(folder) for name, folder in folders.items()}
     of_regexes = {isinstance(run, regset.Scored) for run in played.values()}
     if len(of_regexes) > 1:
@@ -41,7 +41,8 @@ def main(call: shell.Call) -> None:
             name: hashlib.sha256((folder / runs.PREDICTIONS).read_bytes()).hexdigest()[:16]
             for name, folder in folders.items()
         }
-        with shell.open_run(call, "compare", {"baseline": rows[0]["run"], "runs": digests}) as run:
+        config = {"baseline": rows[0]["run"], "runs": digests}
+        with shell.open_run(call, "compare", config, outputs=()) as run:
             if run.results is None:
                 html = page.render("fastflex compare", comparison.sections(played, rows))
                 run.finish({"runs": rows}, html)

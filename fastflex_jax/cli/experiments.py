@@ -16,10 +16,11 @@ from fastflex_jax import bundled, runtime
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, StoppedError, require_choice
+from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
-from fastflex_jax.storage import files, records, runs
+from fastflex_jax.storage import files, paths, records, runs
 from fastflex_jax.tasks.blocks import pretraining, readers
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.world import Session
@@ -156,8 +157,12 @@ class Experiment:
         is_large = values.paper or (self.large_on_accelerators and jax.default_backend() != "cpu")
         size = "tiny" if values.tiny else "paper" if is_large else "two_cores"
         data = {name: _data_folder(name, values.data) for name in self.datasets}
-        model = BlocksModel.load(Path(values.model)) if self.takes_model and values.model else None
-        shared = [Path(other) / runs.PROGRESS for other in getattr(values, "share", ())]
+        model = (
+            BlocksModel.load(paths.locate(values.model))
+            if self.takes_model and values.model
+            else None
+        )
+        shared = [paths.locate(other) / runs.PROGRESS for other in getattr(values, "share", ())]
         if missing := [folder.parent for folder in shared if not folder.is_dir()]:
             raise InputError(f"--share {missing[0]}: this is not the folder of a run")
         config = {
@@ -170,12 +175,15 @@ class Experiment:
             "data": {name: sources.SOURCES[name].content_digest(data[name])[:16] for name in data},
         }
         earlier = self._extended(getattr(values, "extend", None), config)
-        with shell.open_run(call, self.script, config, self.outputs) as run:
+        inputs = [folder.parent / runs.STARTED for folder in shared]
+        inputs += [paths.locate(values.model) / name for name in folders.FILES if model]
+        inputs += [paths.locate(values.extend)] if earlier else []
+        with shell.open_run(call, self.script, config, self.outputs, inputs) as run:
             if (results := run.results) is None:
-                journal = Journal(run.progress, shared)
+                journal = Journal(saved := run.begin(), shared)
                 with progress.engine(call, journal, None) as engine:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
-                    context = Context(run.folder, engine, data, model, parts, run.progress, kept)
+                    context = Context(run.folder, engine, data, model, parts, saved, kept)
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
                 made = {**progress.batches(journal), "figures": figures, "extends": earlier or None}
@@ -189,7 +197,7 @@ class Experiment:
     def _extended(self, path: str | None, config: Figures) -> Figures:
         if not path:
             return {}
-        earlier = files.read_stored(Path(path), runs.FORMAT_VERSION)
+        earlier = files.read_stored(paths.locate(path), runs.FORMAT_VERSION)
         if earlier.get("command") != self.script or "figures" not in earlier:
             raise InputError(f"--extend {path}: these are not the results of {self.script}")
         for name in ("size", "model", "data"):
@@ -201,4 +209,4 @@ class Experiment:
 
 
 def _data_folder(name: str, root: str | None) -> Path:
-    return Path(root) / sources.SOURCES[name].local_path if root else sources.fetch(name)
+    return paths.locate(root) / sources.SOURCES[name].local_path if root else sources.fetch(name)

@@ -10,7 +10,6 @@ a game's link can change that game.
 import contextlib
 import functools
 import socket
-from pathlib import Path
 
 import platformdirs
 import uvicorn
@@ -22,7 +21,7 @@ from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 
 _MAX_CONNECTIONS = 1000
 
@@ -44,9 +43,9 @@ def main(call: shell.Call) -> None:
     values = call.flags
     require_range("--port", values.port, 0, 65_535)
     require_range("--max_learners", values.max_learners, 1, 10**6)
-    folder = Path(values.out or platformdirs.user_data_path("fastflex") / "play")
+    folder = paths.locate(values.out or platformdirs.user_data_path("fastflex") / "play")
     shell.start_devices(values, online=True)
-    models = {values.learner: api.load_model(Path(values.model))} if values.model else {}
+    models = {values.learner: api.load_model(paths.locate(values.model))} if values.model else {}
     with _listening(values.host, values.port) as listener, runs.locked(folder):
         host = Host(GameStore(folder), values.learner, values.max_learners, models)
         host.warm_up()

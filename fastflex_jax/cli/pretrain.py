@@ -53,7 +53,7 @@ def main(call: shell.Call) -> None:
     recipe = _recipe(call.flags)
     shell.start_devices(call.flags, online=False)
     config = {**records.describe(recipe), "seed": recipe.schedule.seed}
-    with shell.open_run(call, "pretrain", config, [folders.CONFIG, folders.WEIGHTS]) as run:
+    with shell.open_run(call, "pretrain", config, [runs.PREDICTIONS, *folders.FILES]) as run:
         results = run.results or _train(call, recipe, run, config)
     shell.say(
         f"Whole states right: {results['validation_accuracy']:.1%} on validation, at step "
@@ -84,7 +84,7 @@ def _train(call: shell.Call, recipe: Pretraining, run: runs.Run, config: dict) -
 
     with progress.training_hooks(call, recipe.schedule.steps) as hooks:
         model, best, history = pretraining.pretrain(
-            recipe, run.progress, hooks._replace(on_best=keep)
+            recipe, run.begin(), hooks._replace(on_best=keep)
         )
     keep(model.params)
     turns = tuple(recipe.split("test"))

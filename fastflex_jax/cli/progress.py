@@ -3,7 +3,6 @@
 import contextlib
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import tqdm
@@ -13,7 +12,7 @@ from fastflex_jax import hosts
 from fastflex_jax.cli import shell
 from fastflex_jax.online.engine import Engine, default_width
 from fastflex_jax.online.journal import Journal
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 from fastflex_jax.training.loop import Hooks, Validation
 
 
@@ -29,7 +28,7 @@ def tile_width(values: flags.FlagValues) -> int | None:
     """The flag, or else the device's default, or else the width that the run in `--out` has had."""
     width = default_width() if values.tile_width is None else values.tile_width
     if width is None and not values.overwrite:
-        width = runs.recorded_config(Path(values.out)).get("tile_width")
+        width = runs.read_record(paths.locate(values.out)).get("config", {}).get("tile_width")
     return Engine(width).tile_width
 
 

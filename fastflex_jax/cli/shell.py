@@ -1,20 +1,29 @@
 """What every command shares: parsing, errors, signals, and joining a job on several hosts."""
 
 import contextlib
+import re
 import signal
 import sys
 import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import jax
+import tqdm
 from absl import flags
 
-from fastflex_jax import hosts, runtime
-from fastflex_jax.errors import DataWarning, FastflexError, InputError, StoppedError, require_range
-from fastflex_jax.storage import runs
+from fastflex_jax import hosts, phases, runtime
+from fastflex_jax.errors import (
+    DataWarning,
+    FastflexError,
+    InputError,
+    StoppedError,
+    UnreachableError,
+    require_range,
+)
+from fastflex_jax.storage import paths, runs
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 143
 HELP_FLAGS = ("--help", "-h", "-help", "--helpfull")
@@ -46,10 +55,12 @@ def run(name: str, command: Command, arguments: Sequence[str]) -> int:
         _, *operands = values([name, *arguments])
         if operands and not getattr(command, "TAKES_OPERANDS", False):
             raise InputError(f"unexpected argument {operands[0]!r}; see {name} --help")
-        with _plain_warnings():
+        with _plain_warnings(), phases.shown_by(_show_phase):
             command.main(Call(values, operands, threading.Event()))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 0
+    except UnreachableError as error:
+        return _fail(name, error, FAILED)
     except (flags.Error, InputError) as error:
         return _fail(name, error, BAD_INPUT)
     except StoppedError as error:
@@ -67,7 +78,10 @@ def run(name: str, command: Command, arguments: Sequence[str]) -> int:
 
 def define_output_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_string(
-        "out", None, "Folder for the results. An unfinished run in it resumes.", flag_values=values
+        "out",
+        None,
+        "Folder for the results, local or gs://. An unfinished run in it resumes.",
+        flag_values=values,
     )
     flags.DEFINE_bool("overwrite", False, "Replace the run that --out holds.", flag_values=values)
 
@@ -99,11 +113,13 @@ def start_devices(values: flags.FlagValues, *, online: bool) -> None:
     if values.coordinator:
         require_range("--process_count", values.process_count, 1, 10**6)
         require_range("--process_id", values.process_id, 0, values.process_count - 1)
+        # A machine's own name often resolves to loopback, where other hosts could not reach it.
+        is_local = re.fullmatch(r"(localhost|127\.[\d.]+|\[::1\]):\d+", values.coordinator)
         jax.distributed.initialize(
             values.coordinator,
             values.process_count,
             values.process_id,
-            coordinator_bind_address=values.coordinator,
+            coordinator_bind_address=values.coordinator if is_local else None,
             cluster_detection_method="deactivate",
         )
     elif values.process_count is not None or values.process_id is not None:
@@ -115,12 +131,16 @@ def start_devices(values: flags.FlagValues, *, online: bool) -> None:
             raise InputError(
                 f"--distributed found no cluster; use --coordinator ({error})"
             ) from None
+    else:
+        return
+    # Hosts must first use their devices at about the same time, so do it before any download.
+    hosts.wait_for_all()
 
 
 def out_folder(call: Call) -> Path:
     if not call.flags.out:
         raise InputError("--out is required: a folder for the results")
-    return Path(call.flags.out)
+    return paths.locate(call.flags.out)
 
 
 @contextlib.contextmanager
@@ -128,14 +148,17 @@ def open_run(
     call: Call,
     command: str,
     config: Mapping[str, Any],
-    outputs: Sequence[str] = (),
+    outputs: Sequence[str] = (runs.PREDICTIONS,),
+    inputs: Iterable[Path] = (),
     stoppable: bool = True,
 ) -> Iterator[runs.Run]:
     """Opens `--out`. A signal then asks a `stoppable` run to save and stop, and ends any other."""
     folder, overwrite = out_folder(call), call.flags.overwrite
     with (
         _stop_on_signals(call.stop) if stoppable else contextlib.nullcontext(),
-        runs.open_run(folder, command, config, overwrite=overwrite, outputs=outputs) as run,
+        runs.open_run(
+            folder, command, config, overwrite=overwrite, outputs=outputs, inputs=inputs
+        ) as run,
     ):
         if run.results is not None:
             say(f"{folder} already holds this run, finished; --overwrite would run it again.")
@@ -150,7 +173,12 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    print(text, file=sys.stderr)
+    tqdm.tqdm.write(text, file=sys.stderr)
+
+
+def _show_phase(items: Iterable[Any], description: str, total: int | None) -> Iterable[Any]:
+    interval = 0.1 if sys.stderr.isatty() else 5
+    return tqdm.tqdm(items, description, total, delay=2, mininterval=interval)
 
 
 @contextlib.contextmanager
@@ -159,9 +187,13 @@ def _plain_warnings() -> Iterator[None]:
     usual = warnings.showwarning
 
     def show(message: Any, category: type[Warning], *place: Any) -> None:
-        warn(str(message)) if category is DataWarning else usual(message, category, *place)
+        if category is DataWarning:
+            warn(str(message))
+        elif not runtime.discard_damaged_program(str(message)):
+            usual(message, category, *place)
 
     with warnings.catch_warnings(action="always", category=DataWarning):
+        warnings.filterwarnings("always", runtime.DAMAGED_PROGRAM)
         warnings.showwarning = show  # type: ignore[assignment]
         yield
 

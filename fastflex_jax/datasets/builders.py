@@ -18,6 +18,7 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from fastflex_jax.datasets import sources
+from fastflex_jax.storage.paths import locate
 from fastflex_jax.tasks.blocks import corpus, readers
 from fastflex_jax.tasks.blocks.readers.turns import parse_turn
 from fastflex_jax.tasks.blocks.world import Session, Turn
@@ -104,7 +105,7 @@ class WordRecovery(_SessionsBuilder):
 
     def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
         folder = self._folder or sources.fetch("word_recovery")
-        return {"test": self._generate_examples(readers.read_sessions([Path(folder)]))}
+        return {"test": self._generate_examples(readers.read_sessions([locate(folder)]))}
 
 
 class Shrdlurn(_SessionsBuilder):
@@ -116,7 +117,7 @@ class Shrdlurn(_SessionsBuilder):
     def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
         folder = self._folder or sources.fetch("shrdlurn")
         return {
-            split: self._generate_examples(readers.read_sessions([Path(folder)], split))
+            split: self._generate_examples(readers.read_sessions([locate(folder)], split))
             for split in ("validation", "test")
         }
 
@@ -148,7 +149,8 @@ class Regset(_RowsBuilder):
     def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
         name = f"regset_{self.builder_config.name}"
         paths = map(
-            Path(self._folder or sources.fetch(name)).joinpath, sources.SOURCES[name].first_files
+            locate(self._folder or sources.fetch(name)).joinpath,
+            sources.SOURCES[name].first_files,
         )
         return {p.stem: self._generate_examples(regset_readers.read_examples(p)) for p in paths}
 

@@ -5,15 +5,14 @@ They are other people's work, with no licence to redistribute, so the package ho
 
 import dataclasses
 import hashlib
-import http.client
 import json
 import os
-import tempfile
+import shutil
 import urllib.parse
-import urllib.request
 from collections.abc import Callable
-from concurrent import futures
 from pathlib import Path
+
+import filelock
 
 from fastflex_jax import runtime
 from fastflex_jax.errors import FastflexError, InputError, require_choice
@@ -23,7 +22,6 @@ from fastflex_jax.tasks.blocks.readers import discovery
 from fastflex_jax.tasks.regset.examples import SPLITS
 
 _HOST = "https://raw.githubusercontent.com"
-_TIMEOUT_SECONDS = 20
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
 
 
@@ -121,22 +119,22 @@ def fetch(name: str) -> Path:
     require_choice("dataset", name, SOURCES)
     source = SOURCES[name]
     folder = runtime.cache_folder() / "datasets" / source.local_path
-    if folder.is_dir() and any(folder.iterdir()):
-        _check(source, folder, f"{folder} (delete it to download it again)")
-        return folder
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".partial-") as scratch:
-            partial = Path(scratch) / "download"
-            _download(source, partial)
-            _check(source, partial, f"the download of {name}")
-            _move_unless_beaten(partial, folder)
-    except (OSError, http.client.HTTPException) as error:
-        raise FastflexError(
-            f"cannot download {name}: {error}. Put the files of https://github.com/"
-            f"{source.repository}/tree/{source.commit}/{source.path} in {folder} and run this again"
-        ) from None
+    if not _holds_files(folder):
+        try:
+            _download(name, folder)
+            return folder
+        except OSError as error:
+            raise FastflexError(
+                f"cannot download {name}: {error}. The same command goes on from the files that "
+                f"have arrived. Or put the files of https://github.com/{source.repository}/tree/"
+                f"{source.commit}/{source.path} in {folder}"
+            ) from None
+    _check(source, folder, f"{folder} (delete it to download it again)")
     return folder
+
+
+def _holds_files(folder: Path) -> bool:
+    return folder.is_dir() and any(folder.iterdir())
 
 
 def _check(source: Source, folder: Path, subject: str) -> None:
@@ -147,26 +145,25 @@ def _check(source: Source, folder: Path, subject: str) -> None:
         raise InputError(f"{subject} is not the published data: {error}") from None
 
 
-def _download(source: Source, folder: Path) -> None:
-    host = os.environ.get("FASTFLEX_MIRROR") or _HOST
+def _download(name: str, folder: Path) -> None:
+    """One process downloads, and the others wait for it. `folder` appears only once checked."""
+    from fastflex_jax.storage import downloads  # Accelerator images may lack its library.
+
+    source, host = SOURCES[name], os.environ.get("FASTFLEX_MIRROR") or _HOST
     if urllib.parse.urlsplit(host).scheme not in ("http", "https"):
         raise InputError(f"FASTFLEX_MIRROR must start with http:// or https://, not {host!r}")
     base = f"{host.rstrip('/')}/{source.repository}/{source.commit}/{source.path}"
-
-    def get(name: str) -> None:
-        url = f"{base}/{urllib.parse.quote(name)}"
-        with urllib.request.urlopen(url, timeout=_TIMEOUT_SECONDS) as response:
-            files.write_whole(folder / name, response.read(files.MAX_TEXT_BYTES + 1))
-
-    with futures.ThreadPoolExecutor(8) as pool:
-        list(pool.map(get, source.first_files))
-        list(pool.map(get, source.other_files(folder)))
-
-
-def _move_unless_beaten(partial: Path, folder: Path) -> None:
-    """Another process may have finished the same download first."""
-    try:
-        partial.replace(folder)
-    except OSError:
-        if not folder.is_dir():
+    partial = runtime.cache_folder() / "downloads" / name
+    for parent in (partial.parent, folder.parent):
+        parent.mkdir(parents=True, exist_ok=True)
+    with filelock.FileLock(partial.with_suffix(".lock")):
+        if _holds_files(folder):
+            return
+        try:
+            downloads.fetch_files(base, source.first_files, partial)
+            downloads.fetch_files(base, source.other_files(partial), partial)
+            _check(source, partial, f"the download of {name}")
+        except InputError:
+            shutil.rmtree(partial)
             raise
+        partial.replace(folder)

@@ -19,6 +19,7 @@ from fastflex_jax.storage import files
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
+FILES = (CONFIG, WEIGHTS)
 KIND = "encoder_decoder"
 
 Params = dict[str, Any]
@@ -80,8 +81,8 @@ def write(folder: Path, config: dict[str, Any], params: Params) -> None:
 def kind_of(folder: Path) -> str | None:
     """The kind of model in a folder that fastflex wrote, or None for any other path."""
     try:
-        return json.loads(files.read_text(folder / CONFIG))["kind"]
-    except (ValueError, KeyError, TypeError, RecursionError):
+        return files.read_json(folder / CONFIG)["kind"]
+    except (InputError, KeyError, TypeError):
         return None
 
 

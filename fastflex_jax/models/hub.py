@@ -1,6 +1,5 @@
 """The files and weights of a Hugging Face model, in a folder or on the hub."""
 
-import json
 import re
 from collections.abc import Callable
 from pathlib import Path
@@ -10,9 +9,9 @@ import numpy as np
 from flax import serialization, traverse_util
 
 from fastflex_jax import extras
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import InputError, UnreachableError
 from fastflex_jax.models import folders, torch_files
-from fastflex_jax.storage import files
+from fastflex_jax.storage import files, paths
 
 Weights = dict[str, np.ndarray]
 
@@ -22,40 +21,48 @@ class Repository:
 
     def __init__(self, name: str | Path) -> None:
         self.name = str(name)
-        self._folder = Path(name) if Path(name).is_dir() else None
+        self._folder = folder if (folder := paths.locate(name)).is_dir() else None
+        self._outage: BaseException | None = None
         looks_like_name = isinstance(name, str) and re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name)
         if not (self._folder or looks_like_name):
             raise InputError(f"{name}: no such model folder")
 
     def file(self, name: str) -> Path | None:
-        """The file on this machine, downloaded if need be, or None if it cannot be had."""
+        """The file, downloaded if need be, or None if it cannot be had."""
         if self._folder:
             return path if (path := self._folder / name).is_file() else None
         hub = extras.require("huggingface_hub", "hub")
         try:
             return Path(hub.hf_hub_download(self.name, name))
+        except hub.errors.LocalEntryNotFoundError as error:
+            # The hub gave no answer. The cache may still hold the model in another format.
+            self._outage = error.__cause__ or error
+            return None
         except (hub.errors.EntryNotFoundError, hub.errors.RepositoryNotFoundError):
             return None
         except Exception as error:  # The client has no one type for a failed download.
-            raise InputError(f"{self.name}: cannot download {name}: {error}") from None
+            raise UnreachableError(f"{self.name}: cannot download {name}: {error}") from None
+
+    def lacking(self, message: str) -> InputError:
+        """The error for a file that could not be had, which blames an outage if there was one."""
+        if self._outage is None:
+            return InputError(message)
+        return UnreachableError(
+            f"{self.name} is no folder, and the Hugging Face hub cannot be reached; check the "
+            f"connection, and try again ({self._outage!s:.200})"
+        )
 
     def required(self, name: str) -> Path:
         if path := self.file(name):
             return path
         if self._folder:
             raise InputError(f"{self._folder / name}: no such file")
-        raise InputError(
-            f"{self.name} is no folder, and the Hugging Face hub did not give its {name}; "
-            "check the name and the connection"
+        raise self.lacking(
+            f"{self.name} is no folder, and the Hugging Face hub has no {name} for it"
         )
 
     def json(self, name: str) -> dict[str, Any]:
-        path = self.required(name)
-        try:
-            content = json.loads(files.read_text(path))
-        except (json.JSONDecodeError, RecursionError) as error:
-            raise InputError(f"{path}: damaged JSON: {error}") from None
-        if not isinstance(content, dict):
+        if not isinstance(content := files.read_json(path := self.required(name)), dict):
             raise InputError(f"{path}: expected a JSON object")
         return content
 
@@ -68,7 +75,7 @@ class Repository:
                 shards = sorted(set(map(str, self.json(index).get("weight_map", {}).values())))
                 parts = (read(self.required(Path(shard).name)) for shard in shards)
                 return {key: value for part in parts for key, value in part.items()}
-        raise InputError(f"{self.name}: no weights; looked for {', '.join(_READERS)}")
+        raise self.lacking(f"{self.name}: no weights; looked for {', '.join(_READERS)}")
 
 
 def _read_msgpack(path: Path) -> Weights:

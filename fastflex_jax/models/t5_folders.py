@@ -15,7 +15,6 @@ from fastflex_jax.models import folders, hub, t5, tokenizers
 from fastflex_jax.storage import files
 
 KIND = "t5"
-FILES = (folders.CONFIG, folders.WEIGHTS, tokenizers.FILE, tokenizers.SETTINGS)
 BYT5_MAX_TOKENS = 1024  # The length that it was pre-trained on.
 
 # Each field of `t5.Shape`, its name in config.json, and the value that `transformers` assumes.
@@ -109,7 +108,7 @@ def _tokenizer(repository: hub.Repository, config: dict[str, Any]) -> tokenizers
         return tokenizers.Subwords(path.read_text("utf-8", "replace"))
     if is_bytes or config.get("vocab_size") in range(tokenizers.Bytes.size, 513):
         return tokenizers.Bytes()
-    raise InputError(
+    raise repository.lacking(
         f"{repository.name}: no {tokenizers.FILE}; `save_pretrained` of its tokenizer writes one"
     )
 

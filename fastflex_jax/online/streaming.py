@@ -161,7 +161,7 @@ class EnsembleLearner:
             turn = (
                 (inputs, {}) if answer is None else program.encode_turn(None, (question, answer))[1]
             )
-            template = Template.holding([turn], _padded(program.shapes, longest))
+            template = Template.holding([turn], _padded(program.shapes, program.longest([turn])))
             state = self._rebuilt(template, int(answer is not None), self._restored)
         # With the types of earlier inputs, so that 0 is taken as 0.0 was.
         earlier = [self._template.inputs] if self._template.inputs.keys() == inputs.keys() else []

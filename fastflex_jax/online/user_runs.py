@@ -4,7 +4,6 @@ import functools
 import hashlib
 import os
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Any
 
 import jax
@@ -24,6 +23,7 @@ from fastflex_jax.online.settings import Settings
 from fastflex_jax.online.streaming import EnsembleLearner, EnsembleProgram
 from fastflex_jax.online.task import Task
 from fastflex_jax.online.weights import merge
+from fastflex_jax.storage import paths, sharing
 
 Session = Sequence[tuple[Fields, Fields]]
 Folder = str | os.PathLike[str] | None
@@ -135,7 +135,10 @@ def _output_shape(task: Task, forms: tuple[tuple[str, tuple, np.dtype], ...]) ->
 
 
 def _engine(folder: Folder, width: int | None) -> Engine:
-    journal = None if folder is None else Journal(Path(folder))
+    journal = None
+    if folder is not None:
+        sharing.require_shared(place := paths.locate(folder))
+        journal = Journal(place)
     return Engine(default_width() if width is None else width, journal)
 
 

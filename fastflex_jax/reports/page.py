@@ -5,9 +5,13 @@ import dataclasses
 import functools
 import importlib.resources
 from collections.abc import Sequence
+from typing import Any
 
 import jinja2
 from markupsafe import Markup
+
+MAX_BYTES = 4_800_000
+_FRAME_BYTES = 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -17,6 +21,7 @@ class Table:
     header: Sequence[str]
     rows: Sequence[Sequence[object]]
     fold: str | None = None
+    note: str | None = None
 
     @property
     def is_plain(self) -> bool:
@@ -57,7 +62,28 @@ class Section:
 
 
 def render(title: str, sections: Sequence[Section]) -> str:
-    return _template().render(title=title, sections=sections)
+    """Past `MAX_BYTES`, the largest tables lose rows or the largest plots go, and it says so."""
+    items = [list(section.items) for section in sections]
+    sizes = {(s, n): _size(item) for s, each in enumerate(items) for n, item in enumerate(each)}
+    while sum(sizes.values()) > MAX_BYTES - _FRAME_BYTES:
+        s, n = max(sizes, key=sizes.__getitem__)
+        items[s][n] = _smaller(items[s][n], sections[s].items[n])
+        sizes[s, n] = _size(items[s][n])
+    shown = [Section(section.title, each) for section, each in zip(sections, items, strict=True)]
+    return _template().render(title=title, sections=shown)
+
+
+def _size(item: Item) -> int:
+    macros: Any = _template().module
+    return len(macros.show(item).encode(errors="backslashreplace"))
+
+
+def _smaller(item: Item, whole: Item) -> Item:
+    if not (isinstance(item, Table) and isinstance(whole, Table) and len(item.rows) > 1):
+        return "" if isinstance(item, str) else "One part is left out here, to keep the page small."
+    rows = item.rows[::2]
+    note = f"{len(rows):,} evenly spaced rows of {len(whole.rows):,}, to keep the page small."
+    return dataclasses.replace(item, rows=rows, note=note)
 
 
 def percent(fraction: float | None) -> str:

@@ -1,8 +1,10 @@
 """The few kinds of plot that reports use, as SVG."""
 
+import collections
 import io
+import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import matplotlib as mpl
 import numpy as np
@@ -24,6 +26,7 @@ _STYLE = {
     "svg.hashsalt": "fastflex",
     "text.parse_math": False,  # Names come from users, and may hold dollar signs.
 }
+_NOT_IN_XML = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
 _ACCURACY = "accuracy (%)"
 
 
@@ -42,7 +45,7 @@ def curves(
         ]
         axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, 100), xlim=(0, None))
         if len(series) > 1:
-            axes.legend(lines, list(series))
+            axes.legend(lines, short_labels(series))
 
     return plot(name, draw)
 
@@ -56,10 +59,10 @@ def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]
             axes.barh(rows + (index + 0.5) * thickness - 0.4, 100 * np.array(values), thickness)
             for index, values in enumerate(series.values())
         ]
-        axes.set_yticks(rows, [label if len(label) < 32 else label[:30] + "…" for label in labels])
+        axes.set_yticks(rows, short_labels(labels))
         axes.set(xlabel=_ACCURACY, xlim=(0, 100), ylim=(len(labels) - 0.5, -0.5))
         if len(series) > 1:
-            axes.legend(groups, list(series))
+            axes.legend(groups, short_labels(series))
 
     return plot(name, draw, height=1 + 0.22 * len(labels) * len(series))
 
@@ -96,10 +99,12 @@ def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:
 def scatter(name: str, x: Sequence[float], y: Sequence[float], x_label: str, y_label: str) -> Plot:
     """One accuracy against another, with the line on which they are equal."""
 
+    across, up = short_labels([x_label, y_label], 48)
+
     def draw(axes: Axes) -> None:
         axes.axline((0, 0), slope=1, color="#999999", linewidth=1)
         axes.scatter(100 * np.array(x), 100 * np.array(y), s=18, alpha=0.8, clip_on=False)
-        axes.set(xlabel=x_label, ylabel=y_label, xlim=(0, 100), ylim=(0, 100), aspect="equal")
+        axes.set(xlabel=across, ylabel=up, xlim=(0, 100), ylim=(0, 100), aspect="equal")
 
     return plot(name, draw, width=4.4, height=4.4)
 
@@ -110,13 +115,28 @@ def similarities(
     def draw(axes: Axes) -> None:
         limit = float(np.abs(values).max())
         axes.pcolormesh(np.array(values), cmap="RdBu_r", vmin=-1.4 * limit, vmax=1.4 * limit)
-        axes.set_xticks(np.arange(len(columns)) + 0.5, columns, rotation=45, ha="right")
-        axes.set_yticks(np.arange(len(rows)) + 0.5, rows)
+        axes.set_xticks(
+            np.arange(len(columns)) + 0.5, short_labels(columns), rotation=45, ha="right"
+        )
+        axes.set_yticks(np.arange(len(rows)) + 0.5, short_labels(rows))
         axes.invert_yaxis()
         for (row, column), value in np.ndenumerate(values):
             axes.text(column + 0.5, row + 0.5, f"{value:.2f}", ha="center", va="center", size=7)
 
     return plot(name, draw, width=9, height=1.2 + 0.4 * len(rows))
+
+
+def short_labels(names: Iterable[str], limit: int = 32) -> list[str]:
+    """Labels that XML can hold, that fit a plot, and that still differ from one another.
+
+    >>> short_labels(["speaker_from_the_pilot_1", "speaker_from_the_pilot_2", "a\\x01"], 12)
+    ['speak…ilot_1', 'speak…ilot_2', 'a�']
+    """
+    names = [_NOT_IN_XML.sub("\ufffd", name) for name in names]
+    head = (limit - 1) // 2
+    labels = [n if len(n) <= limit else f"{n[:head]}…{n[head + 1 - limit :]}" for n in names]
+    uses = collections.Counter(labels)
+    return [f"{label} ({n})" if uses[label] > 1 else label for n, label in enumerate(labels, 1)]
 
 
 def plot(name: str, draw: Callable[[Axes], None], width: float = 7, height: float = 3.2) -> Plot:

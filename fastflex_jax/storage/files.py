@@ -1,79 +1,87 @@
 """Reading weights, reading text as people save it, and writing files whole or not at all."""
 
-import codecs
 import contextlib
 import json
+import math
 import os
 import re
 import uuid
+import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
 import numpy as np
 import safetensors
 import safetensors.numpy
 
-from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.errors import DataWarning, FastflexError, InputError
+from fastflex_jax.storage import paths
 
-MAX_TEXT_BYTES = 64 * 2**20
+MAX_TEXT_BYTES = 512 * 2**20
+# The name of a file that `write_whole` did not finish.
+PARTIAL = re.compile(r"\..+\.[0-9a-f]{32}\.partial")
+_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 
-# The UTF-32 marks come first because the little-endian one starts with UTF-16's.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+
+class EmptyFileError(InputError):
+    """A folder of inputs passes over such a file."""
+
+
+def read_bytes(path: Path, limit: int = -1) -> bytes:
+    try:
+        with path.open("rb") as file:
+            return file.read(limit)
+    except OSError as error:
+        raise InputError(f"{path}: {_cause(error)}") from None
 
 
 def read_text(path: Path) -> str:
-    """The text of a UTF-8, UTF-16 or UTF-32 file, with every line ending made a line feed."""
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_TEXT_BYTES + 1)
-    except OSError as error:
-        raise InputError(f"{path}: {_cause(error)}") from None
-    if len(data) > MAX_TEXT_BYTES:
+    """The text of a Unicode or Windows-1252 file, with every line ending made a line feed."""
+    if len(data := read_bytes(path, MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"{path}: the file is over the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-    encoding = _encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        line = data[: error.start].decode(encoding, "replace").count("\n") + 1
-        raise InputError(
-            f"{path}:{line}: this is not {encoding.upper()} text; save the file as UTF-8"
-        ) from None
+    # The library ranks readings as if they were prose, and takes some short tables for Chinese.
+    readings = charset_normalizer.from_bytes(
+        data,
+        cp_isolation=["utf_8", "cp1252", *_WIDE_ENCODINGS * (b"\0" in data)],
+        threshold=math.inf,
+        preemptive_behaviour=False,
+    )
+    best = max(readings, key=_likeness_to_a_table, default=None)
+    if best is None or "\0" in (text := str(best)):
+        raise InputError(f"{path}: this is not a text file in a known encoding; save it as UTF-8")
+    if best.encoding == "cp1252":
+        warn(f"{path}: this is not UTF-8, so it was read as Windows-1252 (cp1252)")
     # Files joined with `cat` have byte-order marks in the middle too.
     text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
-        raise InputError(f"{path}:{line}: a NUL byte; this is not a text file")
-    if not text.strip():
-        raise InputError(f"{path}: the file is empty")
+    if not text or text.isspace():
+        raise EmptyFileError(f"{path}: the file is empty")
     return text
 
 
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Without a mark, UTF-16 shows in the zero half of each ASCII character.
-    even, odd = data[:256:2].count(0), data[1:256:2].count(0)
-    if abs(even - odd) > len(data[:256]) // 8:
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
+def _likeness_to_a_table(reading: charset_normalizer.CharsetMatch) -> tuple[bool, bool, int]:
+    start = str(reading)[:4096]
+    return "\0" not in start, reading.encoding == "utf_8", len(start.encode("ascii", "ignore"))
+
+
+def warn(message: str) -> None:
+    warnings.warn(message, DataWarning, stacklevel=3)
+
+
+def read_json(path: Path) -> Any:
+    data = read_bytes(path)
+    try:
+        return json.loads(data)
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}:{error.lineno}: damaged JSON: {error.msg}") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: damaged JSON: {error}") from None
 
 
 def read_stored(path: Path, format_version: int) -> dict[str, Any]:
     """A JSON object that fastflex wrote, in a format no newer than `format_version`."""
-    try:
-        stored = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}:{error.lineno}: damaged JSON: {error.msg}") from None
-    except RecursionError:
-        raise InputError(f"{path}: damaged JSON: it is nested too deeply") from None
-    return check_version(path, stored, format_version)
+    return check_version(path, read_json(path), format_version)
 
 
 def check_version(path: Path, stored: Any, format_version: int) -> dict[str, Any]:
@@ -90,21 +98,28 @@ def check_version(path: Path, stored: Any, format_version: int) -> dict[str, Any
 
 def read_weights(path: Path) -> dict[str, np.ndarray]:
     try:
+        if paths.in_bucket(path):
+            return safetensors.numpy.load(path.read_bytes())
         return safetensors.numpy.load_file(path)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
-    except (OSError, TypeError, safetensors.SafetensorError) as error:
+    except (OSError, TypeError, KeyError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: damaged weights: {error}") from None
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
     """Writes beside `path`, then renames, so that a crash or a full disk leaves the old file."""
+    # Half of a surrogate pair is not text. Its escape is, and means the same in JSON.
+    data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
+        if paths.in_bucket(path):  # An object appears whole or not at all.
+            path.fs.pipe_file(path.path, data)  # type: ignore[attr-defined]
+            return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             with partial.open("wb") as file:
-                file.write(content.encode() if isinstance(content, str) else content)
+                file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
             partial.replace(path)
@@ -140,4 +155,5 @@ def _sync_folder(folder: Path) -> None:
 
 
 def _cause(error: OSError) -> str:
-    return (error.strerror or str(error)).lower()
+    is_missing = isinstance(error, FileNotFoundError)
+    return "no such file or directory" if is_missing else (error.strerror or str(error)).lower()

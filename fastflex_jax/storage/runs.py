@@ -4,9 +4,8 @@ import contextlib
 import importlib.metadata
 import json
 import platform
-import shutil
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,30 +14,46 @@ import jax
 
 from fastflex_jax import __version__, hosts, runtime
 from fastflex_jax.errors import FastflexError, InputError
-from fastflex_jax.storage import files
+from fastflex_jax.storage import files, ownership, paths, records, sharing
+from fastflex_jax.storage.ownership import PREDICTIONS, PROGRESS, REPORT, RESULTS, STARTED
 
 FORMAT_VERSION = 1
-RESULTS, PREDICTIONS, REPORT = "results.json", "predictions.jsonl", "report.html"
-STARTED, PROGRESS = "run.json", "progress"
 _RELEASE_BEFORE_THIS_FIELD = "0.1.0"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
 
 
 class Run:
-    """A folder that this process holds.
+    """A folder that this process holds. Nothing in it changes before `begin` or `finish`.
 
     Attributes:
-      progress: the folder for checkpoints and journals.
       results: the content of `results.json`, once the run has finished.
     """
 
-    def __init__(self, folder: Path, command: str, config: Mapping[str, Any]) -> None:
+    def __init__(
+        self, folder: Path, command: str, config: Mapping[str, Any], outputs: Sequence[str]
+    ) -> None:
         self.folder = folder
-        self.progress = folder / PROGRESS
         self.results: dict[str, Any] | None = None
         self._identity = json.loads(json.dumps({"command": command, "config": config}))
-        self._began = time.monotonic()
+        self._outputs = list(outputs)
+        self._began, self._has_begun = time.monotonic(), False
         self._releases = [__version__]
+        self._replaced: list[Path] = []
+
+    def begin(self) -> Path:
+        """Removes any run that this one replaces, and gives the folder for progress.
+
+        Call it on every host, once the run is known to be valid.
+        """
+
+        def record() -> None:
+            ownership.remove(self.folder, self._replaced + ownership.unfinished_files(self.folder))
+            files.write_json(self.folder / STARTED, self._record())
+
+        if not self._has_begun:
+            _on_first_host(record)
+            self._has_begun = True
+        return self.folder / PROGRESS
 
     def finish(
         self,
@@ -47,6 +62,7 @@ class Run:
         predictions: Iterable[Mapping[str, Any]] | None = None,
     ) -> dict[str, Any]:
         """Writes the outputs. `results.json` comes last, and marks the run as finished."""
+        self.begin()
         self.results = {
             **self._record(),
             "seed": self._identity["config"].get("seed"),
@@ -61,43 +77,45 @@ class Run:
             files.write_json(self.folder / RESULTS, self.results)
         return self.results
 
-    def withdraw(self) -> None:
-        """Frees the folder of a run that wrote nothing, so that other settings can use it."""
-        (self.folder / STARTED).unlink(missing_ok=True)
-
     def _record(self) -> dict[str, Any]:
         seconds = round(time.monotonic() - self._began, 1)
-        made = {"seconds": seconds, "releases": self._releases}
+        made = {"seconds": seconds, "releases": self._releases, "outputs": self._outputs}
         return {"format_version": FORMAT_VERSION, **self._identity, **made}
 
-    def _claim(self, overwrite: bool, outputs: Sequence[str]) -> None:
-        paths = [self.folder / name for name in (RESULTS, PREDICTIONS, REPORT, PROGRESS, *outputs)]
-        started = self.folder / STARTED
-        advice = "choose another --out, or pass --overwrite to replace it"
-        if overwrite:
-            for path in (*paths, started):
-                shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-        if started.exists():
-            earlier = files.read_stored(started, FORMAT_VERSION)
-            was = {name: earlier.get(name) for name in self._identity}
-            if changes := list(_differences(was, self._identity)):
-                more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
-                listed = "; ".join(changes[:5]) + more
-                raise InputError(f"{self.folder} holds a different run ({listed}); {advice}")
-            self._began -= earlier.get("seconds", 0)
-            # Rounding can differ between releases, so results name each one that worked on them.
-            releases = earlier.get("releases", [_RELEASE_BEFORE_THIS_FIELD])
-            self._releases = list(dict.fromkeys([*releases, __version__]))
-        elif taken := [path for path in paths if path.exists()]:
-            raise InputError(f"{taken[0]} already exists; {advice}")
-        if not (self.folder / RESULTS).exists():
-            files.write_json(started, self._record())
-        for leftover in self.folder.glob(".*.partial"):
-            leftover.unlink()
+    def _claim(self, overwrite: bool, inputs: Iterable[Path]) -> None:
+        earlier = read_record(self.folder)
+        outputs = ownership.recorded_outputs(earlier) if earlier else []
+        theirs = ownership.files_of(self.folder, outputs) if earlier else []
+        theirs = [path for path in theirs if not path.is_dir()]
+        in_the_way = ownership.files_of(self.folder, self._outputs)
+        at_risk = {path.resolve() for path in in_the_way + theirs * overwrite}
+        if lost := [path for path in inputs if path.resolve() in at_risk]:
+            raise InputError(f"this run would replace its input {lost[0]}; choose another --out")
+        if earlier and not overwrite:
+            self._resume(earlier)
+        elif foreign := sorted(set(in_the_way) - set(theirs), key=str):
+            raise InputError(
+                f"{foreign[0]} already exists, and no run recorded in {self.folder} wrote it; "
+                "move it, or choose another --out"
+            )
+        self._replaced = theirs * overwrite
+
+    def _resume(self, earlier: Mapping[str, Any]) -> None:
+        was = {name: earlier.get(name) for name in self._identity}
+        if changes := list(_differences(was, self._identity)):
+            more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
+            raise InputError(
+                f"{self.folder} holds a different run ({'; '.join(changes[:5])}{more}); choose "
+                "another --out, or pass --overwrite to replace it"
+            )
+        self._began -= earlier.get("seconds", 0)
+        # Rounding can differ between releases, so results name each one that worked on them.
+        releases = earlier.get("releases", [_RELEASE_BEFORE_THIS_FIELD])
+        self._releases = list(dict.fromkeys([*releases, __version__]))
 
     def _note_time_spent(self) -> None:
         with contextlib.suppress(FastflexError):  # A full disk must not hide the first error.
-            if (self.folder / STARTED).exists():
+            if self._has_begun and hosts.is_first():
                 files.write_json(self.folder / STARTED, self._record())
 
 
@@ -108,42 +126,54 @@ def open_run(
     config: Mapping[str, Any],
     *,
     overwrite: bool = False,
-    outputs: Sequence[str] = (),
+    outputs: Sequence[str] = (PREDICTIONS,),
+    inputs: Iterable[Path] = (),
 ) -> Iterator[Run]:
     """Starts a run, or resumes the one in `folder` if its command and configuration are the same.
 
     Args:
-      overwrite: deletes an earlier run's files first. Other files stay.
-      outputs: the names of any further files that this command writes.
+      overwrite: replace the run that is recorded there. Files that it did not write stay.
+      outputs: the files that this run writes, besides its results, its report and its progress.
+      inputs: files that it reads. It is refused if it would replace one.
     """
-    run = Run(folder, command, config)
+    run = Run(folder, command, config, outputs)
+    if len(set(hosts.from_each(records.digest(run._identity)))) > 1:
+        raise InputError("the hosts differ in their flags or in the content of their input files")
     with contextlib.ExitStack() as stack:
-        refused = True
-        try:
-            if hosts.is_first():
-                stack.enter_context(locked(folder))
-                run._claim(overwrite, outputs)
-            refused = False
-        finally:
-            refused = hosts.any_host(refused)
-        if refused:
-            raise InputError(f"{folder}: process 0 refused this run, and its log says why")
-        if (folder / RESULTS).exists():
+        _on_first_host(lambda: stack.enter_context(locked(folder)))
+        sharing.require_shared(folder)
+        _on_first_host(lambda: run._claim(overwrite, inputs))
+        if not overwrite and (folder / RESULTS).exists():
             run.results = read_results(folder)
-        elif hosts.is_first():
-            stack.callback(run._note_time_spent)
+        stack.callback(run._note_time_spent)
         hosts.wait_for_all()  # So that no host finishes before another has looked for results.
         yield run
+
+
+def _on_first_host(action: Callable[[], object]) -> None:
+    """If it fails, every host raises its error."""
+    failure = ""
+    try:
+        if hosts.is_first():
+            action()
+    except (FastflexError, OSError) as error:
+        failure = json.dumps([isinstance(error, InputError), str(error)])
+    if failure := hosts.from_each(failure)[0]:
+        is_bad_input, message = json.loads(failure)
+        raise InputError(message) if is_bad_input else FastflexError(message)
 
 
 def read_results(folder: Path) -> dict[str, Any]:
     return files.read_stored(folder / RESULTS, FORMAT_VERSION)
 
 
-def recorded_config(folder: Path) -> dict[str, Any]:
+def read_record(folder: Path) -> dict[str, Any]:
     """What the run in this folder was started with. Empty if there is none."""
-    started = folder / STARTED
-    return files.read_stored(started, FORMAT_VERSION).get("config", {}) if started.exists() else {}
+    if (folder / STARTED).is_file():
+        return files.read_stored(folder / STARTED, FORMAT_VERSION)
+    with contextlib.suppress(InputError):
+        return results if "command" in (results := read_results(folder)) else {}
+    return {}
 
 
 def versions() -> dict[str, str]:
@@ -172,7 +202,10 @@ def _processor() -> str:
 
 @contextlib.contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system releases this lock when its process dies, so a killed run leaves none behind."""
+    """The system releases this lock when its process dies. A bucket has no such locks."""
+    if paths.in_bucket(folder):
+        yield
+        return
     lock = filelock.FileLock(folder / ".lock", timeout=0)
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import safetensors.numpy
 
 from fastflex_jax.errors import InputError
@@ -20,9 +19,11 @@ def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, An
 
 def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
     snapshot = files.read_weights(path)
-    try:
-        with safetensors.safe_open(path, framework="numpy") as file:
-            entry = json.loads(file.metadata()["entry"])
+    try:  # The library reads metadata from local files only. It follows its length, as JSON.
+        length = int.from_bytes(files.read_bytes(path, 8), "little")
+        entry = json.loads(
+            json.loads(files.read_bytes(path, 8 + length)[8:])["__metadata__"]["entry"]
+        )
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: this is not a saved learner") from None
     return snapshot, files.check_version(path, entry, format_version)

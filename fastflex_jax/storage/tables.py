@@ -1,169 +1,171 @@
-"""Records with named fields, from CSV, TSV and JSON Lines files as people save them."""
+"""Records with named fields, from CSV, TSV, JSON and JSON Lines files as people save them."""
 
+import collections
 import csv
 import functools
-import io
 import itertools
-import json
 import re
-import types
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
 
+from fastflex_jax import phases
 from fastflex_jax.errors import InputError
-from fastflex_jax.storage import files
+from fastflex_jax.storage import files, json_tables
+from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, Record, Schema
 
-MAX_NESTING = 32
-MAX_LINE_CHARACTERS = 100_000
-_MAX_TITLE_LINES = 10
-_JSON_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
+JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
+_SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons"}
+_STARTS_AS_JSON = re.compile(r"""\s*({|\[\s*([{"\d]|true|false))""")
+_SAMPLE = 3 * MAX_TITLE_LINES
 
-
-class Record(NamedTuple):
-    """
-    Attributes:
-      values: those of the fields asked for, or, for a title line, None.
-      named: every field that has a name, as the file spells it.
-    """
-
-    line: int
-    values: tuple[Any, ...] | None
-    named: Mapping[str, Any] = types.MappingProxyType({})
+Row = tuple[int, list[str]]
 
 
-def read_json_lines(path: Path, fields: Sequence[str]) -> Iterator[Record]:
-    """One JSON object a line. Keys match in any letter case, and other keys are ignored."""
-    started = False
-    for count, (number, line) in enumerate(_lines(path, files.read_text(path))):
-        is_title = not re.search(r'^\s*\[|[{}]|"\s*:', line)
-        if is_title and not started and count < _MAX_TITLE_LINES:
+def read_records(path: Path, schema: Schema, text: str | None = None) -> Iterator[Record]:
+    """Each has all the fields of one of the schema's layouts. `text` is the file's, if known."""
+    text = text or files.read_text(path)
+    lines = text.split("\n")  # Only a line feed ends a line: text may hold other separators.
+    if path.suffix.lower() in JSON_SUFFIXES or _STARTS_AS_JSON.match(text):
+        records = json_tables.read(path, text, _within_limit(path, lines), schema)
+    else:
+        records = _read_table(path, list(_within_limit(path, lines)), schema)
+    return iter(phases.track(records, f"reading {path.name}", len(lines)))
+
+
+def _within_limit(path: Path, lines: Sequence[str]) -> Iterator[str]:
+    for number, line in enumerate(lines, start=1):
+        if len(line) > MAX_LINE_CHARACTERS:
+            raise InputError(
+                f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
+            )
+        yield line + "\n"
+
+
+def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Record]:
+    def sample(delimiter: str) -> list[list[str]]:
+        rows = _rows(path, lines, delimiter, schema, lenient=True)
+        return [cells for _, cells in itertools.islice(rows, _SAMPLE)]
+
+    samples = {d: sample(d) for d in (",;\t" if path.suffix.lower() == ".csv" else "\t,;")}
+    delimiter = max(samples, key=lambda each: _evidence(samples[each], schema))
+    columns = _unnamed_columns(samples[delimiter], schema)
+    width, started, has_header = len(columns), False, False
+    for count, (number, cells) in enumerate(_rows(path, lines, delimiter, schema)):
+        # Files that were joined have a header in the middle too.
+        could_be_header = not started or not schema.required.isdisjoint(map(schema.name, cells))
+        names = list(map(schema.name, cells)) if could_be_header else []
+        if names and not schema.missing(names):
+            if repeated := [name for name in schema.required if names.count(name) > 1]:
+                raise InputError(f"{path}:{number}: two columns are named {min(repeated)}")
+            columns = [*[""] * _lacks_a_name_for_the_index(samples[delimiter][count:]), *names]
+            width = 1 + max(n for n, name in enumerate(columns) if name in schema.required)
+            started = has_header = True
+        elif not started and _numbers_its_columns(cells):
             yield Record(number, None)
-            continue
-        started = True
-        try:
-            yield Record(number, *_json_values(line, fields))
-        except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from None
-
-
-def read_table(
-    path: Path, fields: Sequence[str], is_data: Callable[[str], bool]
-) -> Iterator[Record]:
-    """Rows split by tabs, commas or semicolons, in the order of `fields` unless a header differs.
-
-    Args:
-      is_data: whether a cell looks like data. Leading rows with no such cell are titles, so a
-        broken first row is reported and is not taken for one.
-    """
-    text = files.read_text(path)
-    delimiter = _delimiter(path, text, fields, is_data)
-    columns, header, started = list(range(len(fields))), list(fields), False
-    for count, (number, cells) in enumerate(_rows(path, text, delimiter)):
-        names = [cell.lower() for cell in cells]
-        has_data = any(map(is_data, cells))
-        if set(fields) <= set(names):
-            if repeated := [field for field in fields if names.count(field) > 1]:
-                raise InputError(f"{path}:{number}: two columns are named {repeated[0]}")
-            columns, header, started = [names.index(field) for field in fields], cells, True
-        elif started or has_data or count >= _MAX_TITLE_LINES:
+        elif started or count >= MAX_TITLE_LINES or schema.count_data(cells):
             started = True
-            if len(cells) <= max(columns) or any(cells[len(header) :]):
-                separator = {"\t": "tabs", ",": "commas", ";": "semicolons"}[delimiter]
+            has_no_index = not (has_header or columns[0] or cells[0].isdigit())
+            if len(cells) < width or any(cells[len(columns) :]) or has_no_index:
                 raise InputError(
-                    f"{path}:{number}: expected {len(header)} fields ({', '.join(fields)}) "
-                    f"separated by {separator}, found {len(cells)}"
+                    f"{path}:{number}: expected {len(columns)} fields "
+                    f"({', '.join(name or 'an index' for name in columns):.200}) separated by "
+                    f"{_SEPARATORS[delimiter]}, found {len(cells)}"
                 )
-            named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
-            yield Record(number, tuple(cells[column] for column in columns), named)
-        elif len(cells) > 1 and set(fields) & set(names):
-            missing = ", ".join(field for field in fields if field not in names)
+            yield Record(number, {n: cell for n, cell in zip(columns, cells, strict=False) if n})
+        elif len(cells) > 1 and not schema.required.isdisjoint(names):
+            missing = ", ".join(schema.missing(names))
             raise InputError(f"{path}:{number}: the header has no column named {missing}")
         else:
             yield Record(number, None)
 
 
-def _lines(path: Path, text: str) -> Iterator[tuple[int, str]]:
-    """Lines that are not blank. Only a line feed ends one: text may hold other separators."""
-    for number, line in enumerate(io.StringIO(text), start=1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-            )
-        if line.strip():
-            yield number, line.rstrip("\n")
+def _evidence(rows: Sequence[list[str]], schema: Schema) -> tuple[int, int]:
+    """How well a delimiter does: the field names that it finds, and then the cells of data."""
+    names = max((len({*map(schema.name, row)} & schema.required) for row in rows), default=0)
+    has_header = any(not schema.missing([*map(schema.name, row)]) for row in rows)
+    width = len(_unnamed_columns(rows, schema))
+    fitting = (row for row in rows if len(row) >= width and not any(row[width:]))
+    return names * (names > 1 or has_header), sum(map(schema.count_data, fitting))
 
 
-def _json_values(line: str, fields: Sequence[str]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    steps = ((token in "[{") - (token in "]}") for token in _JSON_STRING_OR_BRACKET.findall(line))
-    if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
-        raise InputError(f"the line is nested past the limit of {MAX_NESTING} levels")
-    try:
-        record = json.loads(line.strip())
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg} (column {error.colno})") from None
-    except ValueError:
-        raise InputError("not valid JSON: a number is too long") from None
-    if not isinstance(record, dict):
-        raise InputError(f"expected a JSON object with {', '.join(fields)}")
-    named = {key.strip().lower(): value for key, value in record.items()}
-    if missing := [field for field in fields if field not in named]:
-        raise InputError(f"the object has no {', '.join(missing)}")
-    return tuple(named[field] for field in fields), record
+def _unnamed_columns(rows: Sequence[list[str]], schema: Schema) -> list[str]:
+    """The layout that rows have, after any index. An index has an empty name."""
+    data = [row for row in rows if schema.count_data(row) and not _numbers_its_columns(row)]
+    widths = collections.Counter(map(_width, data))
+    width = max(widths, key=widths.__getitem__, default=0)
+    if layout := schema.of_width(width):
+        return list(layout)
+    layout = schema.of_width(width - 1)
+    return ["", *layout] if layout and _start_with_an_index(data) else list(schema.layouts[0])
 
 
-def _delimiter(path: Path, text: str, fields: Sequence[str], is_data: Callable[[str], bool]) -> str:
-    """The delimiter that finds the most field names, or else data cells, in the first rows."""
-
-    def evidence(delimiter: str) -> tuple[int, int]:
-        names = cells = 0
-        try:
-            for _, row in itertools.islice(_rows(path, text, delimiter), 2 * _MAX_TITLE_LINES):
-                names = max(names, len({cell.lower() for cell in row} & set(fields)))
-                if len(row) >= len(fields) and not any(row[len(fields) :]):
-                    cells += sum(map(is_data, row))
-        except InputError:
-            pass  # If this delimiter wins, reading with it reports the line.
-        return names if names > 1 else 0, cells
-
-    return max(",;\t" if path.suffix.lower() == ".csv" else "\t,;", key=evidence)
+def _lacks_a_name_for_the_index(rows: Sequence[list[str]]) -> bool:
+    """Whether rows are one cell wider than their header, as R writes them."""
+    header, *data = rows or [[]]
+    return _start_with_an_index(data) and all(_width(row) == len(header) + 1 for row in data)
 
 
-def _rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
-    """Rows that are not blank, with their first line's number, and their cells stripped."""
-    if delimiter == "\t":
-        # The paper's files quote nothing, so a lone quotation mark is part of the text.
-        rows = ((n, map(_unquoted, line.split("\t"))) for n, line in _lines(path, text))
-    else:
-        rows = _quoted_rows(path, text, delimiter)  # type: ignore[assignment]
-    for number, row in rows:
-        if any(cells := [cell.strip() for cell in row]):
-            yield number, cells
+def _start_with_an_index(rows: Sequence[list[str]]) -> bool:
+    return 0 < len({row[0] for row in rows if row[0].isdigit()}) == len(rows)
 
 
-def _quoted_rows(path: Path, text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _numbers_its_columns(cells: list[str]) -> bool:
+    """pandas names columns 0, 1, 2 if it was given no names."""
+    named = cells[not cells[0] :]
+    return len(cells) > 1 and named == [str(n) for n in range(len(named))] and cells != ["0", "1"]
+
+
+def _width(cells: list[str]) -> int:
+    return max((n for n, cell in enumerate(cells, start=1) if cell), default=0)
+
+
+def _rows(
+    path: Path, lines: Sequence[str], delimiter: str, schema: Schema, lenient: bool = False
+) -> Iterator[Row]:
+    """Rows that are not blank, with their first line's number, and their cells stripped.
+
+    The paper's tab-separated files quote nothing, so there a stray quotation mark is text.
+    """
     parse = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-    lines = io.StringIO(text).readlines()
-    reader = parse(lines)
-    number = 1
-    try:
-        for row in reader:
-            if reader.line_num > number:
-                # An unclosed quotation mark would swallow the next row without a word.
-                list(
-                    parse(
-                        [f"{s.rstrip()}\n" for s in lines[number - 1 : reader.line_num]],
-                        strict=True,
-                    )
-                )
-            yield number, row
-            number = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{path}:{number}: a quotation mark is unclosed, or a cell too long ({error})"
-        ) from None
+    spaces_after_quote = re.compile(rf'"[^\S{delimiter}\n]+(?=[{delimiter}\n])')
+    start, reader = 0, parse(lines)
+    offset = 0
+    while start < len(lines):
+        try:
+            row = next(reader)
+            end = offset + reader.line_num
+            if '"' in lines[start]:
+                list(parse((spaces_after_quote.sub('"', s) for s in lines[start:end]), strict=True))
+            if end > start + 1 and any(_holds_rows(cell, delimiter, schema) for cell in row):
+                raise csv.Error("the cell would swallow the rows after it")
+        except csv.Error as error:
+            if delimiter != "\t" and not lenient:
+                raise InputError(
+                    f"{path}:{start + 1}: a quotation mark is unclosed, or text follows it "
+                    f"({error}); put the whole cell in quotation marks, and double those inside it"
+                ) from None
+            row = list(map(_unquoted, next(parse([lines[start]], quoting=csv.QUOTE_NONE))))
+            offset = end = start + 1
+            reader = parse(map(lines.__getitem__, range(end, len(lines))))
+        cells = [cell.strip() for cell in row]
+        if any(cells) or (schema.of_width(1) and lines[start].strip() == '""'):
+            yield start + 1, cells
+        start = end
+
+
+def _holds_rows(cell: str, delimiter: str, schema: Schema) -> bool:
+    """Whether a cell of several lines looks like rows that two stray quotation marks joined."""
+    pieces = [piece.strip() for piece in re.split(f"[{delimiter}\n]", cell)]
+    narrowest = min(map(len, schema.layouts))
+    return (
+        "\n" in cell
+        and cell.count(delimiter) >= max(narrowest - 1, 1)
+        and schema.count_data(pieces) > 1
+    )
 
 
 def _unquoted(cell: str) -> str:
-    quoted = re.fullmatch(r'"((?:[^"]|"")*)"', cell.strip())
-    return quoted[1].replace('""', '"') if quoted else cell
+    try:
+        return next(csv.reader([cell.strip()], delimiter="\t", strict=True))[0]
+    except (csv.Error, IndexError):
+        return cell

@@ -9,6 +9,7 @@ from absl import logging
 from jaxtyping import PyTree
 
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.storage import ownership
 
 FORMAT_VERSION = 1
 _WRITER_TIMEOUT_SECONDS = 60
@@ -19,11 +20,16 @@ class Checkpoints:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
+        # Orbax takes any folder with a number for its name for a step, and deletes old steps.
+        for step in (p for p in (folder.iterdir() if folder.is_dir() else ()) if p.name.isdigit()):
+            inside = list(step.iterdir()) if step.is_dir() else []
+            if foreign := [p for p in inside if not ownership.CHECKPOINT_PARTS.fullmatch(p.name)]:
+                raise InputError(f"{foreign[0]} lies where checkpoints are kept; move it")
         # A background save could fail unseen, so saves block.
         options = ocp.CheckpointManagerOptions(
             max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._manager = ocp.CheckpointManager(str(folder.resolve()), options=options)
 
     def save(self, step: int, state: PyTree, notes: dict[str, Any]) -> None:
         """Stores arrays and a JSON object. A failure leaves earlier checkpoints as they were."""

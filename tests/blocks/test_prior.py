@@ -41,9 +41,9 @@ def simulated_results(state):
 
 def test_the_learner_has_no_hand_written_executor():
     code = (
-        "import sys; from fastflex_jax.blocks.prior import learner; "
-        "print([m for m in sys.modules if 'blocks.' in m and m.split('.')[2] in "
-        "('simulation', 'parser', 'grammar')])"
+        "import sys; from fastflex_jax.tasks.blocks.learners.prior import learner; "
+        "print([m for m in sys.modules if 'blocks.' in m and "
+        "{'simulation', 'parser', 'grammar'} & set(m.split('.'))])"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 

@@ -1,15 +1,18 @@
 import contextlib
+import csv
+import dataclasses
 import json
 
 import hypothesis
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import strategies as st
 
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import DataWarning, InputError
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers import read_session, read_sessions
-from fastflex_jax.tasks.blocks.world import Turn
+from fastflex_jax.tasks.blocks.readers import read_sessions
+from fastflex_jax.tasks.blocks.world import Session, Turn
 from tests import helpers
 
 TURNS = (
@@ -45,7 +48,8 @@ JSON = '{"state": [[1]], "utterance": "go", "target": [[]]}\n'
 def read(tmp_path, name, content):
     path = tmp_path / name
     path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return read_session(path)
+    (session,) = read_sessions([path])
+    return session
 
 
 @pytest.mark.parametrize("suffix", CLEAN)
@@ -77,6 +81,102 @@ def test_other_spellings_of_one_turn(tmp_path, name, text):
     assert read(tmp_path, name, text).turns == (Turn(((1, 2), ()), "go, now", ((1,), ())),)
 
 
+AWKWARD = (
+    *TURNS,
+    Turn(((1,),), 'say "hi", then\nadd\torange', ((1, 3),)),
+    Turn(((1,),), "NA", ((),)),
+)
+SPELLINGS = {
+    "tuples": lambda state: state,
+    "lists": lambda state: list(map(list, state)),
+    "arrays": lambda state: [np.array(pile, int) for pile in state],
+    "numbers": lambda state: [list(np.array(pile)) for pile in state],
+}
+
+
+def frame(spelling="lists"):
+    spell = SPELLINGS[spelling]
+    return pd.DataFrame([Turn(spell(state), said, spell(goal)) for state, said, goal in AWKWARD])
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+@pytest.mark.parametrize("header", [True, False, [0, 1, 2]])
+@pytest.mark.parametrize(
+    "options", [{}, {"index": False}, {"index_label": False}, {"quoting": csv.QUOTE_ALL}]
+)
+def test_the_tables_that_pandas_writes(tmp_path, spelling, name, header, options):
+    text = frame(spelling).to_csv(sep="," if "csv" in name else "\t", header=header, **options)
+    assert read(tmp_path, name, text).turns == AWKWARD
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(frame().to_json(orient=o) for o in ("columns", "index", "split", "table", "values")),
+        frame().to_json(orient="records", indent=2),
+        frame().to_json(orient="records", lines=True),
+        json.dumps(frame().to_dict("list")),
+        json.dumps(AWKWARD),
+        "\n".join(map(json.dumps, AWKWARD)),
+        json.dumps(dataclasses.asdict(Session("a", AWKWARD))),
+    ],
+    ids=range(11),
+)
+def test_the_json_that_pandas_and_our_own_types_give(tmp_path, text):
+    assert read(tmp_path, "a.json", text).turns == AWKWARD
+
+
+def test_what_numpy_saves(tmp_path):
+    rows = [["1 2 # X", "go", "1 # X"]]
+    np.savetxt(tmp_path / "a.csv", rows, "%s", ",", header="state,utterance,target")
+    assert read_sessions([tmp_path])[0].turns == (Turn(((1, 2), ()), "go", ((1,), ())),)
+
+
+def test_stray_quotation_marks_between_tabs_are_text(tmp_path):
+    said = ['"red" goes', '"no', "zap", 'zap it"', '5" tall']
+    text = "".join(f'"[[1]]"\t{words}\t1\n' for words in said[:1]) + "".join(
+        f"1\t{words}\t1\n" for words in said[1:]
+    )
+    assert [turn.utterance for turn in read(tmp_path, "a.tsv", text).turns] == said
+
+
+def test_a_first_row_whose_first_pile_is_empty_is_no_title(tmp_path):
+    session = read(tmp_path, "a.csv", "# 3 sessions\n # cyan,add red,# cyan red\n1,go,1\n")
+    assert (len(session.turns), session.turns[0].state) == (2, ((), (0,)))
+
+
+def test_windows_1252_and_ignored_columns_are_announced(tmp_path):
+    text = "state;target;utterance;notes\n1;1;enlève; please\n1;1;go;again\n"
+    with pytest.warns(DataWarning) as caught:
+        assert read(tmp_path, "a.csv", text.encode("cp1252")).turns[0].utterance == "enlève"
+    first, second = (str(warning.message) for warning in caught)
+    assert "Windows-1252" in first
+    assert second.endswith("a.csv:2: ignored the column 'notes'")
+
+
+@pytest.mark.parametrize("column", ["Speaker", "session"])
+def test_one_file_holds_many_speakers(tmp_path, column):
+    table = frame().assign(**{column: ["ann", "bob", "ann", 7, 7]})
+    table.to_csv(tmp_path / "a.csv")
+    sessions = read_sessions([tmp_path])
+    expected = {"ann": AWKWARD[:3:2], "bob": AWKWARD[1:2], "7": AWKWARD[3:]}
+    assert {session.name: session.turns for session in sessions} == expected
+    table.to_json(tmp_path / "b.ndjson", orient="records", lines=True)
+    names = [session.name for session in read_sessions([tmp_path])]
+    assert names == [f"{file}/{name}" for file in "ab" for name in expected]
+
+
+def test_each_file_that_a_folder_skips_is_named(tmp_path):
+    for name, text in {"a.json": JSON, "b.xlsx": "PK", "c.txt": "", "README.md": "Hello"}.items():
+        (tmp_path / name).write_text(text)
+    (tmp_path / "d").mkdir()
+    with pytest.warns(DataWarning) as caught:
+        assert [session.name for session in read_sessions([tmp_path])] == ["a"]
+    skipped = [str(warning.message).partition(": skipped")[0] for warning in caught]
+    assert skipped == [str(tmp_path / name) for name in ("b.xlsx", "c.txt", "d")]
+
+
 def test_a_log_with_bare_and_wrapped_utterances_and_a_logger_error(tmp_path):
     log = helpers.sempre_log(TURNS).replace('"?!"', "\n   it's;\\(a\\)")
     log = log.replace("(string [[2,2],[2]])", '(error "BAD (java")')
@@ -94,7 +194,14 @@ BROKEN = [
     ("a.txt", "X 1 X\tgo\tX X X\n", r"a\.txt:1: .* floats"),
     ("a.txt", "1 # 2\tgo\t1\n", r"a\.txt:1: the state has 2 piles but the target has 1"),
     ("a.txt", "1\t \t1\n", r"a\.txt:1: the utterance is empty"),
-    ("a.txt", GOOD.encode() + b"1\tcaf\xe9\t1\n", r"a\.txt:2: this is not UTF-8"),
+    ("a.txt", GOOD.encode() + b"1\t\x81\x8d\t1\n", r"a\.txt: .* known encoding"),
+    ("a.txt", GOOD + "\0\0\0", r"a\.txt: this is not a text file"),
+    ("a.csv", "rde # cyna,go,blu # cyna\n1,go,1\n", r"a\.csv:1: 'rde' in the state"),
+    ("a.csv", '1,"red" goes away,1\n', r"a\.csv:1: a quotation mark"),
+    ("a.csv", 'state,target,utterance\n1,1,"no\n1,1,zap"\n', r"a\.csv:2: a quotation mark"),
+    ("a.csv", "speaker,state,utterance,target\nann,1,go,1\n,1,go,1\n", r"a\.csv:3: .* no speaker"),
+    ("a.json", f"[{JSON}, {JSON.replace('1', '9')}]", r"a\.json: record 2: '?9'? in the state"),
+    ("a.json", f"[\n{JSON}{JSON}]", r"a\.json:3: not valid JSON"),
     ("a.txt", " \n", r"a\.txt: the file is empty"),
     ("a.txt", GOOD.replace("go", "go " * 257), r"a\.txt:1: .*257 words, over the limit"),
     ("a.txt", "1 # " * 40 + "1\tgo\t1\n", r"a\.txt:1: .*41 piles, over the limit"),
@@ -102,7 +209,7 @@ BROKEN = [
     ("a.txt", GOOD * 10_001, r"a\.txt:10001: .*over the limit of 10,000 turns"),
     ("a.csv", "state,utterance,target\n", r"a\.csv:1: the file holds no turns"),
     ("a.csv", "state,utterance\n1,go\n", r"a\.csv:1: the header has no column named target"),
-    ("a.csv", "state,utterance,target\n1,go, now,1\n", r"a\.csv:2: expected 3 fields"),
+    ("a.csv", "state,utterance,target\nred,go, now,1\n", r"a\.csv:2: expected 3 fields"),
     ("a.csv", 'state,utterance,target\n1,"a\nb",1\n1,go,9\n', r"a\.csv:4: '9' in the target"),
     ("a.csv", '1,"go,1\n1,"stop",1\n', r"a\.csv:1: a quotation mark is unclosed"),
     ("a.jsonl", JSON[:-3] + "\n" + JSON, r"a\.jsonl:1: not valid JSON"),
@@ -127,11 +234,12 @@ def test_a_broken_file_names_its_line_and_cause(tmp_path, name, content, message
         read(tmp_path, name, content)
 
 
-def test_an_oversized_file_is_refused(tmp_path):
+def test_an_oversized_file_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_TEXT_BYTES", 2**20)
     with (tmp_path / "a.txt").open("wb") as file:
         file.truncate(files.MAX_TEXT_BYTES + 1)
-    with pytest.raises(InputError, match="over the limit of 64 MiB"):
-        read_session(tmp_path / "a.txt")
+    with pytest.raises(InputError, match="over the limit of 1 MiB"):
+        read_sessions([tmp_path / "a.txt"])
 
 
 @hypothesis.settings(max_examples=300)

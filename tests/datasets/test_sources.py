@@ -3,23 +3,51 @@ import functools
 import http.server
 import shutil
 import threading
+from concurrent import futures
 
 import numpy as np
 import pytest
 
 from fastflex_jax.datasets import builders, sources
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.models import t5_folders
+from fastflex_jax.storage import downloads
 from fastflex_jax.tasks.blocks import corpus, readers
 from fastflex_jax.tasks.regset.generation import Generation, generate
 from fastflex_jax.tasks.regset.readers import read_examples
 from tests import helpers
 
 
+class Handler(http.server.SimpleHTTPRequestHandler):
+    """`faults` has, for a file's name, what to do to each of the next requests for it."""
+
+    def do_GET(self):
+        name = self.path.rpartition("/")[2]
+        self.server.requests.append(name)
+        match (self.server.faults.get(name) or [None]).pop(0):
+            case None:
+                super().do_GET()
+            case "cut":
+                self.send_response(200)
+                self.send_header("Content-Length", "1000")
+                self.end_headers()
+                self.wfile.write(b"(example")
+            case status:
+                self.send_error(status)
+
+
 @pytest.fixture
-def mirror(tmp_path, monkeypatch):
+def traffic(monkeypatch):
+    monkeypatch.setattr(downloads, "RETRY", downloads.RETRY.new(backoff_factor=0))
+    return {"requests": [], "faults": {}}
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch, traffic):
     """A local server in GitHub's place. Gives the folder from which it serves a data set."""
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path / "served")
+    handler = functools.partial(Handler, directory=tmp_path / "served")
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler, False) as server:
+        vars(server).update(traffic)
         server.request_queue_size = 32
         server.server_bind()
         server.server_activate()
@@ -58,9 +86,40 @@ def test_a_changed_download_is_refused_and_not_kept(served, tmp_path):
     assert not list((tmp_path / "cache" / "datasets").iterdir())
 
 
+def test_passing_faults_are_retried_and_processes_share_one_download(served, traffic):
+    traffic["faults"].update({"ID2.lisp": [429, 503], "ID5.lisp": ["cut"]})
+    with futures.ThreadPoolExecutor(3) as pool:
+        assert len(set(pool.map(sources.fetch, ["shrdlurn"] * 3))) == 1
+    assert len(traffic["requests"]) == 10 + 3
+
+
+@pytest.mark.parametrize(("fault", "cause"), [(429, "429"), ("cut", "the connection was cut")])
+def test_a_lasting_fault_is_named_and_finished_files_are_kept(served, traffic, fault, cause):
+    traffic["faults"]["ID8.lisp"] = [fault] * 6
+    with pytest.raises(FastflexError, match=f"cannot download shrdlurn: .*ID8.lisp: .*{cause}"):
+        sources.fetch("shrdlurn")
+    traffic["requests"].clear()
+    sources.fetch("shrdlurn")
+    assert traffic["requests"] == ["ID8.lisp"]
+
+
+def test_a_hub_outage_is_not_taken_for_missing_weights(tmp_path, monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def only_the_config_is_cached(_, name):
+        if name != "config.json":
+            raise hub.errors.LocalEntryNotFoundError("no connection")
+        return tmp_path / name
+
+    (tmp_path / "config.json").write_text('{"vocab_size": 384}')
+    monkeypatch.setattr(hub, "hf_hub_download", only_the_config_is_cached)
+    with pytest.raises(InputError, match="hub cannot be reached"):
+        t5_folders.load_t5("some/model")
+
+
 def test_a_failed_download_says_where_the_files_go(served, tmp_path):
     aside, wanted = served.rename(tmp_path / "aside"), tmp_path / "cache" / "datasets" / "shrdlurn"
-    with pytest.raises(FastflexError, match=f"Put the files of https://github.com/.* in {wanted}"):
+    with pytest.raises(FastflexError, match=f"put the files of https://github.com/.* in {wanted}"):
         sources.fetch("shrdlurn")
     aside.rename(wanted)
     assert sources.fetch("shrdlurn") == wanted

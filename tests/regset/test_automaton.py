@@ -42,7 +42,7 @@ def accuracy(model, rows):
 
 def test_the_network_needs_no_parser_matcher_or_automata_library():
     code = (
-        "import sys; from fastflex_jax.regset import automaton; "
+        "import sys; from fastflex_jax.tasks.regset import automaton_recipe; "
         "print([m for m in sys.modules if m.split('.')[0] == 'automata' or "
         "m.endswith(('regset.syntax', 'regset.languages', 'regset.attributes'))])"
     )

@@ -1,7 +1,9 @@
+import numpy as np
+import pandas as pd
 import pytest
 
 from fastflex_jax.errors import DataWarning, InputError
-from fastflex_jax.tasks.regset import metrics, readers
+from fastflex_jax.tasks.regset import attributes, metrics, readers
 from fastflex_jax.tasks.regset.examples import Example
 
 ROWS = [Example("a*", "", True), Example("a|b", "ab", False), Example("(ab)*", "abab", True)]
@@ -24,6 +26,10 @@ def write(tmp_path, name, text):
         ("a.csv", "a*,,1\r\na|b,ab,False\r\n\r\n(ab)*,abab,1"),
         ("a.tsv", "Answer\tString\tRegex\n1\t\ta*\n0\tab\ta|b\n1\tabab\t(ab)*\n"),
         ("a.csv", "context,answer\na*,1\na|b ab,0\n(ab)* abab,1\n"),
+        ("a.csv", "regex,string,answer,context\na*,ε,1,easy\na|b,ab,0,\n(ab)*,abab,1,hard\n"),
+        ("a.csv", pd.DataFrame(ROWS).to_csv()),
+        ("a.csv", pd.DataFrame(ROWS).to_csv(header=False)),
+        ("a.json", pd.DataFrame(ROWS).replace("", None).to_json()),
     ],
 )
 def test_every_format_gives_the_same_rows(tmp_path, name, text):
@@ -42,6 +48,77 @@ def test_every_format_gives_the_same_rows(tmp_path, name, text):
 def test_a_bad_row_is_named(tmp_path, line, message):
     with pytest.raises(InputError, match=message):
         readers.read_examples(write(tmp_path, "a.csv", f"regex,string,answer\na,a,1\n{line}\n"))
+
+
+@pytest.mark.parametrize("line", ["abc,abc,Ture", "abc,cab,?", "x,y,no"])
+def test_a_bad_first_row_is_no_title(tmp_path, line):
+    with pytest.raises(InputError, match=r"a\.csv:1: the answer must be"):
+        readers.read_examples(write(tmp_path, "a.csv", f"{line}\na*b,aab,True\n"))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("sign", ["ε", "ϵ", "λ", "()"])
+def test_the_signs_of_the_empty_string(tmp_path, sign):
+    text = f"b(a|{sign})*,baa,True\nb(a|{sign}),b,True\n{sign},,True\n"
+    rows = readers.read_examples(write(tmp_path, "a.csv", text))
+    assert [attributes.describe(row)["language_size"] for row in rows] == [14, 2, 0]
+
+
+def test_a_string_that_a_spreadsheet_made_a_number_is_reported(tmp_path):
+    with pytest.warns(DataWarning, match=r"a\.csv:1: .*characters that no regex can match"):
+        readers.read_examples(write(tmp_path, "a.csv", "(0|1)*,1.01E+13,FALSE\n"))
+
+
+OUTPUTS = pd.DataFrame(ROWS).rename(columns={"answer": "prediction"}).assign(prediction=[0, 1, 1])
+LAYOUTS = [
+    {"header": header, "index": index} for header in (True, False) for index in (True, False)
+]
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda path: np.savetxt(path, OUTPUTS.prediction),
+        lambda path: np.savetxt(path, OUTPUTS.prediction, header="prediction"),
+        *(lambda path, how=how: OUTPUTS[::-1].to_csv(path, **how) for how in LAYOUTS),
+        *(lambda path, how=how: OUTPUTS.prediction.to_csv(path, **how) for how in LAYOUTS),
+        *(
+            lambda path, how=how: pd.Series([False, True, True]).to_csv(path, **how)
+            for how in LAYOUTS
+        ),
+        lambda path: OUTPUTS.to_json(path),
+        lambda path: OUTPUTS.prediction.to_json(path),
+        lambda path: OUTPUTS.prediction.to_json(path, orient="values"),
+    ],
+)
+def test_predictions_as_numpy_and_pandas_save_them(tmp_path, save):
+    save(tmp_path / "p.csv")
+    outputs = readers.read_predictions(tmp_path / "p.csv", ROWS)
+    assert metrics.are_right(ROWS, outputs) == [False, False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "shown"),
+    [
+        ("p.csv", 'prediction\nTrue\n""\nTrue\n', "''"),
+        ("p.txt", "True\nNo, it is, False.\nTrue\n", "'No, it is, False.'"),
+        ("p.jsonl", "".join(f'{{"prediction": "{p}"}}\n' for p in (1, "\\ud83d", 1)), r"'\ud83d'"),
+    ],
+)
+def test_the_terminal_counts_outputs_that_are_no_label(fastflex, tmp_path, name, text, shown):
+    write(tmp_path, name, text)
+    pd.DataFrame(ROWS).to_csv(tmp_path / "a.csv")
+    printed = fastflex(f"regset evaluate --data a.csv --predictions {name} --out out")
+    assert f"1 of 3 outputs were no label, and count as wrong. The first is {shown}." in printed
+    assert "66.7" in fastflex("compare out")
+
+
+def test_shuffled_rows_build_each_dfa_once(tmp_path):
+    regexes = [format(n, "b") for n in range(2**14 + 100)]
+    path = write(tmp_path, "a.csv", "".join(f"{regex},a,False\n" for regex in regexes * 2))
+    before = attributes.language_of.cache_info().misses
+    readers.read_examples(path)
+    assert attributes.language_of.cache_info().misses - before <= len(regexes)
 
 
 def test_a_label_that_contradicts_its_regex_is_reported_and_kept(tmp_path):

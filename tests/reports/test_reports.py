@@ -1,11 +1,12 @@
 import base64
 import html
+import random
 import re
 from xml.etree import ElementTree
 
 import pytest
 
-from fastflex_jax.reports import page, statistics
+from fastflex_jax.reports import page, plots, statistics
 from fastflex_jax.tasks.blocks import comparison, outcomes, report
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.world import Session, Turn
@@ -49,3 +50,21 @@ def test_differences_pair_sessions_by_their_turns():
     assert rows[1]["paired_sessions"] == 2
     assert rows[1]["difference"] == {"mean": 0.5, "low": 0.5, "high": 0.5}
     assert comparison.table(rows).rows[2][3] == "no session in common"
+
+
+@pytest.mark.parametrize(("side", "words"), [(32, "go"), (1, "&" * 4096)], ids=["blocks", "words"])
+def test_a_report_stays_under_five_megabytes(side, words):
+    rng = random.Random(0)
+    state = tuple(tuple(rng.choices(range(4), k=side)) for _ in range(side))
+    turns = (Turn(state, words, state),) * 80
+    played = [Outcome(Session(str(n), turns), (state,) * 80) for n in range(12)]
+    html = page.render("", report.adaptation_sections(played, {}))
+    assert len(html.encode()) < 5e6
+    assert html.count('<svg role="img"') >= 3 * 12
+
+
+def test_plot_labels_stay_distinct_and_valid():
+    names = [f"{'a' * 40}{end}" for end in "12"] + [f"{'a' * 40}{n}{'b' * 40}" for n in "12"]
+    svg = plots.bars("", [*names, "bell\x07\ud83d"], {"": [0.5] * 5}).svg
+    texts = [node.text for node in ElementTree.fromstring(svg).findall(".//{*}text")]
+    assert len({text for text in texts if text.startswith("aaa")}) == 4

@@ -6,13 +6,13 @@ It adds star_free, language_size, operators and execution_states.
 """
 
 import json
-from pathlib import Path
 
 from absl import flags
 
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
+from fastflex_jax.storage import paths
 from fastflex_jax.tasks.regset import attributes, readers
 
 
@@ -24,9 +24,9 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(call: shell.Call) -> None:
     if not call.flags.data:
         raise InputError("--data is required: a .jsonl, .csv or .tsv file")
-    rows = readers.read_rows(Path(call.flags.data))
+    rows = list(readers.read_rows(paths.locate(call.flags.data)))
     regexes = inputs.training_regexes(call.flags)
     seen = None if regexes is None else attributes.sub_expressions_of(regexes)
-    for _, example, fields in rows:
-        others = {key: value for key, value in fields.items() if key.lower() not in example.row()}
+    for example, fields in rows:
+        others = {key: value for key, value in fields.items() if key not in example.row()}
         print(json.dumps({**example.row(), **others, **attributes.describe(example, seen)}))

@@ -6,8 +6,6 @@
 A predictions file has one output a line, or is JSON Lines, CSV or TSV with a prediction field.
 """
 
-from pathlib import Path
-
 from absl import flags
 
 from fastflex_jax import bundled
@@ -15,7 +13,7 @@ from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports import page
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 from fastflex_jax.tasks.regset import (
     attributes,
     automaton_plots,
@@ -37,21 +35,22 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(call: shell.Call) -> None:
-    values, out = call.flags, shell.out_folder(call)
+    values = call.flags
+    shell.out_folder(call)
     if values.model and values.predictions:
         raise InputError("give --model or --predictions, not both")
-    data = inputs.data_file(values, "test")
-    for given in filter(None, (data, values.predictions, values.model)):
-        if Path(given).resolve() in (out.resolve(), (out / runs.PREDICTIONS).resolve()):
-            raise InputError(f"the results would replace files of {given}; choose another --out")
-    rows = readers.read_examples(data)
     shell.start_devices(values, online=False)
+    read = [data := inputs.data_file(values, "test")]
+    read += [inputs.train_file(values)] if values.train else []
+    rows = readers.read_examples(data)
     if values.predictions:
-        outputs = readers.read_predictions(Path(values.predictions), rows)
+        read.append(paths.locate(values.predictions))
+        outputs = readers.read_predictions(read[-1], rows)
         model, regexes = None, inputs.training_regexes(values)
     else:
-        name = values.model or bundled.AUTOMATON_FOLDER
-        model, regexes = classifiers.load(name), inputs.training_regexes(values, Path(name))
+        folder = paths.locate(name := values.model or bundled.AUTOMATON_FOLDER)
+        model, regexes = classifiers.load(name), inputs.training_regexes(values, folder)
+        read += [folder / file for file in classifiers.file_names(model)]
         outputs = []
         classifiers.check(model, rows)
     config = {
@@ -60,7 +59,7 @@ def main(call: shell.Call) -> None:
         "predictions": None if model else examples.digest(outputs),
         "training_regexes": regexes and examples.digest(regexes),
     }
-    with shell.open_run(call, "regset evaluate", config, stoppable=False) as run:
+    with shell.open_run(call, "regset evaluate", config, inputs=read, stoppable=False) as run:
         if (results := run.results) is None:
             outputs = classifiers.predict(model, rows) if model else outputs
             seen = None if regexes is None else attributes.sub_expressions_of(regexes)
@@ -69,4 +68,4 @@ def main(call: shell.Call) -> None:
             sections += automaton_plots.sections(model, rows, outputs)
             html = page.render("fastflex regset evaluate", sections)
             results = run.finish(figures, html, metrics.prediction_rows(rows, outputs))
-    shell.say(f"{regex_report.overall_table(results).text()}\nReport: {run.folder / runs.REPORT}")
+    shell.say(f"{regex_report.summary(results)}\nReport: {run.folder / runs.REPORT}")

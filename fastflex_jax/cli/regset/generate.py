@@ -43,17 +43,13 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(call: shell.Call) -> None:
     shell.out_folder(call)
     plan = _plan(call.flags)
-    outputs = [f"{name}/{split}.jsonl" for name in generation.SETS for split in generation.SPLITS]
+    outputs = [f"{name}/{split}.jsonl" for name in plan.sets for split in generation.SPLITS]
     config = dataclasses.asdict(plan)
     with shell.open_run(call, "regset generate", config, outputs, stoppable=False) as run:
         if (results := run.results) is None:
-            try:
-                with progress.bar(sum(plan.regexes) * len(plan.sets), "regex") as bar:
-                    # A few more regexes are found than are kept.
-                    sets = generation.generate(plan, lambda: bar.update(bar.n < bar.total))
-            except InputError:
-                run.withdraw()
-                raise
+            with progress.bar(sum(plan.regexes) * len(plan.sets), "regex") as bar:
+                # A few more regexes are found than are kept.
+                sets = generation.generate(plan, lambda: bar.update(bar.n < bar.total))
             results = _write(sets, run)
     shell.say(regex_report.sizes_table(results["splits"]).text())
     shell.say(f"Report: {run.folder / runs.REPORT}")
@@ -87,6 +83,7 @@ def _plan(values: flags.FlagValues) -> Generation:
 
 def _write(sets: dict[str, generation.Splits], run: runs.Run) -> dict:
     splits = {f"{name}/{split}": rows for name in sets for split, rows in sets[name].items()}
+    run.begin()
     for name, rows in splits.items():
         files.write_json_lines(run.folder / f"{name}.jsonl", (row.row() for row in rows))
     figures = {name: regex_report.describe_split(rows) for name, rows in splits.items()}

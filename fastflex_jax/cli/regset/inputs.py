@@ -6,7 +6,7 @@ from absl import flags
 
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError
-from fastflex_jax.storage import files
+from fastflex_jax.storage import files, paths
 from fastflex_jax.tasks.regset import readers
 
 # Beside a trained model, one a line.
@@ -24,7 +24,7 @@ def data_file(values: flags.FlagValues, split: str) -> Path:
     """The file that `--data` names, or that split of the folder or the published set."""
     if bool(values.data) == bool(values.dataset):
         raise InputError("give either --data PATH or --dataset NAME")
-    path = Path(values.data) if values.data else sources.fetch(f"regset_{values.dataset}")
+    path = paths.locate(values.data) if values.data else sources.fetch(f"regset_{values.dataset}")
     return file_of(path, split)
 
 
@@ -37,10 +37,14 @@ def define_train_flag(values: flags.FlagValues) -> None:
     flags.DEFINE_string("train", None, help_text, flag_values=values)
 
 
+def train_file(values: flags.FlagValues) -> Path:
+    return file_of(paths.locate(values.train), "train")
+
+
 def training_regexes(values: flags.FlagValues, model: Path | None = None) -> list[str] | None:
     """Those of `--train`, or else those that were kept with the model."""
     if values.train:
-        examples = readers.read_examples(file_of(Path(values.train), "train"))
+        examples = readers.read_examples(train_file(values))
         return sorted({example.regex for example in examples})
     if model and (model / TRAINING_REGEXES).is_file():
         return files.read_text(model / TRAINING_REGEXES).split()

@@ -20,9 +20,9 @@ from fastflex_jax import hosts
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import t5
+from fastflex_jax.models import folders, t5
 from fastflex_jax.reports import page
-from fastflex_jax.storage import files, runs
+from fastflex_jax.storage import files, paths, runs
 from fastflex_jax.tasks.regset import (
     attributes,
     automaton_plots,
@@ -74,14 +74,15 @@ def define_flags(values: flags.FlagValues) -> None:
 
 
 def main(call: shell.Call) -> None:
-    values, out = call.flags, shell.out_folder(call)
+    values = call.flags
+    shell.out_folder(call)
     recipe = _recipe(values)
-    if values.pretrained and Path(values.pretrained).resolve() == out.resolve():
-        raise InputError("the results would replace the --pretrained model; choose another --out")
-    train_file = inputs.data_file(values, "train")
-    train = readers.read_examples(train_file)
-    dev = readers.read_examples(_dev_file(values, train_file))
     shell.start_devices(values, online=False)
+    train_file = inputs.data_file(values, "train")
+    read = [train_file, _dev_file(values, train_file)]
+    train, dev = map(readers.read_examples, read)
+    if values.pretrained:
+        read.append(paths.locate(values.pretrained) / folders.CONFIG)
     training = classifiers.Training(recipe, train, dev)
     config = {
         "arch": values.arch,
@@ -91,18 +92,22 @@ def main(call: shell.Call) -> None:
         "train": examples.digest(train),
         "dev": examples.digest(dev),
     }
-    outputs = [*classifiers.FILES, inputs.TRAINING_REGEXES]
-    with shell.open_run(call, "regset train", config, outputs) as run:
+    outputs = [
+        runs.PREDICTIONS,
+        *classifiers.file_names(training.untrained),
+        inputs.TRAINING_REGEXES,
+    ]
+    with shell.open_run(call, "regset train", config, outputs, read) as run:
         results = run.results or _train(call, training, run, train, dev)
     shell.say(
-        f"On dev, at step {results['best_step']:,}:\n{regex_report.overall_table(results).text()}\n"
+        f"On dev, at step {results['best_step']:,}:\n{regex_report.summary(results)}\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
 
 
 def _dev_file(values: flags.FlagValues, train_file: Path) -> Path:
     if values.dev:
-        return inputs.file_of(Path(values.dev), "dev")
+        return inputs.file_of(paths.locate(values.dev), "dev")
     try:
         return readers.split_file(train_file.parent, "dev")
     except InputError as error:
@@ -148,7 +153,7 @@ def _train(
             classifiers.save(model, run.folder)
 
     with progress.training_hooks(call, training.steps) as hooks:
-        model, best, history = training.run(run.progress, hooks, keep)
+        model, best, history = training.run(run.begin(), hooks, keep)
     outputs = classifiers.predict(model, dev)
     figures = {
         **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),

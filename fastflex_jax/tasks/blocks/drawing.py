@@ -17,15 +17,23 @@ def draw_state(state: State | None) -> Markup:
     if state is None:
         return Markup("<em>no valid state</em>")
     floor = _SIDE * max(1, *map(len, state))
-    shapes = []
-    for index, pile in enumerate(state):
-        x = index * (_SIDE + 2)
-        shapes.append(f'<path d="M{x} {floor + 1}h{_SIDE}" stroke="#888" stroke-width="2"/>')
-        for level, colour in enumerate(pile, start=1):
-            y, (fill, ink) = floor - level * _SIDE, _PAINTS[colour]
+    lefts = [index * (_SIDE + 2) for index in range(len(state))]
+    ground = "".join(f"M{x} {floor + 1}h{_SIDE}" for x in lefts)
+    shapes = [f'<path d="{ground}" stroke="#888" stroke-width="2"/>']
+    # One shape and one text for all the blocks of a colour keep large states small.
+    for colour, (fill, ink) in enumerate(_PAINTS):
+        corners = [
+            (x, floor - level * _SIDE)
+            for x, pile in zip(lefts, state, strict=True)
+            for level, block in enumerate(pile, start=1)
+            if block == colour
+        ]
+        if corners:
+            boxes = "".join(f"M{x} {y}h{_SIDE}v{_SIDE - 1}h-{_SIDE}z" for x, y in corners)
+            xs, ys = zip(*((str(x + _SIDE // 2), str(y + 13)) for x, y in corners), strict=True)
             shapes.append(
-                f'<rect x="{x}" y="{y}" width="{_SIDE}" height="{_SIDE - 1}" fill="{fill}"/>'
-                f'<text x="{x + _SIDE / 2}" y="{y + 13}" fill="{ink}">{COLOURS[colour][0]}</text>'
+                f'<path d="{boxes}" fill="{fill}"/><text x="{" ".join(xs)}" y="{" ".join(ys)}" '
+                f'fill="{ink}">{COLOURS[colour][0] * len(corners)}</text>'
             )
     label = "; ".join(" ".join(COLOURS[colour] for colour in pile) or "empty" for pile in state)
     return Markup(

@@ -11,6 +11,7 @@ import numpy as np
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.learners import Prediction
 from fastflex_jax.storage import tables
+from fastflex_jax.storage.schemas import Schema
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.readers import turns as parsing
 from fastflex_jax.tasks.blocks.world import Guess, Session, State
@@ -96,6 +97,7 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
         "second_half_accuracy": float(np.mean(later)),
         "turns": sum(len(outcome.predictions) for outcome in outcomes),
+        "invalid_outputs": sum(outcome.predictions.count(None) for outcome in outcomes),
         "by_novelty": accuracy_by_novelty(outcomes),
         "sessions": {
             outcome.session.name: {
@@ -130,11 +132,11 @@ def read_outcomes(path: Path) -> list[Outcome]:
     """The outcomes that a `predictions.jsonl` holds."""
     rows: dict[str, list[Any]] = {}
     fields = ("session", "state", "utterance", "target", "predicted")
-    for line, values, _ in tables.read_json_lines(path, fields):
+    for line, row in tables.read_records(path, Schema((fields,))):
         try:
-            if values is None:
+            if row is None:
                 raise InputError("not a prediction")
-            name, *turn, predicted = values
+            name, *turn, predicted = (row[field] for field in fields)
             state = _state(predicted)
             rows.setdefault(str(name), []).append((parsing.parse_turn(*turn), state))
         except (InputError, TypeError) as error:

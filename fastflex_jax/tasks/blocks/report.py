@@ -15,6 +15,7 @@ from fastflex_jax.training.loop import Validation
 _SMOOTHING = 9
 _DRAWN_TURNS = 80
 _DRAWN_SESSIONS = 12
+_DRAWN_BLOCKS = 30_000
 _SESSIONS_AS_BARS = 40
 
 
@@ -110,7 +111,10 @@ def _drawn(outcomes: Sequence[Outcome]) -> list[str | Table]:
     ]
     for outcome in outcomes[:_DRAWN_SESSIONS]:
         rows = list(scoring.prediction_rows([outcome]))
-        indices = np.linspace(0, len(rows) - 1, min(len(rows), _DRAWN_TURNS)).round().astype(int)
+        largest = max(sum(map(len, turn.target)) for turn in outcome.session.turns)
+        room = _DRAWN_BLOCKS // (min(len(outcomes), _DRAWN_SESSIONS) * max(largest, 1))
+        count = min(len(rows), _DRAWN_TURNS, max(room, 1))
+        indices = np.linspace(0, len(rows) - 1, count).round().astype(int)
         fold = outcome.session.name if len(outcomes) > 1 else None
         items.append(drawing.draw_turns([rows[index] for index in indices], fold))
     return items

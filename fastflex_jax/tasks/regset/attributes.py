@@ -10,6 +10,7 @@ import functools
 from collections.abc import Iterable, Set
 from typing import Any, NamedTuple
 
+from fastflex_jax import phases
 from fastflex_jax.errors import InputError
 from fastflex_jax.tasks.regset import syntax
 from fastflex_jax.tasks.regset.examples import Example
@@ -24,21 +25,31 @@ class Attributes(NamedTuple):
     sub_expressions: frozenset[str]
 
 
-@functools.lru_cache(maxsize=2**14)
-def of_regex(text: str) -> Attributes:
+# Shuffled rows come back to a regex only after all the others, so the caches must hold them all.
+@functools.lru_cache(maxsize=2**20)
+def language_of(text: str) -> Language:
     """Raises `InputError` if the regex is malformed or past a limit."""
     regex = syntax.parse(text)
     try:
         language = Language.of(regex)
-        star_free = language.is_star_free()
+        _is_star_free(language)
     except InputError as error:
         raise InputError(f"regex {text!r}: {error}") from None
+    return language
+
+
+_is_star_free = functools.lru_cache(maxsize=2**20)(Language.is_star_free)
+
+
+@functools.lru_cache(maxsize=2**17)
+def of_regex(text: str) -> Attributes:
+    language, regex = language_of(text), syntax.parse(text)
     parts = frozenset(syntax.sub_expressions(regex))
-    return Attributes(language, star_free, language.size(), regex.operators, parts)
+    return Attributes(language, _is_star_free(language), language.size(), regex.operators, parts)
 
 
 def sub_expressions_of(regexes: Iterable[str]) -> frozenset[str]:
-    trees = map(syntax.parse, set(regexes))
+    trees = map(syntax.parse, phases.track(set(regexes), "listing sub-expressions"))
     return frozenset(text for tree in trees for text in syntax.sub_expressions(tree))
 
 

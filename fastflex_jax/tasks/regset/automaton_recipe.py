@@ -12,6 +12,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from fastflex_jax import phases
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import automaton
 from fastflex_jax.models.automaton import BEGIN, END, FIRST_CHARACTER, Params, SoftAutomaton
@@ -107,7 +108,8 @@ class _Task:
 def predict(model: AutomatonModel, examples: Sequence[Example], batch_size: int = 16) -> list[str]:
     rows, groups = _encode(model, examples)
     outputs = [""] * len(examples)
-    for chosen, batch in rows.in_batches(batch_size):
+    batches = rows.in_batches(batch_size)
+    for chosen, batch in phases.track(batches, "predicting", -(-len(groups) // batch_size)):
         inputs = {name: batch[name] for name in ("regex", "strings")}
         matches = np.asarray(_logits(model.module, model.params, inputs)) > 0
         for group, answers in zip(chosen, matches, strict=False):
@@ -146,7 +148,7 @@ def tokens_of(model: AutomatonModel, regex: str, string: str = "") -> tuple[list
 def _encode(model: AutomatonModel, examples: Sequence[Example]) -> tuple[Rows, list[list[int]]]:
     """Groups of strings that share a regex, and each group's places in `examples`."""
     by_regex, strings = collections.defaultdict(list), []
-    for index, example in enumerate(examples):
+    for index, example in enumerate(phases.track(examples, "encoding rows")):
         try:
             regex, string = tokens_of(model, example.regex, example.string)
         except InputError as error:
@@ -154,7 +156,7 @@ def _encode(model: AutomatonModel, examples: Sequence[Example]) -> tuple[Rows, l
         by_regex[tuple(regex)].append(index)
         strings.append(string)
     fields, groups = collections.defaultdict(list), []
-    for tokens, places in by_regex.items():
+    for tokens, places in phases.track(by_regex.items(), "grouping rows"):
         count = -(-len(places) // _GROUP)
         for group in (places[offset::count] for offset in range(count)):
             letters = np.zeros((max(len(strings[index]) for index in group), _GROUP), np.int32)

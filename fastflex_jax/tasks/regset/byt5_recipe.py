@@ -8,6 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fastflex_jax import phases
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.models import cpu_layers, t5, t5_folders, tokenizers
 from fastflex_jax.models.t5_folders import T5Model
@@ -109,7 +110,8 @@ def predict(model: T5Model, examples: Sequence[Example], batch_size: int = 64) -
     """The text that greedy decoding gives for each example."""
     module, params = t5.T5(model.shape), jax.device_put(model.params)
     outputs = [""] * len(examples)
-    for rows, batch in _encode(model, examples).in_batches(batch_size):
+    batches = _encode(model, examples).in_batches(batch_size)
+    for rows, batch in phases.track(batches, "predicting", -(-len(examples) // batch_size)):
         tokens = t5.greedy(module, params, batch["inputs"], _MAX_OUTPUT_TOKENS).tolist()
         for row, output in zip(rows, tokens, strict=False):
             outputs[row] = model.tokenizer.decode(output)
@@ -122,7 +124,7 @@ def check(model: T5Model, examples: Sequence[Example]) -> None:
 
 def _encode(model: T5Model, examples: Sequence[Example]) -> Rows:
     inputs = []
-    for number, example in enumerate(examples, start=1):
+    for number, example in enumerate(phases.track(examples, "encoding rows"), start=1):
         try:
             inputs.append(model.tokenizer.encode(example.context))
             if len(inputs[-1]) > model.max_tokens:

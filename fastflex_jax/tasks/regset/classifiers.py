@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 from fastflex_jax.models import automaton_folders, folders, t5_folders
 from fastflex_jax.models.automaton_folders import AutomatonModel
 from fastflex_jax.models.t5_folders import T5Model
+from fastflex_jax.storage import paths
 from fastflex_jax.tasks.regset import automaton_recipe, byt5_recipe
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import loop
 
 Classifier = T5Model | AutomatonModel
 Recipe = byt5_recipe.Recipe | automaton_recipe.Recipe
-FILES = t5_folders.FILES
 
 
 class Fitted(NamedTuple):
@@ -81,8 +81,8 @@ def _counting_from(steps: int, hooks: loop.Hooks) -> Callable[..., object]:
 
 def load(name: str | Path) -> Classifier:
     """A model folder, or a T5's name on the Hugging Face hub."""
-    if folders.kind_of(Path(name)) == automaton_folders.KIND:
-        return automaton_folders.load_automaton(Path(name))
+    if folders.kind_of(folder := paths.locate(name)) == automaton_folders.KIND:
+        return automaton_folders.load_automaton(folder)
     return t5_folders.load_t5(name)
 
 
@@ -91,6 +91,11 @@ def save(model: Classifier, folder: Path) -> None:
         t5_folders.save_t5(model, folder)
     else:
         automaton_folders.save_automaton(model, folder)
+
+
+def file_names(model: Classifier) -> list[str]:
+    """What `save` writes."""
+    return [*folders.FILES, *(model.tokenizer.files() if isinstance(model, T5Model) else ())]
 
 
 def check(model: Classifier, examples: Sequence[Example]) -> None:

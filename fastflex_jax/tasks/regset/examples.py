@@ -3,11 +3,20 @@
 import hashlib
 import json
 import operator
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 SPLITS = ("train", "dev", "test")
-_LABELS = {"true": True, "1": True, "1.0": True, "false": False, "0": False, "0.0": False}
+_LABELS = {
+    "true": True,
+    "1": True,
+    "np.true_": True,
+    "false": False,
+    "0": False,
+    "np.false_": False,
+}
+_NUMBER = re.compile(r"([01])[.,]0*(e[+-]0+)?")  # As NumPy and spreadsheets write 1 and 0.
 
 
 class Example(NamedTuple):
@@ -27,7 +36,9 @@ class Example(NamedTuple):
 
 def parse_label(value: object) -> bool | None:
     """True or False in any case, or 1 or 0. Anything else gives None."""
-    return _LABELS.get(str(value).strip().lower())
+    if (label := _LABELS.get(text := str(value).strip().lower())) is not None:
+        return label
+    return _LABELS[number[1]] if (number := _NUMBER.fullmatch(text)) else None
 
 
 def digest(rows: Iterable[object]) -> str:

@@ -78,6 +78,8 @@ class Generation:
             require_choice("sets", name, SETS)
         if not self.alphabet.isalnum() or len(set(self.alphabet)) < len(self.alphabet):
             raise InputError(f"alphabet must be distinct letters or digits, not {self.alphabet!r}")
+        if syntax.EMPTY in syntax.standard(self.alphabet):
+            raise InputError(f"alphabet {self.alphabet!r} has a sign of the empty string")
         require_range("the size of the alphabet", len(self.alphabet), 1, 62)
         require_range("max_operators", self.max_operators, 0, MAX_OPERATORS)
         require_range("min_operators", self.min_operators, 0, self.max_operators)

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.regset.syntax import Kind, Regex
+from fastflex_jax.tasks.regset.syntax import EMPTY, Kind, Regex
 
 if TYPE_CHECKING:
     from automata.fa.dfa import DFA
@@ -64,7 +64,12 @@ class Language(NamedTuple):
         return self.dead if column < 0 else self.moves[state][column]
 
     def accepts(self, string: str) -> bool:
-        return collections.deque(self._path(string), maxlen=1)[0] in self.accepting
+        state, moves = 0, self.moves
+        for column in map(self.letters.find, string):
+            if column < 0:
+                return False
+            state = moves[state][column]
+        return state in self.accepting
 
     def execution_states(self, string: str) -> int:
         """How many distinct states `string` visits, with the start and the dead state."""
@@ -155,6 +160,8 @@ def _determinise(regex: Regex) -> Language:
 
 def _link(regex: Regex, letters: list[str], follow: list[set[int]]) -> _Ends:
     """Numbers the letters of `regex`, and notes in `follow` which can come after which."""
+    if regex.text == EMPTY:
+        return _Ends(frozenset(), frozenset(), True)
     if regex.kind == Kind.LETTER:
         position = frozenset([len(letters)])
         letters.append(regex.text)

@@ -13,6 +13,7 @@ import math
 from collections.abc import Callable, Sequence, Set
 from typing import Any, NamedTuple
 
+from fastflex_jax import phases
 from fastflex_jax.reports import statistics
 from fastflex_jax.tasks.regset import attributes
 from fastflex_jax.tasks.regset.examples import Example, parse_label
@@ -90,7 +91,7 @@ def break_down(
     """The summary of each group of each breakdown. `seen` is a training set's sub-expressions."""
     described = [
         {**attributes.describe(example, seen), "string_length": len(example.string)}
-        for example in examples
+        for example in phases.track(examples, "describing rows")
     ]
     found = {}
     for name, breakdown in BREAKDOWNS.items():
@@ -144,9 +145,11 @@ def evaluate(
 ) -> dict[str, Any]:
     """The figures of `results.json`."""
     right = are_right(examples, outputs)
+    invalid = [output for output in outputs if parse_label(output) is None]
     return {
         **overall(examples, right),
-        "invalid_outputs": sum(parse_label(output) is None for output in outputs),
+        "invalid_outputs": len(invalid),
+        **({"first_invalid_output": invalid[0][:80]} if invalid else {}),
         "chance": chance(examples),
         "breakdowns": break_down(examples, right, seen),
     }

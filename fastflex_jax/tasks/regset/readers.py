@@ -1,51 +1,60 @@
 """RegSet files, and files of other models' predictions."""
 
 import collections
+import dataclasses
+import difflib
 import json
 import re
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastflex_jax.errors import DataWarning, InputError
+from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, tables
-from fastflex_jax.tasks.regset import attributes
+from fastflex_jax.storage.schemas import Schema
+from fastflex_jax.tasks.regset import attributes, syntax
 from fastflex_jax.tasks.regset.examples import Example, parse_label
 
-SUFFIXES = (".jsonl", ".csv", ".tsv")
+SUFFIXES = (".csv", ".tsv", *tables.JSON_SUFFIXES)
 _MAX_LISTED = 5
 
 
 class Row(NamedTuple):
-    """An example, its line, and all the fields that the file gave it."""
+    """An example, and all the fields that the file gave it."""
 
-    line: int
     example: Example
     fields: Mapping[str, Any]
 
 
-def read_rows(path: Path) -> list[Row]:
-    """JSON Lines, CSV or TSV. A label that contradicts its regex is kept, with a `DataWarning`."""
-    rows = []
-    for line, fields in _records(path, "answer"):
+def read_rows(path: Path) -> Iterator[Row]:
+    """A row that contradicts its regex, or that no regex could match, is kept with a warning."""
+    doubts, count = [], 0
+    for line, fields in _records(path, _DATA):
         try:
             regex, string = _regex_and_string(fields)
-            attributes.of_regex(regex)
-            if (answer := parse_label(label := _field(fields, "answer"))) is None:
+            language = attributes.language_of(regex)
+            if (answer := parse_label(label := fields["answer"])) is None:
                 raise InputError(f"the answer must be True, False, 1 or 0, not {label!r:.40}")
         except InputError as error:
             raise InputError(f"{path}:{line}: {error}") from None
-        rows.append(Row(line, Example(regex, string, answer), fields))
-    if not rows:
+        if string and not string.isalnum():
+            doubts.append(
+                f"{line}: the string {string!r:.60} has characters that no regex can match; if a "
+                "spreadsheet made it a number, format the column as text"
+            )
+        elif language.accepts(string) != answer:
+            verb = "does not match" if answer else "matches"
+            doubts.append(
+                f"{line}: the label {answer} contradicts {regex}, which {verb} {string!r:.60}"
+            )
+        count += 1
+        yield Row(Example(regex, string, answer), fields)
+    if not count:
         raise InputError(f"{path}: no examples")
-    wrong = [row for row in rows if contradicts(row.example)]
-    for line, (regex, string, answer), _ in wrong[:_MAX_LISTED]:
-        verb = "does not match" if answer else "matches"
-        _warn(f"{path}:{line}: the label {answer} contradicts {regex}, which {verb} {string!r:.60}")
-    if len(wrong) > _MAX_LISTED:
-        _warn(f"{path}: {len(wrong):,} labels in all contradict their regexes")
-    return rows
+    for doubt in doubts[:_MAX_LISTED]:
+        files.warn(f"{path}:{doubt}")
+    if len(doubts) > _MAX_LISTED:
+        files.warn(f"{path}: {len(doubts):,} rows in all contradict their regexes, or cannot match")
 
 
 def read_examples(path: Path) -> list[Example]:
@@ -54,16 +63,17 @@ def read_examples(path: Path) -> list[Example]:
 
 def split_file(folder: Path, split: str) -> Path:
     """The file of a split, such as `dev.jsonl` or `dev.csv`."""
-    found = [path for suffix in SUFFIXES if (path := folder / f"{split}{suffix}").is_file()]
-    if not found:
-        raise InputError(f"{folder}: no {split}.jsonl, {split}.csv or {split}.tsv")
-    if len(found) > 1:
-        raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; remove one")
-    return found[0]
+    for suffixes in ((".jsonl", ".csv", ".tsv"), (".json", ".ndjson")):
+        found = [path for suffix in suffixes if (path := folder / f"{split}{suffix}").is_file()]
+        if len(found) > 1:
+            raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; remove one")
+        if found:
+            return found[0]
+    raise InputError(f"{folder}: no {split}.jsonl, {split}.csv or {split}.tsv")
 
 
 def contradicts(example: Example) -> bool:
-    return attributes.of_regex(example.regex).language.accepts(example.string) != example.answer
+    return attributes.language_of(example.regex).accepts(example.string) != example.answer
 
 
 def read_predictions(path: Path, examples: Sequence[Example]) -> list[str]:
@@ -73,18 +83,19 @@ def read_predictions(path: Path, examples: Sequence[Example]) -> list[str]:
     and string may come in any order.
     """
     text = files.read_text(path)
-    if not re.search(r"""(^|[",;\t])\s*prediction\s*($|[",;\t])""", text[:4096], re.I | re.M):
-        if text.lstrip().startswith("{"):
-            raise InputError(f"{path}: the objects have no prediction")
-        lines = text.removesuffix("\n").split("\n")
+    if not (schema := _schema_of_predictions(text, examples)):
+        lines = [re.sub(r'^"([^"]*)"$', r"\1", s) for s in text.removesuffix("\n").split("\n")]
         while len(lines) > len(examples) and not lines[-1].strip():
             lines.pop()
-        return _one_each(path, lines, examples)
-    found = list(_records(path, "prediction"))
-    values = [_field(fields, "prediction") for _, fields in found]
+        has_header = len(lines) == len(examples) + 1 and lines[0] == "0"
+        if has_header:
+            files.warn(f"{path}:1: skipped as the name that pandas gives a column")
+        return _one_each(path, lines[has_header:], examples)
+    found = list(_records(path, schema, text))
+    values = [fields["prediction"] for _, fields in found]
     outputs = [value if isinstance(value, str) else json.dumps(value) for value in values]
     _one_each(path, outputs, examples)
-    if all(_field(fields, "context") is _field(fields, "regex") is None for _, fields in found):
+    if all(fields.get("context") is fields.get("regex") is None for _, fields in found):
         return outputs
     waiting = collections.defaultdict[tuple[str, str], collections.deque](collections.deque)
     for index, example in enumerate(examples):
@@ -100,49 +111,65 @@ def read_predictions(path: Path, examples: Sequence[Example]) -> list[str]:
     return ordered
 
 
+def _schema_of_predictions(text: str, examples: Sequence[Example]) -> Schema | None:
+    """None if each line is one output, which may be any text."""
+    start = text[:4096].lstrip()
+    is_named = re.search(r"""(^#?|[",;\t])\s*prediction\s*($|[",;\t])""", start, re.I | re.M)
+    if is_named or re.match(r'{|\[\s*(["\[{\d]|true|false)', start):
+        return _PREDICTIONS
+    known = {text for example in examples for text in (example.regex, example.context.strip())}
+    rows = [re.split(r'"?\s*[,;\t]\s*"?', line.strip('" ')) for line in start.split("\n")[:3]]
+    if any(len(row) > 1 and not known.isdisjoint(map(syntax.standard, row[:-1])) for row in rows):
+        return _PREDICTIONS
+    if all(len(row) > 1 and (row[0].isdigit() or not row[0]) for row in rows if row != [""]):
+        return dataclasses.replace(_PREDICTIONS, layouts=(("prediction",),), count_data=len)
+    return None
+
+
 def _one_each(path: Path, outputs: list[str], examples: Sequence[Example]) -> list[str]:
     if len(outputs) != len(examples):
         raise InputError(f"{path}: {len(outputs):,} predictions for {len(examples):,} rows of data")
     return outputs
 
 
-def _records(path: Path, label: str) -> Iterator[tuple[int, Mapping[str, Any]]]:
-    start = files.read_text(path)[:4096].lower()
-    if path.suffix.lower() in (".jsonl", ".json", ".ndjson") or start.lstrip().startswith("{"):
-        found = tables.read_json_lines(path, [label])
-    elif re.search(r"""(^|[",;\t])\s*context\s*($|[",;\t])""", start, re.M):
-        found = tables.read_table(path, ["context", label], _is_data)
-    elif label == "answer" or "regex" in start:
-        found = tables.read_table(path, ["regex", "string", label], _is_data)
-    else:
-        found = tables.read_table(path, [label], _is_data)
-    for line, values, fields in found:
-        if values is None:
-            _warn(f"{path}:{line}: skipped as a title")
+def _records(path: Path, schema: Schema, text: str | None = None) -> Iterator[tuple[Any, Any]]:
+    for line, fields in tables.read_records(path, schema, text):
+        if fields is None:
+            files.warn(f"{path}:{line}: skipped as a title")
         else:
             yield line, fields
 
 
-def _is_data(cell: str) -> bool:
-    looks_like_regex = re.fullmatch(r"[ab]+|\S*[*|(]\S*", cell)
-    return parse_label(cell) is not None or bool(looks_like_regex)
-
-
-def _field(fields: Mapping[str, Any], name: str) -> Any:
-    return next((value for key, value in fields.items() if key.strip().lower() == name), None)
+def _count_data(cells: Sequence[str]) -> int:
+    """Labels and regexes count. So does a full row with a misspelled label, or a likely string."""
+    count = sum(
+        parse_label(cell) is not None or bool(re.fullmatch(r"[ab]+|\S*[*|(]\S*", cell))
+        for cell in cells
+    )
+    if count or len(cells) < 3:
+        return count
+    regex, string, label = cells[-3:]
+    is_label = difflib.get_close_matches(
+        label.lower(), ["true", "false", "yes", "no", "t", "f"], 1, 0.7
+    )
+    return bool(is_label or (regex.isalnum() and string and set(string) <= set(regex)))
 
 
 def _regex_and_string(fields: Mapping[str, Any]) -> tuple[str, str]:
-    context, regex, string = (_field(fields, name) for name in ("context", "regex", "string"))
-    if isinstance(context, str):
+    context, regex, string = fields.get("context"), fields.get("regex"), fields.get("string")
+    if isinstance(context, str) and (regex in (None, "") or string is None):
         regex, string, *_ = *context.split(maxsplit=1), "", ""
+    elif string is None and "string" in fields:  # pandas reads an empty cell as a missing value.
+        string = ""
     if not (isinstance(regex, str) and isinstance(string, str)):
         raise InputError('expected a context such as "a*b aab", or a regex and a string, as text')
-    regex, string = regex.strip(), string.strip()
+    regex, string = syntax.standard(regex.strip()), syntax.standard(string.strip())
     if not string.isprintable() or " " in string:
         raise InputError(f"the string {string!r:.60} holds a space or an invisible character")
-    return regex, string
+    return regex, string.replace(syntax.EMPTY, "")
 
 
-def _warn(message: str) -> None:
-    warnings.warn(message, DataWarning, stacklevel=3)
+_DATA = Schema((("regex", "string", "answer"), ("context", "answer")), _count_data)
+_PREDICTIONS = Schema(
+    (("regex", "string", "prediction"), ("context", "prediction"), ("prediction",)), _count_data
+)

@@ -31,6 +31,16 @@ def overall_table(figures: Figures) -> Table:
     return Table(["", *metrics.METRICS.values()], [["the model", *metric_texts(figures)], *chance])
 
 
+def summary(figures: Figures) -> str:
+    """For the terminal."""
+    text = overall_table(figures).text()
+    if invalid := figures["invalid_outputs"]:
+        first = figures.get("first_invalid_output")
+        text += f"\n{invalid:,} of {figures['rows']:,} outputs were no label, and count as wrong"
+        text += "." if first is None else f". The first is {first!r}."
+    return text
+
+
 def evaluation_sections(
     figures: Figures, examples: Sequence[Example], outputs: Sequence[str]
 ) -> list[Section]:

@@ -17,6 +17,9 @@ from fastflex_jax.errors import InputError
 
 MAX_CHARACTERS = 200
 MAX_DEPTH = 30
+# The empty string, and the other signs for it.
+EMPTY = "ε"
+_SIGNS = str.maketrans(dict.fromkeys("ϵɛ𝜀𝜖λΛ", EMPTY))
 
 
 class Kind(enum.IntEnum):
@@ -39,6 +42,11 @@ class Regex(NamedTuple):
     def operators(self) -> int:
         """Stars, unions and concatenations. Each of the last two joins one more letter."""
         return self.text.count("*") + sum(map(str.isalnum, self.text)) - 1
+
+
+def standard(text: str) -> str:
+    """With `ε` for each sign of the empty string."""
+    return text if text.isascii() else text.translate(_SIGNS)
 
 
 def letter(character: str) -> Regex:
@@ -67,12 +75,12 @@ def sub_expressions(regex: Regex) -> set[str]:
 
 
 def parse(text: str) -> Regex:
-    """Letters are any alphanumeric characters. An error names its column, counted from 1."""
+    """Letters are any alphanumeric characters but `ε`. An error names its column, from 1."""
     if len(text) > MAX_CHARACTERS:
         raise InputError(
             f"the regex has {len(text):,} characters, over the limit of {MAX_CHARACTERS}"
         )
-    parser = _Parser(text)
+    parser = _Parser(standard(text))
     regex = parser.union(depth=0)
     if parser.next:
         parser.fail("this bracket closes nothing")
@@ -114,6 +122,9 @@ class _Parser:
 
     def _atom(self, depth: int) -> Regex:
         start, character = self._at, self.next
+        if self._text.startswith("()", start):
+            self._at += 2
+            return letter(EMPTY)
         if character.isalnum():
             self._at += 1
             return letter(character)

@@ -1,6 +1,11 @@
-"""Session files: SEMPRE logs, the paper's tab-separated text, CSV and JSON Lines."""
+"""Session files: SEMPRE logs, the paper's tab-separated text, CSV, JSON and JSON Lines."""
 
-from fastflex_jax.tasks.blocks.readers.discovery import SPLITS, SUBSETS, read_sessions
-from fastflex_jax.tasks.blocks.readers.sessions import read_session
+from fastflex_jax.tasks.blocks.readers.discovery import (
+    SPLITS,
+    SUBSETS,
+    read_files,
+    read_sessions,
+    session_files,
+)
 
-__all__ = ["SPLITS", "SUBSETS", "read_session", "read_sessions"]
+__all__ = ["SPLITS", "SUBSETS", "read_files", "read_sessions", "session_files"]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files
-from fastflex_jax.storage.tables import MAX_LINE_CHARACTERS, MAX_NESTING
+from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_NESTING
 
 _TOKEN = re.compile(r'[()]|"(?:[^"\\]++|\\.)*+"|(?:[^\s()"\\]++|\\.)++|\S', re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)

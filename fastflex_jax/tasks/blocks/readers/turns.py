@@ -6,6 +6,7 @@ True
 
 import re
 import reprlib
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -17,19 +18,26 @@ from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State, Turn
 _SPELLINGS = {
     spelling: colour
     for colour, name in enumerate(COLOURS)
-    for spelling in (name, str(colour), f"{colour}.0")
+    for spelling in (name, str(colour), f"{colour}.0", f"{colour}.")
 }
 _PILE = r"\[([^\[\]]*)\]"
 _LIST_OF_PILES = re.compile(rf"\[\s*(?:{_PILE}\s*(?:[,;]\s*)?)*\]")
 _CELL = "|".join([r"\d", "x", *COLOURS])
-_LOOKS_LIKE_STATE = re.compile(
-    rf"\[\s*\[|(?:(?:{_CELL})\s+)*(?:{_CELL})\s*(?:#|$)|(?:(?:{_CELL})\s+){{2}}", re.IGNORECASE
+_STARTS_AS_STATE = re.compile(
+    rf"[\[(]\s*(?:[\[(]|array\(|list\()|(?:(?:{_CELL})\s+)*(?:{_CELL})\s*(?:#|$)"
+    rf"|(?:(?:{_CELL})\s+){{2}}|#[#\s]*(?:(?:{_CELL})\b[#\s]*)+$",
+    re.IGNORECASE,
 )
+# How NumPy prints arrays and their numbers.
+_NUMPY_NOTE = re.compile(r",\s*(?:dtype=[\w<']+|shape=\([^()]*\))")
+_NUMPY_WRAPPER = re.compile(r"\b(?:np\.\w+|array|list)\(([^()]*)\)")
 
 
-def looks_like_state(text: str) -> bool:
-    """Whether `text` starts as a state does, even if it goes wrong later."""
-    return bool(_LOOKS_LIKE_STATE.match(text))
+def count_states(cells: Sequence[str]) -> int:
+    """How many of a row's cells start as a state does, even if they go wrong later."""
+    misspelled = sum("#" in cell or "[" in cell for cell in cells) if len(cells) > 2 else 0
+    clear = sum(bool(_STARTS_AS_STATE.match(cell)) for cell in cells)
+    return max(clear, misspelled * (misspelled > 1))
 
 
 def parse_turn(state: Any, utterance: Any, target: Any) -> Turn:
@@ -64,6 +72,8 @@ def parse_state(value: Any, name: str = "state") -> State:
     """Reads lists of piles, their text, or the paper's `3 1 X # 0 X X`."""
     value = value.tolist() if isinstance(value, np.ndarray) else value
     piles = _split_piles(value.strip(), name) if isinstance(value, str) else value
+    if isinstance(piles, list | tuple):
+        piles = [pile.tolist() if isinstance(pile, np.ndarray) else pile for pile in piles]
     if not isinstance(piles, list | tuple) or not all(isinstance(p, list | tuple) for p in piles):
         raise InputError(
             f"the {name} must be a list of piles, such as [[3,1],[]], not {reprlib.repr(value)}"
@@ -76,6 +86,9 @@ def parse_state(value: Any, name: str = "state") -> State:
 
 
 def _split_piles(text: str, name: str) -> list[list[str]]:
+    if "(" in text:  # Python's tuples, or NumPy's arrays.
+        text = _NUMPY_WRAPPER.sub(r"\1", _NUMPY_WRAPPER.sub(r"\1", _NUMPY_NOTE.sub("", text)))
+        text = text.replace("(", "[").replace(")", "]")
     if not text.startswith("["):
         return [pile.split() for pile in text.split("#")] if text else []
     if not _LIST_OF_PILES.fullmatch(text):

@@ -1,0 +1,122 @@
+"""Records from JSON Lines, and from JSON documents in each form that pandas writes."""
+
+import functools
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.storage.schemas import MAX_NESTING, MAX_TITLE_LINES, Record, Schema
+
+_STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
+
+
+def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        if re.match(r"\s*[\[{]\s*\n", text):  # One value over many lines.
+            raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
+        return _read_lines(path, lines, schema)
+    except (ValueError, RecursionError):
+        return _read_lines(path, lines, schema)
+    try:
+        rows = list(_rows(document, schema))
+    except (InputError, RecursionError) as error:
+        raise InputError(f"{path}:1: {error}") from None
+    return (Record(f" record {n}" if len(rows) > 1 else 1, row) for n, row in enumerate(rows, 1))
+
+
+def _read_lines(path: Path, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
+    titles_left = MAX_TITLE_LINES
+    for number, line in enumerate(lines, start=1):
+        if not (line := line.strip()):
+            continue
+        if titles_left and not re.search(r'^\[|[{}]|"\s*:', line):
+            titles_left -= 1
+            yield Record(number, None)
+            continue
+        titles_left = 0
+        try:
+            for row in _rows(_parse(line), schema):
+                yield Record(number, row)
+        except InputError as error:
+            raise InputError(f"{path}:{number}: {error}") from None
+
+
+def _parse(line: str) -> Any:
+    if line.count("[") + line.count("{") > MAX_NESTING:
+        steps = ((token in "[{") - (token in "]}") for token in _STRING_OR_BRACKET.findall(line))
+        if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
+            raise InputError(f"the line is nested past the limit of {MAX_NESTING} levels")
+    try:
+        return json.loads(line)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg} (column {error.colno})") from None
+    except ValueError:
+        raise InputError("not valid JSON: a number is too long") from None
+
+
+def _rows(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
+    """One record, or all that a table holds."""
+    if isinstance(value, dict):
+        names, missing = _names(tuple(value), schema)
+        if missing:
+            return _rows_inside(value, schema, missing)
+        record = dict(zip(names, value.values(), strict=True))
+        columns = (record[name] for name in schema.required if name in record)
+        return _by_row(record) if all(isinstance(c, list | dict) for c in columns) else [record]
+    single = schema.of_width(1)
+    if not isinstance(value, list):
+        if single:
+            return [{single[0]: value}]
+    elif single or all(isinstance(item, list | dict) for item in value):
+        return (row for item in value for row in _item(item, schema))
+    return _item(value, schema) if isinstance(value, list) else _refuse(schema)
+
+
+def _item(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
+    if not isinstance(value, list):
+        return _rows(value, schema)
+    layout = schema.of_width(len(value))
+    return [dict(zip(layout, value, strict=True))] if layout else _refuse(schema)
+
+
+def _rows_inside(value: dict, schema: Schema, missing: list[str]) -> Iterable[Mapping[str, Any]]:
+    match value:
+        case {"name": name, "turns": list(turns)}:  # A `Session`, as a dict.
+            return ({"session": name, **row} for row in _rows(turns, schema))
+        case {"columns": list(columns), "data": list(rows)} if all(
+            isinstance(row, list) and len(row) == len(columns) for row in rows
+        ):
+            return _rows([dict(zip(map(str, columns), row, strict=True)) for row in rows], schema)
+        case {"data": list(rows)}:
+            return _rows(rows, schema)
+    if value and all(map(str.isdigit, value)):  # Rows by their index.
+        return _rows(list(value.values()), schema)
+    raise InputError(f"the object has no {', '.join(missing)}")
+
+
+def _by_row(columns: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
+    indexed = {
+        name: dict(enumerate(column)) if isinstance(column, list) else column
+        for name, column in columns.items()
+    }
+    first, *others = (column for column in indexed.values() if isinstance(column, dict))
+    if any(column.keys() != first.keys() for column in others):
+        raise InputError("its fields are all lists, but they differ in length")
+    for key in first:
+        yield {name: c[key] if isinstance(c, dict) else c for name, c in indexed.items()}
+
+
+@functools.lru_cache(maxsize=64)
+def _names(keys: tuple[str, ...], schema: Schema) -> tuple[list[str], list[str]]:
+    names = list(map(schema.name, keys))
+    return names, schema.missing(names)
+
+
+def _refuse(schema: Schema) -> Any:
+    raise InputError(f"expected a JSON object with {', '.join(schema.layouts[0])}")

@@ -1,0 +1,52 @@
+"""What a reader asks of a file of records, and what it gets back, whatever the format."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+MAX_NESTING = 32
+MAX_LINE_CHARACTERS = 100_000
+MAX_TITLE_LINES = 10
+
+
+class Record(NamedTuple):
+    """
+    Attributes:
+      line: where it starts. In a JSON document, which record it is.
+      fields: by name, or None for a title line. The schema's names are in lower case.
+    """
+
+    line: int | str
+    fields: Mapping[str, Any] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Schema:
+    """
+    Attributes:
+      layouts: the sets of fields that make a record, best first. Where a file names no fields, a
+        layout is also their order.
+      count_data: how many of a row's cells look like data. Only a row with none can be a title,
+        so a broken first row is reported and is not dropped.
+    """
+
+    layouts: tuple[tuple[str, ...], ...]
+    count_data: Callable[[Sequence[str]], int] = len
+    optional: tuple[str, ...] = ()
+
+    @functools.cached_property
+    def required(self) -> frozenset[str]:
+        return frozenset(name for layout in self.layouts for name in layout)
+
+    def name(self, spelled: object) -> str:
+        """NumPy starts a header with `#`."""
+        plain = str(spelled).lstrip("#").strip().lower()
+        return plain if plain in self.required or plain in self.optional else str(spelled)
+
+    def missing(self, names: Collection[str]) -> list[str]:
+        """The fields that the nearest layout lacks."""
+        return min(([n for n in layout if n not in names] for layout in self.layouts), key=len)
+
+    def of_width(self, width: int) -> tuple[str, ...] | None:
+        return next((layout for layout in self.layouts if len(layout) == width), None)

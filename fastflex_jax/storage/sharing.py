@@ -1,0 +1,42 @@
+"""Checks that the hosts of a job see one folder, since they would otherwise wait for ever."""
+
+import time
+import uuid
+from pathlib import Path
+
+import jax
+
+from fastflex_jax import hosts
+from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.storage import files
+
+# Network file systems can take a moment to show one host's file to another.
+_PATIENCE_SECONDS = 5
+
+
+def require_shared(folder: Path) -> None:
+    """Every host must call this. The first writes a file, and the others look for it."""
+    if jax.process_count() == 1:
+        return
+    name = hosts.from_each(uuid.uuid4().hex)[0]
+    first = folder / f".hosts.{name}.partial"
+    problem = ""
+    try:
+        if hosts.is_first():
+            files.write_whole(first, "")
+    except FastflexError as error:
+        problem = str(error)
+    hosts.wait_for_all()
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not (seen := first.exists()) and time.monotonic() < deadline:
+        time.sleep(0.2)
+    if not (seen or problem):
+        problem = (
+            f"process {jax.process_index()} cannot see what process 0 writes in {folder}; the "
+            "hosts must share this folder, on a network file system or under gs://"
+        )
+    problems = hosts.from_each(problem)
+    if hosts.is_first() and seen:
+        first.unlink()
+    if any(problems):
+        raise InputError(next(filter(None, problems)))

@@ -1,0 +1,148 @@
+"""Home folders, URLs, and buckets on a storage emulator."""
+
+import json
+import signal
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import pytest
+
+import fastflex_jax as ff
+from tests import helpers
+
+SERVE = """
+import sys, threading
+from gcp_storage_emulator.server import create_server
+create_server("127.0.0.1", int(sys.argv[1]), in_memory=True, default_bucket="lab").start()
+print("ready", flush=True)
+threading.Event().wait()
+"""
+ADAPT = "adapt --sessions in --learner memory"
+
+
+class Bucket:
+    """The emulator's one bucket, seen through its HTTP interface and not through fastflex."""
+
+    def __init__(self, url):
+        self._url = url
+        self._open = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
+
+    def names(self, prefix):
+        with self._open(f"{self._url}/storage/v1/b/lab/o?prefix={prefix}") as response:
+            return {o["name"]: o["generation"] for o in json.load(response).get("items", [])}
+
+    def read(self, name):
+        with self._open(f"{self._url}/lab/{name}") as response:
+            return response.read()
+
+    def write(self, name, data):
+        url = f"{self._url}/upload/storage/v1/b/lab/o?uploadType=media&name={name}"
+        self._open(urllib.request.Request(url, data, {"Content-Type": "text/plain"})).close()
+
+
+@pytest.fixture
+def bucket(monkeypatch):
+    """Only subprocesses use it, since the clients keep their settings for a process's life."""
+    pytest.importorskip("gcp_storage_emulator")
+    port = helpers.free_port()
+    with subprocess.Popen(
+        [sys.executable, "-c", SERVE, str(port)], stdout=subprocess.PIPE
+    ) as server:
+        try:
+            assert server.stdout.readline()
+            monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+            monkeypatch.setenv("no_proxy", "127.0.0.1")
+            yield Bucket(f"http://127.0.0.1:{port}")
+        finally:
+            server.kill()
+
+
+def test_a_tilde_is_the_home_folder(fastflex, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    fastflex("adapt --sessions=~/in --learner memory --out=~/run")
+    ff.make_learner("memory").save("~/learner")
+    assert {path.name for path in tmp_path.iterdir()} == {"in", "run", "learner"}
+
+
+@pytest.mark.parametrize("url", ["s3://b/run", "https://example.org/run", "file:///run"])
+def test_other_urls_are_refused_by_name(fastflex, tmp_path, url):
+    message = f"{url.partition(':')[0]}:// is not supported"
+    for line in (f"{ADAPT} --out {url}", f"adapt --sessions {url} --out o", f"play --out {url}"):
+        assert message in fastflex(line, status=2)
+    with pytest.raises(ff.InputError, match="s3:// is not supported"):
+        ff.load_model(Path("s3://b/model"))
+    assert [path.name for path in tmp_path.iterdir()] == ["in"]
+
+
+def test_a_bucket_needs_its_extra(fastflex, monkeypatch):
+    monkeypatch.setitem(sys.modules, "gcsfs", None)
+    assert "fastflex-jax[gcs]" in fastflex(f"{ADAPT} --out gs://lab/run", status=1)
+
+
+def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_path):
+    for seed in range(12):
+        path = helpers.write_session(tmp_path / "in", helpers.small_session(seed, turns=60))
+        bucket.write(f"in/{path.name}", path.read_bytes())
+    bucket.write("run/progress/notes.md", b"mine")
+    command = ["adapt", "--learner=parser", "--sessions=gs://lab/in", "--out=gs://lab/run"]
+    processes = helpers.start_two(*command)
+    try:
+        helpers.wait_until(lambda: len(bucket.names("run/progress")) > 2, processes[0])
+    finally:
+        for process in processes:
+            process.send_signal(signal.SIGKILL)
+            process.communicate()
+    kept = bucket.names("run/progress")
+    assert not bucket.names("run/results.json")
+    helpers.on_two_processes(*command)
+    assert bucket.names("run/progress").items() >= kept.items()
+    fastflex("adapt --learner parser --sessions in --out local")
+    assert (
+        bucket.read("run/predictions.jsonl") == (tmp_path / "local/predictions.jsonl").read_bytes()
+    )
+    overwrite = ["compare", tmp_path / "local", "--out=gs://lab/run", "--overwrite"]
+    helpers.finish(helpers.start_fastflex(*overwrite))
+    assert set(bucket.names("run/")) == {
+        f"run/{name}" for name in ("progress/notes.md", "run.json", "results.json", "report.html")
+    }
+
+
+def test_checkpoints_models_and_learners_live_in_a_bucket(bucket):
+    code = """
+import fastflex_jax as ff
+from fastflex_jax.cli import main
+from fastflex_jax.storage import paths
+line = "pretrain --arch bow2conv --width 4 --conv_layers 1 --train_size 64 --held_out_size 8"
+line = f"{line} --steps 6 --validate_every 2 --out gs://lab/model".split()
+assert main.run(line) == 0
+first = ff.load_model("gs://lab/model").fingerprint()
+for name in ("results.json", "model.safetensors"):
+    paths.locate(f"gs://lab/model/{name}").unlink()
+from fastflex_jax.training.steps import Stepper
+Stepper.start = None  # It must come from the checkpoint.
+assert main.run(line) == 0
+model = ff.load_model("gs://lab/model")
+assert model.fingerprint() == first
+ff.make_learner("ensemble", model=model).save("gs://lab/learner")
+assert ff.load_learner("gs://lab/learner").turns == ()
+assert main.run("demo --out gs://absent/run".split()) == 2
+"""
+    helpers.finish(helpers.start("-c", code))
+    assert {name.split("/")[2] for name in bucket.names("model/progress/")} - {""} == {"4", "6"}
+
+
+def test_hosts_that_share_no_folder_all_say_so(tmp_path):
+    helpers.write_session(tmp_path / "in", helpers.small_session(0))
+    command = ["adapt", "--learner=memory", f"--sessions={tmp_path / 'in'}"]
+    for process in helpers.start_two(*command, each=[f"--out={tmp_path / n}" for n in "ab"]):
+        assert "process 1 cannot see what process 0 writes" in helpers.finish(process, 2)
+
+
+@pytest.mark.parametrize(("host", "bound"), [("node7:12", None), ("127.0.0.1:12", "127.0.0.1:12")])
+def test_a_named_coordinator_listens_on_every_interface(fastflex, monkeypatch, host, bound):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *_, **options: calls.append(options))
+    fastflex(f"{ADAPT} --out out --coordinator {host} --process_count 1 --process_id 0")
+    assert calls[0]["coordinator_bind_address"] == bound
