@@ -5,7 +5,7 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 GCS = ["gcsfs>=2025.1", "universal-pathlib>=0.3"]
-HUB = ["huggingface-hub>=0.30", "tokenizers>=0.20"]
+HUB = ["huggingface-hub>=0.30", "sentencepiece>=0.2", "tokenizers>=0.20"]
 
 setup(
     name="fastflex-jax",
@@ -46,6 +46,7 @@ setup(
         "safetensors>=0.5",
         "scipy>=1.13",
         "starlette>=0.46",
+        "tensorboardX>=2.6",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",
         "urllib3>=2",
@@ -56,6 +57,7 @@ setup(
         "cuda": ["jax[cuda12]"],
         "gcs": GCS,
         "hub": HUB,
+        "lora": ["qwix>=0.1"],
         "tpu": ["jax[tpu]"],
         "dev": [
             *GCS,
@@ -69,6 +71,7 @@ setup(
             "playwright",
             "pytest",
             "pytest-xdist",
+            "qwix>=0.1",
             "ruff",
             "setuptools>=70.1",
             "transformers>=5",

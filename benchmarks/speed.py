@@ -113,10 +113,11 @@ def disagreement(method: EnsembleMethod, worker: Executor, peer: str, work: Work
     work = work.of_steps(slice(3))
     theirs = worker.submit(workers.peer_update, peer, work).result()
     ours = workloads.our_update(method, work)
-    gap = max(
-        float(np.linalg.norm(theirs[name] - value) / np.linalg.norm(value - work.copies[name]))
+    gaps = [  # A weight that these examples do not use has no update.
+        np.linalg.norm(theirs[name] - value) / (np.linalg.norm(value - work.copies[name]) + 1e-12)
         for name, value in ours.items()
-    )
+    ]
+    gap = float(np.max(gaps))
     if not gap < _TOLERANCE:
         raise FastflexError(f"the {peer} peer's update differs from ours by {gap:.1e} of its size")
     return gap

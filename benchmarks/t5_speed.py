@@ -113,7 +113,7 @@ def compare(case: Case, rounds: int) -> Figures:
         futures.ProcessPoolExecutor(1, context) as ours,
         futures.ProcessPoolExecutor(1, context) as theirs,
     ):
-        t5_folders.save_t5(t5_folders.T5Model(case.shape, tokenizers.Bytes(), params), Path(folder))
+        t5_folders.T5Model(case.shape, tokenizers.Bytes(), params).save(Path(folder))
         losses = [
             pool.submit(set_up, Path(folder), batch)
             for pool, set_up in ((ours, set_up_ours), (theirs, set_up_theirs))

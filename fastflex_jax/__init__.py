@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from fastflex_jax.api import load_model as load_model
     from fastflex_jax.api import make_learner as make_learner
     from fastflex_jax.api import match_regexes as match_regexes
+    from fastflex_jax.api import pretrain as pretrain
     from fastflex_jax.api import read_sessions as read_sessions
     from fastflex_jax.api import run_sessions as run_sessions
     from fastflex_jax.api import sweep as sweep
@@ -42,8 +43,8 @@ if TYPE_CHECKING:
 __version__ = "0.2.0"
 
 _EXPORTS = {
-    "api": "Learner load_learner load_model make_learner match_regexes read_sessions run_sessions "
-    "sweep",
+    "api": "Learner load_learner load_model make_learner match_regexes pretrain read_sessions "
+    "run_sessions sweep",
     "tasks.blocks.outcomes": "Outcome",
     "tasks.blocks.world": "Guess Meaning Session Turn",
     "errors": "FastflexError InputError",

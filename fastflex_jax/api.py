@@ -1,21 +1,28 @@
 """The library's front door for the two built-in tasks. It checks what callers pass."""
 
+import contextlib
 import dataclasses
 import os
 import reprlib
-from collections.abc import Iterable, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
-from fastflex_jax import catalog
+from fastflex_jax import catalog, hosts
 from fastflex_jax.catalog import Model
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.models import folders
-from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.engine import Engine, default_width
+from fastflex_jax.online.journal import Journal
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
-from fastflex_jax.storage import snapshots
+from fastflex_jax.storage import files, records, runs, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate
-from fastflex_jax.tasks.blocks import adaptation, readers
+from fastflex_jax.tasks.blocks import adaptation, readers, run_folders
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.pretraining import Pretraining
+from fastflex_jax.training.loop import Hooks
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn, parse_utterance
 from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, Session, State, Turn
@@ -29,12 +36,61 @@ _SAVED, _MODEL = "learner.safetensors", "model"
 StateLike = str | Sequence[Sequence[int | str]]
 
 
-def load_model(name: PathLike) -> Model:
+def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> Model:
     """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
 
-    The strings "seq2conv", "prior" and "automaton" name the bundled models.
+    The strings "seq2conv", "prior" and "automaton" name the bundled models. A model that has your
+    own `encoder` or `adapter` needs that module again, since a folder holds no code.
     """
-    return catalog.load_model(name if isinstance(name, str) else locate(name))
+    modules = {"encoder": encoder, "adapter": adapter}
+    given = {part: module for part, module in modules.items() if module is not None}
+    return catalog.load_model(name if isinstance(name, str) else locate(name), **given)
+
+
+def pretrain(
+    model: BlocksModel | None = None,
+    *,
+    encoder: Any = None,
+    trains: Callable[[str], bool] | None = None,
+    folder: PathLike | None = None,
+    overwrite: bool = False,
+    callback: Callable[[dict[str, float]], object] | None = None,
+    **options: Any,
+) -> BlocksModel:
+    """Trains on the blocks corpus. `options` are the flags of `fastflex pretrain`.
+
+    Args:
+      model: one to go on from. By default, a random one of the architecture that `options` give.
+      encoder: your Linen or NNX module, in place of that model's encoder.
+      trains: given a weight's path, whether it is trained. By default, all are.
+      folder: becomes a run and model folder, from which the same call resumes.
+      callback: is given each row of `metrics.jsonl`, as training goes.
+    """
+    recipe = Pretraining.of(**options)
+    if model is not None:
+        _require_each("model", [model], BlocksModel, "an encoder-decoder of the blocks world")
+        if fixed := options.keys() & {"arch", *vars(recipe.architecture)}:
+            raise InputError(f"the model decides {min(fixed)}; give one or the other")
+        recipe = dataclasses.replace(recipe, architecture=model.module.architecture)
+    if encoder is not None:
+        model = (model or recipe.untrained()).with_encoder(encoder, recipe.schedule.seed)
+    config = {**records.describe(recipe), "seed": recipe.schedule.seed}
+    if trains:
+        model = model or recipe.untrained()
+        config["trains"] = [path for path in model.params if trains(path)]
+        if not config["trains"]:
+            raise InputError(f"trains chose none of the weights: {', '.join(model.params)}")
+    if model:
+        config |= {"start": model.fingerprint(), "program": model._program_digest()}
+    with contextlib.ExitStack() as stack:
+        place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
+        outputs = run_folders.PRETRAINING_OUTPUTS
+        with runs.open_run(place, "pretrain", config, overwrite=overwrite, outputs=outputs) as run:
+            if run.results is None:
+                run_folders.pretrain(run, recipe, Hooks(on_progress=callback), model, trains)
+        hosts.wait_for_all()
+        model = model or recipe.model({})
+        return dataclasses.replace(model, params=files.read_weights(place / folders.WEIGHTS))
 
 
 class Learner:
@@ -47,6 +103,9 @@ class Learner:
         self._method = method
         self._inner = method.learner()
         self._turns: list[Turn] = []
+
+    def __repr__(self) -> str:
+        return f"Learner({self._method.describe()['learner']!r}, {len(self._turns):,} turns)"
 
     @property
     def turns(self) -> tuple[Turn, ...]:
@@ -74,34 +133,56 @@ class Learner:
     def save(self, folder: PathLike) -> None:
         """Stores its model too, so that the folder stands alone."""
         if model := self._method.model:
-            folders.write(locate(folder) / _MODEL, model.describe(), model.params)
+            model.save(locate(folder) / _MODEL)
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
         entry["custom"] = self._method.custom_options()
         snapshots.write(locate(folder) / _SAVED, self._inner.snapshot(), entry)
 
 
-def make_learner(kind: str = "prior", *, model: Model | None = None, **options: Any) -> Learner:
+def make_learner(kind: str | Callable[[], Any] = "prior", *, model: Model | None = None, **options: Any) -> Learner:
     """`kind` is "prior", "ensemble", "parser" or "memory". By default `model` is the bundled one.
 
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
+
+    `kind` may also be your own class, or any function that makes a fresh object with
+    `predict(state, utterance)` and `learn(state, utterance, target)`.
     """
+    if callable(kind):
+        if model or options:
+            raise InputError("give your own learner its options with functools.partial")
+        name = getattr(getattr(kind, "func", kind), "__name__", type(kind).__name__)
+        return Learner(adaptation.OutsideMethod(kind, name))
     return Learner(catalog.method_of(kind, model, options))
 
 
 def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -> Learner:
     """Restores a saved learner. Options that were code of your own must be passed again.
 
-    Those are `select`, an Optax `optimizer` or `learning_rate`, and a test on paths as `adapt`.
+    Those are `select`, an Optax `optimizer` or `learning_rate`, a test on paths as `adapt`, the
+    model's `encoder` or `adapter`, and your own class as `learner`.
     """
     path = locate(folder) / _SAVED
     snapshot, entry = snapshots.read(path, FORMAT_VERSION)
     if not {"learner", "turns"} <= entry.keys():
         raise InputError(f"{path}: this is not a saved learner")
+    if "source" in entry:
+        if code.keys() != {"learner"}:
+            raise InputError(f"{path}: pass the class {entry['learner']} as learner")
+        learner = make_learner(code["learner"])
+    else:
+        learner = _built_in_learner(path, entry, select, code)
+    learner._turns = [parse_turn(*turn) for turn in entry["turns"]]
+    learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
+    return learner
+
+
+def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) -> Learner:
     require_choice("learner", entry["learner"], KINDS)
-    model = load_model(locate(folder) / _MODEL) if "model" in entry else None
+    modules = {part: code.pop(part) for part in ("encoder", "adapter") if part in code}
+    model = load_model(path.parent / _MODEL, **modules) if "model" in entry else None
     if model and model.fingerprint() != entry["model"]:
-        raise InputError(f"{locate(folder) / _MODEL} is not the model that this learner had")
+        raise InputError(f"{path.parent / _MODEL} is not the model that this learner had")
     options = {n: entry[n] for n in catalog.LEARNERS[entry["learner"]].options if n in entry}
     if select:
         options["select"] = select
@@ -109,10 +190,7 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
         raise InputError(f"{path}: pass the rule {options['select']!r} as select")
     if (custom := {name for name, value in options.items() if value == CUSTOM}) != code.keys():
         raise InputError(f"{path}: pass only your own code again: {', '.join(custom) or 'none'}")
-    learner = make_learner(entry["learner"], model=model, **options | code)
-    learner._turns = [parse_turn(*turn) for turn in entry["turns"]]
-    learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
-    return learner
+    return make_learner(entry["learner"], model=model, **options | code)
 
 
 def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> list[Session]:
@@ -125,13 +203,53 @@ def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> 
     return readers.read_sessions(map(locate, paths), split, subset)
 
 
-def run_sessions(sessions: Iterable[Session], learner: Learner | None = None) -> list[Outcome]:
-    """Plays each session with a fresh learner like `learner`, over all cores or devices."""
-    return sweep(sessions, [learner or make_learner()])[0]
+def run_sessions(
+    sessions: Iterable[Session],
+    learner: Learner | None = None,
+    *,
+    folder: PathLike | None = None,
+    overwrite: bool = False,
+) -> list[Outcome]:
+    """Plays each session with a fresh learner like `learner`, over all cores or devices.
+
+    With a `folder`, it writes what `fastflex adapt` does, and the same call resumes. A learner
+    that holds your own code cannot resume, since that code may have changed.
+    """
+    if folder is None:
+        return sweep(sessions, [learner or make_learner()])[0]
+    sessions, (method,) = _checked(sessions, [learner or make_learner()])
+    if not sessions or len(run_folders.fingerprints(sessions)) < len(sessions):
+        raise InputError("a run in a folder needs sessions, with distinct names")
+    if (custom := method.custom_options()) and runs.read_record(locate(folder)) and not overwrite:
+        raise InputError(
+            f"{folder} holds a run, and your own {custom[0]} may have changed since; choose "
+            "another folder, or pass overwrite=True"
+        )
+    config = {
+        "seed": 0,
+        **method.describe(),
+        "tile_width": default_width(),
+        "split": "all",
+        "subset": "all",
+        "sessions": run_folders.fingerprints(sessions),
+    }
+    with runs.open_run(locate(folder), "adapt", config, overwrite=overwrite) as run:
+        played = adaptation.adapt(method, sessions, Engine(journal=(journal := Journal(run.begin()))))
+        if run.results is None:
+            name = catalog.bundled_name(method.model) or (method.model and repr(method.model))
+            run_folders.finish_adaptation(run, played, name, journal.figures())
+    return played
 
 
 def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list[Outcome]]:
     """`run_sessions` for each of `learners`, as one batch."""
+    checked, methods = _checked(sessions, learners)
+    return adaptation.sweep(methods, checked, Engine())
+
+
+def _checked(
+    sessions: Iterable[Session], learners: Iterable[Learner]
+) -> tuple[list[Session], list[adaptation.Method]]:
     sessions, learners = list(sessions), list(learners)
     _require_each("each session", sessions, Session, "a Session")
     _require_each("each learner", learners, Learner, "one that make_learner gave")
@@ -141,7 +259,7 @@ def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list
             raise InputError(f"session {session.name!r} has no turns")
         turns = tuple(parse_turn(*turn) for turn in session.turns)
         checked.append(dataclasses.replace(session, turns=turns))
-    return adaptation.sweep([learner._method for learner in learners], checked, Engine())
+    return checked, [learner._method for learner in learners]
 
 
 def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) -> list[str]:

@@ -1,6 +1,7 @@
 """Every kind of learner and of model, each declared once. `api`, `cli` and `play` read these."""
 
 import dataclasses
+import json
 import reprlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -10,7 +11,7 @@ from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.models import folders, prior
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.storage import paths
+from fastflex_jax.storage import files, paths
 from fastflex_jax.tasks.blocks import adaptation
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.regimes import Regime
@@ -58,11 +59,21 @@ LEARNERS = {
 }
 
 
-def load_model(name: str | Path) -> Model:
+def load_model(name: str | Path, **modules: Any) -> Model:
     """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
     name = bundled.FOLDERS.get(name, name) if isinstance(name, str) else name
     kind = MODELS.get(str(folders.kind_of(folder := paths.locate(name))))
+    if modules:
+        return BlocksModel.load(folder, **modules)
     return kind.load(folder) if kind else classifiers.load(name)
+
+
+def bundled_name(model: Model | None) -> str | None:
+    """The name by which `load_model` gives this model, if it is a bundled one."""
+    for folder in bundled.FOLDERS.values() if model else ():
+        if model and files.read_json(folder / folders.CONFIG) == json.loads(json.dumps(model.describe())):
+            return folder.name
+    return None
 
 
 def method_of(learner: str, model: Model | None, options: Mapping[str, Any]) -> adaptation.Method:

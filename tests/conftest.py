@@ -41,7 +41,7 @@ def tiny_model():
 @pytest.fixture(scope="session")
 def tiny_model_folder(tiny_model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
-    folders.save_model(tiny_model, folder)
+    tiny_model.save(folder)
     return folder
 
 

@@ -2,24 +2,28 @@
 
     fastflex compare RUN_DIR RUN_DIR... [--out DIR]
 
-It prints the table. With --out it also writes a page with plots, and results.json.
+Runs that differ only in their seed share a row, and a sweep's folder gives all of its runs. It prints
+the table. With --out it also writes a page with plots, table.csv, table.tex and results.json.
 """
 
 import hashlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from absl import flags
 
+from fastflex_jax import hosts
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports import page
-from fastflex_jax.storage import paths, runs
+from fastflex_jax.reports import exports, groups, page
+from fastflex_jax.storage import files, paths, runs
 from fastflex_jax.tasks.blocks import comparison as blocks
 from fastflex_jax.tasks.blocks import outcomes
 from fastflex_jax.tasks.regset import regex_comparison as regset
 
 TAKES_OPERANDS = True
+TABLES = ("table.csv", "table.tex")
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -28,12 +32,12 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(call: shell.Call) -> None:
     folders = _named([paths.locate(operand) for operand in call.operands])
-    played = {name: _read(folder) for name, folder in folders.items()}
-    of_regexes = {isinstance(run, regset.Scored) for run in played.values()}
-    if len(of_regexes) > 1:
+    read = [_read(name, folder) for name, folder in folders.items()]
+    if len({comparison for comparison, _ in read}) > 1:
         raise InputError("runs of the blocks world cannot be compared with runs of RegSet")
-    comparison: Any = regset if True in of_regexes else blocks
-    rows = comparison.compare(played)
+    comparison = read[0][0]
+    found = _told_apart(groups.group([trial for _, trials in read for trial in trials]))
+    rows = comparison.compare(found)
     if call.flags.out:
         if any(folder.resolve() == shell.out_folder(call).resolve() for folder in folders.values()):
             raise InputError("--out must not be one of the runs compared")
@@ -41,17 +45,34 @@ def main(call: shell.Call) -> None:
             name: hashlib.sha256((folder / runs.PREDICTIONS).read_bytes()).hexdigest()[:16]
             for name, folder in folders.items()
         }
-        config = {"baseline": rows[0]["run"], "runs": digests}
-        with shell.open_run(call, "compare", config, outputs=()) as run:
+        config = {"baseline": next(iter(folders)), "runs": digests}
+        with shell.open_run(call, "compare", config, TABLES) as run:
             if run.results is None:
-                html = page.render("fastflex compare", comparison.sections(played, rows))
+                html = page.render("fastflex compare", comparison.sections(found, rows))
+                write_tables(run, rows, comparison.table(rows))
                 run.finish({"runs": rows}, html)
     shell.say(comparison.table(rows).text())
     shell.say(
         f"Report: {shell.out_folder(call) / runs.REPORT}"
         if call.flags.out
-        else "Intervals are 95%, from resampling sessions or regexes. --out DIR adds plots."
+        else "Intervals are 95%, over sessions or regexes, and any seeds. --out DIR adds plots."
     )
+
+
+def write_tables(run: runs.Run, rows: Sequence[Mapping[str, Any]], table: page.Table) -> None:
+    run.begin()
+    for name, text in zip(TABLES, (exports.as_csv(rows), exports.as_latex(table)), strict=True):
+        if hosts.is_first():
+            files.write_whole(run.folder / name, text)
+
+
+def _told_apart(found: Sequence[groups.Group]) -> list[groups.Group]:
+    """The rows of a sweep have its name in common, so they get their settings too."""
+    names = [group.name for group in found]
+    return [
+        g._replace(name=f"{g.name}: {groups.settings_text(g.settings)}") if names.count(g.name) > 1 else g
+        for g in found
+    ]
 
 
 def _named(folders: list[Path]) -> dict[str, Path]:
@@ -64,17 +85,19 @@ def _named(folders: list[Path]) -> dict[str, Path]:
     return short if len(short) == len(folders) else {str(folder): folder for folder in folders}
 
 
-def _read(folder: Path) -> list[outcomes.Outcome] | regset.Scored:
+def _read(name: str, folder: Path) -> tuple[Any, list[groups.Trial]]:
+    """The module that compares such runs, and the folder's runs."""
     if not (folder / runs.RESULTS).is_file():
         raise InputError(f"{folder}: no {runs.RESULTS}; this is not the folder of a finished run")
     results = runs.read_results(folder)
     if "perf_at_90" in results:
-        return regset.Scored.read(folder / runs.PREDICTIONS)
+        return regset, [regset.trial(name, results, folder / runs.PREDICTIONS)]
     if "turns" not in results:
         raise InputError(
             f"{folder}: a run of {results.get('command')} has no predictions to compare"
         )
-    played = outcomes.read_outcomes(folder / runs.PREDICTIONS)
-    if sum(len(outcome.predictions) for outcome in played) != results["turns"]:
+    played, records = outcomes.read_outcomes(folder / runs.PREDICTIONS), results.get("trials", [results])
+    turns = sum(len(outcome.predictions) for each in played for outcome in each)
+    if (turns, len(played)) != (results["turns"], len(records)):
         raise InputError(f"{folder / runs.PREDICTIONS}: its turns do not match {runs.RESULTS}")
-    return played
+    return blocks, [blocks.trial(name, *pair) for pair in zip(records, played, strict=True)]

@@ -9,6 +9,7 @@ from absl import flags
 
 from fastflex_jax import bundled
 from fastflex_jax.cli import adapt, progress, shell
+from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.tasks.blocks import adaptation, corruption, grammar
 from fastflex_jax.tasks.blocks.regimes import Regime
 
@@ -28,4 +29,4 @@ def main(call: shell.Call) -> None:
     examples = " and ".join(f'"{turn.utterance}"' for turn in speaker.turns[:2])
     shell.say(f"This speaker says things like {examples}. The model knows none of the words.")
     method = adaptation.EnsembleMethod(bundled.model(), regime, settings)
-    adapt.run_sessions(call, "demo", method, [speaker])
+    adapt.run_sessions(call, "demo", Choice(method, "seq2conv", [], []), [speaker])

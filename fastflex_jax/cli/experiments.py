@@ -186,7 +186,7 @@ class Experiment:
                     context = Context(run.folder, engine, data, model, parts, saved, kept)
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
-                made = {**progress.batches(journal), "figures": figures, "extends": earlier or None}
+                made = {**journal.figures(), "figures": figures, "extends": earlier or None}
                 results = run.finish(made, html)
         for section in self.present(results["figures"]):
             for item in section.items:

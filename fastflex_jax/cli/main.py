@@ -15,6 +15,7 @@ COMMANDS: Mapping[str, Any] = {
     "demo": None,
     "pretrain": None,
     "adapt": None,
+    "sweep": None,
     "compare": None,
     "play": None,
     "regset": dict.fromkeys(["generate", "describe", "train", "evaluate"]),

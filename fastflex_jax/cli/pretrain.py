@@ -15,7 +15,7 @@ from fastflex_jax.cli import progress, shell
 from fastflex_jax.models import encoder_decoder, folders
 from fastflex_jax.reports import page
 from fastflex_jax.storage import records, runs
-from fastflex_jax.tasks.blocks import outcomes, pretraining, report
+from fastflex_jax.tasks.blocks import pretraining, run_folders
 from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.tasks.blocks.world import Session
@@ -50,55 +50,15 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(call: shell.Call) -> None:
     shell.out_folder(call)
-    recipe = _recipe(call.flags)
+    recipe = Pretraining.of(**{name: call.flags[name].value for name in pretraining.OPTIONS})
     shell.start_devices(call.flags, online=False)
     config = {**records.describe(recipe), "seed": recipe.schedule.seed}
-    with shell.open_run(call, "pretrain", config, [runs.PREDICTIONS, *folders.FILES]) as run:
-        results = run.results or _train(call, recipe, run, config)
+    with shell.open_run(call, "pretrain", config, run_folders.PRETRAINING_OUTPUTS) as run:
+        if (results := run.results) is None:
+            with progress.training_hooks(call, recipe.schedule.steps) as hooks:
+                results = run_folders.pretrain(run, recipe, hooks)
     shell.say(
         f"Whole states right: {results['validation_accuracy']:.1%} on validation, at step "
         f"{results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
-
-
-def _recipe(values: flags.FlagValues) -> Pretraining:
-    return Pretraining(
-        encoder_decoder.Architecture(
-            values.arch, values.width, values.lstm_layers, values.conv_layers, values.dropout
-        ),
-        Corpus(
-            values.seed, values.train_size, values.held_out_size, values.min_piles, values.max_piles
-        ),
-        Schedule(values.steps, values.validate_every, values.seed),
-        values.batch_size,
-        values.learning_rate,
-        values.scrambled,
-    )
-
-
-def _train(call: shell.Call, recipe: Pretraining, run: runs.Run, config: dict) -> dict:
-    def keep(params: dict) -> None:
-        if hosts.is_first():
-            folders.save_model(recipe.model(params), run.folder)
-
-    with progress.training_hooks(call, recipe.schedule.steps) as hooks:
-        model, best, history = pretraining.pretrain(
-            recipe, run.begin(), hooks._replace(on_best=keep)
-        )
-    keep(model.params)
-    turns = tuple(recipe.split("test"))
-    test = outcomes.Outcome(
-        Session("test", turns), tuple(pretraining.predict_offline(model, turns))
-    )
-    figures = {
-        "accuracy": test.accuracy,
-        "turns": len(turns),
-        "validation_accuracy": best.accuracy,
-        "best_step": best.step,
-        "history": [validation._asdict() for validation in history],
-    }
-    html = page.render(
-        "fastflex pretrain", report.pretraining_sections(history, best, test, config)
-    )
-    return run.finish(figures, html, outcomes.prediction_rows([test]))

@@ -32,11 +32,6 @@ def tile_width(values: flags.FlagValues) -> int | None:
     return Engine(width).tile_width
 
 
-def batches(journal: Journal) -> dict[str, Any]:
-    """For `results.json`. Wide batches repeat exactly only with the same widths and shapes."""
-    return {"batches": found} if (found := journal.batches()) else {}
-
-
 @contextlib.contextmanager
 def engine(call: shell.Call, journal: Journal, turns: int | None) -> Iterator[Engine]:
     with bar(turns, "turn") as shown:
@@ -47,10 +42,14 @@ def engine(call: shell.Call, journal: Journal, turns: int | None) -> Iterator[En
 def training_hooks(call: shell.Call, steps: int) -> Iterator[Hooks]:
     with bar(steps, "step") as shown:
 
-        def show(step: int, loss: float, history: list[Validation]) -> None:
-            validation = f", validation {history[-1].accuracy:.1%}" if history else ""
-            shown.set_postfix_str(f"loss {loss:.4f}{validation}", refresh=False)
-            shown.update(step - shown.n)
+        latest: dict[str, float] = {}
+
+        def show(metrics: dict[str, float]) -> None:
+            latest.update(metrics)
+            accuracy = latest.get("validation_accuracy")
+            validation = "" if accuracy is None else f", validation {accuracy:.1%}"
+            shown.set_postfix_str(f"loss {latest['loss']:.4f}{validation}", refresh=False)
+            shown.update(latest["step"] - shown.n)
 
         yield Hooks(call.stop, show)
 

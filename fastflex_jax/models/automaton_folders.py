@@ -12,8 +12,8 @@ from fastflex_jax.models import automaton, folders
 KIND = "automaton"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class AutomatonModel:
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class AutomatonModel(folders.Stored):
     """Character `vocabulary[i]` is token `automaton.FIRST_CHARACTER + i`."""
 
     vocabulary: tuple[str, ...]
@@ -25,15 +25,7 @@ class AutomatonModel:
         return automaton.SoftAutomaton(automaton.FIRST_CHARACTER + len(self.vocabulary), self.width)
 
     def describe(self) -> dict[str, Any]:
-        """The content of `config.json`."""
         return folders.describe(KIND, self.params, width=self.width, vocabulary=self.vocabulary)
-
-    def fingerprint(self) -> str:
-        return folders.fingerprint(self.describe())
-
-
-def save_automaton(model: AutomatonModel, folder: Path) -> None:
-    folders.write(folder, model.describe(), model.params)
 
 
 def load_automaton(folder: Path) -> AutomatonModel:

@@ -6,7 +6,8 @@ but with hand-written gradients and layouts that suit small matrices. Those grad
 """
 
 import contextlib
-from collections.abc import Callable
+import contextvars
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import jax
@@ -24,15 +25,28 @@ from fastflex_jax.models.cpu_products import (
 )
 
 _MAX_UNROLLED_STEPS = 6
+_is_disabled = contextvars.ContextVar("is_disabled", default=False)
 
 
 def enabled(condition: bool = True) -> contextlib.AbstractContextManager[Any]:
     return nn.intercept_methods(_replace) if condition else contextlib.nullcontext()
 
 
+@contextlib.contextmanager
+def disabled() -> Iterator[None]:
+    """For a user's own modules, which may use options of `nn.Dense` that ours leaves out."""
+    token = _is_disabled.set(True)
+    try:
+        yield
+    finally:
+        _is_disabled.reset(token)
+
+
 def _replace(original: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
     replacement = _REPLACEMENTS.get((type(context.module), context.method_name))
-    return replacement(context.module, *args) if replacement else original(*args, **kwargs)
+    if replacement is None or _is_disabled.get():
+        return original(*args, **kwargs)
+    return replacement(context.module, *args)
 
 
 def _dense(layer: nn.Dense, inputs: Array) -> Array:

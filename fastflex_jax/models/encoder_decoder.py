@@ -13,6 +13,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.models.decoders import ConvDecoder, Decoder, LSTMDecoder
 from fastflex_jax.models.encoders import BagOfWordsEncoder, ConvEncoder, LSTMEncoder
+from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.storage.records import stored_fields
 
 ENCODERS: Mapping[str, Callable[["Architecture"], nn.Module]] = {
@@ -57,11 +58,17 @@ class EncoderDecoder(nn.Module):
 
     The word embeddings are the weight `words`, whose row 0 is padding. A learner with embeddings
     of its own passes `vectors` too, and `words` then only marks the padding.
+
+    Attributes:
+      own_encoder: takes the place of the architecture's encoder.
+      own_adapter: follows the encoder.
     """
 
     architecture: Architecture
     feature_sizes: tuple[int, ...]
     classes: int
+    own_encoder: OwnModule | None = None
+    own_adapter: OwnModule | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -83,7 +90,12 @@ class EncoderDecoder(nn.Module):
             vectors = jnp.asarray(self.get_variable("params", "words"))[words]
         arch = self.architecture
         encoder, decoder = arch.name.split("2")
-        encoded, mask = ENCODERS[encoder](arch)(vectors, words > 0, train=train)
+        encoded, mask = vectors, words > 0
+        if self.own_encoder is None:
+            encoded, mask = ENCODERS[encoder](arch)(encoded, mask, train=train)
+        for part, own in own_modules(self).items():
+            params = traverse_util.flatten_dict(self.get_variable("params", part) or {}, sep="/")
+            encoded = own(params, encoded, mask, self.make_rng("dropout") if train else None)
         kind, layers = DECODERS[decoder](arch)
         decode = kind(
             arch.width, layers, arch.dropout, self.feature_sizes, self.classes, name="decoder"
@@ -91,14 +103,23 @@ class EncoderDecoder(nn.Module):
         return decode(cells, encoded, mask, train=train)
 
 
+def own_modules(module: EncoderDecoder) -> dict[str, OwnModule]:
+    """By the first word of their weights' paths, in the order in which they run."""
+    parts = {"encoder": module.own_encoder, "adapter": module.own_adapter}
+    return {part: own for part, own in parts.items() if own}
+
+
 def initial_params(module: EncoderDecoder, key: PRNGKeyArray, vocabulary_size: int) -> Params:
     """Random weights, with N(0, 1) embeddings for `vocabulary_size` words and padding."""
     table_key, key = jax.random.split(key)
     table = jax.random.normal(table_key, (vocabulary_size + 1, module.architecture.width))
     cells = jnp.ones((1, len(module.feature_sizes)), jnp.int32)
-    _, variables = module.apply(
-        {"params": {"words": table}}, cells[:, 0], cells, rngs={"params": key}, mutable="params"
-    )
+    given = {"words": table}
+    for number, (part, own) in enumerate(own_modules(module).items()):
+        weights = own.initial_params(jax.random.fold_in(table_key, number), table.shape[1])
+        given |= {f"{part}/{path}": weight for path, weight in weights.items()}
+    start = {"params": traverse_util.unflatten_dict(given, sep="/")}
+    _, variables = module.apply(start, cells[:, 0], cells, rngs={"params": key}, mutable="params")
     return traverse_util.flatten_dict(variables["params"], sep="/")
 
 

@@ -14,8 +14,9 @@ import safetensors.numpy
 from flax import traverse_util
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, initial_params
-from fastflex_jax.storage import files
+from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, initial_params, own_modules
+from fastflex_jax.models.own_modules import OwnModule
+from fastflex_jax.storage import files, paths
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
@@ -25,8 +26,31 @@ KIND = "encoder_decoder"
 Params = dict[str, Any]
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Model:
+class Stored:
+    """What every kind of model can do."""
+
+    params: Any
+
+    def describe(self) -> dict[str, Any]:
+        """The content of `config.json`."""
+        raise NotImplementedError
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.describe())
+
+    def save(self, folder: paths.PathLike) -> None:
+        """Writes a folder that `load_model` reads."""
+        config, folder = self.describe(), paths.locate(folder)
+        weights = {name: np.ascontiguousarray(w) for name, w in _flat(self.params).items()}
+        files.write_whole(folder / WEIGHTS, safetensors.numpy.save(weights))
+        files.write_json(folder / CONFIG, config)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({count_weights(self.params):,} weights)"
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Model(Stored):
     """A trained encoder-decoder. Word `vocabulary[i]` has row `i + 1` of the weight `words`."""
 
     module: EncoderDecoder
@@ -34,7 +58,7 @@ class Model:
     params: dict[str, np.ndarray]
 
     def describe(self) -> dict[str, Any]:
-        """The content of `config.json`."""
+        own = {part: module.name for part, module in own_modules(self.module).items()}
         return describe(
             KIND,
             self.params,
@@ -42,21 +66,22 @@ class Model:
             feature_sizes=list(self.module.feature_sizes),
             classes=self.module.classes,
             vocabulary=list(self.vocabulary),
+            **({"own_modules": own} if own else {}),
         )
 
-    def fingerprint(self) -> str:
-        return fingerprint(self.describe())
 
+def load_model(folder: Path, **modules: Any) -> Model:
+    """Reads a model folder, and checks the weights against its configuration.
 
-def save_model(model: Model, folder: Path) -> None:
-    write(folder, model.describe(), model.params)
-
-
-def load_model(folder: Path) -> Model:
-    """Reads a model folder, and checks the weights against its configuration."""
+    A folder only names a user's own modules. They come from the caller, so no folder runs code.
+    """
     with reading_config(folder, KIND) as config:
+        if set(needed := config.get("own_modules", {})) != modules.keys():
+            wanted = "".join(f", {part}={needed[part]}(...)" for part in needed)
+            raise InputError(f"open this model in Python, as load_model(folder{wanted})")
+        own = {f"own_{part}": OwnModule(module) for part, module in modules.items()}
         architecture = Architecture(**config["architecture"])
-        module = EncoderDecoder(architecture, tuple(config["feature_sizes"]), config["classes"])
+        module = EncoderDecoder(architecture, tuple(config["feature_sizes"]), config["classes"], **own)
         vocabulary = distinct_words(config["vocabulary"])
     expected = jax.eval_shape(lambda: initial_params(module, jax.random.key(0), len(vocabulary)))
     return Model(module, vocabulary, checked_weights(folder, config, expected))
@@ -70,12 +95,6 @@ def describe(kind: str, params: Params, **fields: Any) -> dict[str, Any]:
 
 def fingerprint(config: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(config).encode()).hexdigest()[:16]
-
-
-def write(folder: Path, config: dict[str, Any], params: Params) -> None:
-    weights = {name: np.ascontiguousarray(value) for name, value in _flat(params).items()}
-    files.write_whole(folder / WEIGHTS, safetensors.numpy.save(weights))
-    files.write_json(folder / CONFIG, config)
 
 
 def kind_of(folder: Path) -> str | None:
@@ -130,7 +149,7 @@ def count_weights(params: Params) -> int:
 def weights_digest(params: Params) -> str:
     digest = hashlib.sha256()
     for name, weight in sorted(_flat(params).items()):
-        digest.update(name.encode() + weight.tobytes())
+        digest.update(name.encode() + np.asarray(weight).tobytes())
     return digest.hexdigest()
 
 

@@ -120,8 +120,8 @@ def _advance(kernel: Array, state: Array, inputs: tuple[Array, Array]) -> tuple[
     return state, state
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class PriorModel:
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class PriorModel(folders.Stored):
     """`params` holds "executor" and "reader". Word `vocabulary[i]` is `FIRST_WORD + i`."""
 
     sizes: Sizes
@@ -133,13 +133,9 @@ class PriorModel:
         return Reader(self.sizes, len(self.vocabulary))
 
     def describe(self) -> dict[str, Any]:
-        """The content of `config.json`."""
         return folders.describe(
             KIND, self.params, sizes=vars(self.sizes), vocabulary=self.vocabulary
         )
-
-    def fingerprint(self) -> str:
-        return folders.fingerprint(self.describe())
 
 
 def initial_executor(sizes: Sizes, key: PRNGKeyArray) -> Params:
@@ -153,10 +149,6 @@ def initial_reader(reader: Reader, key: PRNGKeyArray) -> Params:
         jnp.ones((1, reader.sizes.context)),
     )
     return reader.clone(dropout=0.0).init(key, jnp.ones((1, 1), int), beliefs, context)["params"]
-
-
-def save_prior(model: PriorModel, folder: Path) -> None:
-    folders.write(folder, model.describe(), model.params)
 
 
 def load_prior(folder: Path) -> PriorModel:

@@ -2,17 +2,21 @@
 
 import dataclasses
 import functools
+import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import safetensors.numpy
 from flax import traverse_util
+from jaxtyping import Array, Float, Int
 
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders, hub, t5, tokenizers
-from fastflex_jax.storage import files
+from fastflex_jax.storage import files, paths
 
 KIND = "t5"
 BYT5_MAX_TOKENS = 1024  # The length that it was pre-trained on.
@@ -32,12 +36,22 @@ _FIELDS = {
     "epsilon": ("layer_norm_epsilon", 1e-6),
 }
 _TOKENS = {"pad_token_id": t5.PAD, "decoder_start_token_id": t5.PAD, "eos_token_id": t5.END}
+_MT5_DEFAULTS = {
+    "vocab_size": 250112,
+    "d_ff": 1024,
+    "num_layers": 8,
+    "num_heads": 6,
+    "feed_forward_proj": "gated-gelu",
+}
+_ROWS_AT_ONCE = 32
+_SIZES_OF_BYTE_MODELS = range(tokenizers.Bytes.size, 513)
+_SPECIAL_TOKEN = re.compile(r"<pad>|</s>|<unk>|▁?<extra_id_\d+>")
 _SHARED, _HEAD = "shared.weight", "lm_head.weight"
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class T5Model:
-    """Longer input than `max_tokens` is refused."""
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class T5Model(folders.Stored):
+    """A T5, mT5, Flan-T5 or ByT5. Longer input than `max_tokens` is refused."""
 
     shape: t5.Shape
     tokenizer: tokenizers.Tokenizer
@@ -45,7 +59,6 @@ class T5Model:
     max_tokens: int = BYT5_MAX_TOKENS
 
     def describe(self) -> dict[str, Any]:
-        """The content of `config.json`."""
         return {
             "format_version": folders.FORMAT_VERSION,
             "kind": KIND,
@@ -64,23 +77,73 @@ class T5Model:
     def fingerprint(self) -> str:
         return folders.fingerprint(folders.describe(KIND, self.params, config=self.describe()))
 
+    def save(self, folder: paths.PathLike) -> None:
+        """Writes a folder that `load_model` and `transformers` read."""
+        folder = paths.locate(folder)
+        weights = safetensors.numpy.save(torch_weights(self.params), metadata={"format": "pt"})
+        files.write_whole(folder / folders.WEIGHTS, weights)
+        for name, content in self.tokenizer.files().items():
+            files.write_whole(folder / name, content)
+        files.write_json(folder / folders.CONFIG, self.describe())
 
-def save_t5(model: T5Model, folder: Path) -> None:
-    weights = safetensors.numpy.save(torch_weights(model.params), metadata={"format": "pt"})
-    files.write_whole(folder / folders.WEIGHTS, weights)
-    for name, text in model.tokenizer.files().items():
-        files.write_whole(folder / name, text)
-    files.write_json(folder / folders.CONFIG, model.describe())
+    @property
+    def module(self) -> t5.T5:
+        """The Linen module, for libraries that wrap one."""
+        return t5.T5(self.shape)
+
+    def encode(self, text: str) -> Int[np.ndarray, " length"]:
+        """The text's tokens, and the end token."""
+        if len(tokens := self.tokenizer.encode(text)) > self.max_tokens:
+            raise InputError(
+                f"it is too long: {len(tokens):,} tokens, and the model's limit is "
+                f"{self.max_tokens:,}"
+            )
+        return np.array(tokens, np.int32)
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """The text up to the end token."""
+        return self.tokenizer.decode(map(int, tokens))
+
+    def logits(
+        self, params: t5.Params, inputs: Any, targets: Any, *, module: t5.T5 | None = None
+    ) -> Float[Array, "*batch length vocabulary"]:
+        """The scores of each target token, given those before it. This is pure, and 0 pads."""
+        rows = jnp.atleast_2d(inputs), jnp.atleast_2d(targets)
+        logits: Any = (module or self.module).apply({"params": params}, *rows)
+        return logits if jnp.ndim(targets) > 1 else logits[0]
+
+    def generate_tokens(
+        self, params: t5.Params, inputs: Any, max_length: int, *, module: t5.T5 | None = None
+    ) -> Int[Array, "*batch max_length"]:
+        """Greedy decoding, with zeros after the end token. This is pure."""
+        tokens = t5.greedy(module or self.module, params, jnp.atleast_2d(inputs), max_length)
+        return tokens if jnp.ndim(inputs) > 1 else tokens[0]
+
+    def generate(self, texts: Iterable[str], max_length: int = 32) -> list[str]:
+        """What greedy decoding writes for each text, in up to `max_length` tokens."""
+        require_range("max_length", max_length, 1, self.max_tokens)
+        if isinstance(texts, str):
+            raise InputError("generate takes a list of texts")
+        rows, outputs = list(map(self.encode, texts)), []
+        params = jax.device_put(self.params)
+        for start in range(0, len(rows), _ROWS_AT_ONCE):
+            batch = rows[start : start + _ROWS_AT_ONCE]
+            length = -(-max(map(len, batch)) // 16) * 16
+            padded = np.stack([np.pad(row, (0, length - len(row))) for row in batch])
+            outputs += self.generate_tokens(params, padded, max_length).tolist()
+        return list(map(self.decode, outputs))
 
 
 def load_t5(name: str | Path) -> T5Model:
-    """A T5, Flan-T5 or ByT5 model, from a folder or by its name on the Hugging Face hub."""
+    """From a folder, or by its name on the Hugging Face hub."""
     repository = hub.Repository(name)
     config = repository.json(folders.CONFIG)
     if "format_version" in config:
         files.read_stored(repository.required(folders.CONFIG), folders.FORMAT_VERSION)
-    if (kind := config.get("model_type", config.get("kind"))) not in ("t5", None):
+    if (kind := config.get("model_type", config.get("kind"))) not in ("t5", "mt5", None):
         raise InputError(f"{name}: this is a {kind!r} model, not a T5")
+    if kind == "mt5":  # It never scales its output.
+        config = {**_MT5_DEFAULTS, **config, "scale_decoder_outputs": False}
     tokenizer = _tokenizer(repository, config)
     weights = repository.weights()
     try:
@@ -103,14 +166,34 @@ def torch_weights(params: t5.Params) -> hub.Weights:
 
 
 def _tokenizer(repository: hub.Repository, config: dict[str, Any]) -> tokenizers.Tokenizer:
-    is_bytes = config.get("vocabulary") == tokenizers.Bytes.vocabulary
-    if not is_bytes and (path := repository.file(tokenizers.FILE)):
-        return tokenizers.Subwords(path.read_text("utf-8", "replace"))
-    if is_bytes or config.get("vocab_size") in range(tokenizers.Bytes.size, 513):
-        return tokenizers.Bytes()
-    raise repository.lacking(
-        f"{repository.name}: no {tokenizers.FILE}; `save_pretrained` of its tokenizer writes one"
+    """It must give every token that the folder's settings add, as `transformers` would."""
+    settings, added = (
+        repository.json(name) if repository.file(name) else {}
+        for name in (tokenizers.SETTINGS, "added_tokens.json")
     )
+    says_bytes = config.get("vocabulary") == tokenizers.Bytes.vocabulary
+    says_bytes |= settings.get("tokenizer_class") == "ByT5Tokenizer"
+    tokenizer: tokenizers.Tokenizer
+    if not says_bytes and (path := repository.file(tokenizers.FILE)):
+        tokenizer = tokenizers.Subwords(path.read_text("utf-8", "replace"))
+    elif not says_bytes and repository.file(tokenizers.SENTENCEPIECE_FILE):
+        tokenizer = tokenizers.SentencePieces(
+            repository.required(tokenizers.SENTENCEPIECE_FILE).read_bytes()
+        )
+    elif says_bytes or (not settings and config.get("vocab_size") in _SIZES_OF_BYTE_MODELS):
+        tokenizer = tokenizers.Bytes()
+    else:
+        raise repository.lacking(
+            f"{repository.name}: no {tokenizers.FILE}; `save_pretrained` of its tokenizer writes one"
+        )
+    listed = settings.get("added_tokens_decoder", {})
+    for text, token in {**added, **{t["content"]: int(n) for n, t in listed.items()}}.items():
+        if not _SPECIAL_TOKEN.fullmatch(text) and tokenizer.encode(text) != [token, t5.END]:
+            raise InputError(
+                f"{repository.name}: its tokenizer has the added token {text!r}, which we would "
+                f"not read as one token; only those in a {tokenizers.FILE} are supported"
+            )
+    return tokenizer
 
 
 def _shape(config: dict[str, Any], weights: hub.Weights) -> t5.Shape:
@@ -129,7 +212,11 @@ def _shape(config: dict[str, Any], weights: hub.Weights) -> t5.Shape:
 def _embeddings(weights: hub.Weights) -> Any:
     """The table has up to three names, and a file may hold it under only one."""
     names = (_SHARED, "encoder.embed_tokens.weight", "decoder.embed_tokens.weight")
-    return next((weights[name] for name in names if name in weights), None)
+    found = {name: weights[name] for name in names if name in weights}
+    table = next(iter(found.values()), None)
+    if own := [name for name, other in found.items() if not np.array_equal(other, table, True)]:  # type: ignore[arg-type]
+        raise InputError(f"weight {own[0]} differs from the other embeddings, and we share one table")
+    return table
 
 
 def _params(shape: t5.Shape, weights: hub.Weights) -> t5.Params:

@@ -8,6 +8,7 @@
 
 import itertools
 import json
+import re
 from collections.abc import Iterable
 
 from fastflex_jax import extras
@@ -15,6 +16,7 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.models.t5 import END
 
 FILE, SETTINGS = "tokenizer.json", "tokenizer_config.json"
+SENTENCEPIECE_FILE = "spiece.model"
 _UNKNOWN, _FIRST_BYTE = 2, 3
 _SPECIAL = {"pad_token": "<pad>", "eos_token": "</s>", "unk_token": "<unk>"}
 
@@ -69,7 +71,34 @@ class Subwords:
         return {FILE: self._source, SETTINGS: json.dumps(settings, indent=1)}
 
 
-Tokenizer = Bytes | Subwords
+class SentencePieces:
+    """mT5's, whose published folders have no `tokenizer.json`."""
+
+    vocabulary = SENTENCEPIECE_FILE
+
+    def __init__(self, source: bytes) -> None:
+        library, self._source = extras.require("sentencepiece", "hub"), source
+        try:
+            self._pieces = library.SentencePieceProcessor(model_proto=source)
+        except RuntimeError as error:
+            raise InputError(f"{SENTENCEPIECE_FILE} is damaged: {error}") from None
+        self.size: int = self._pieces.vocab_size()
+
+    def encode(self, text: str) -> list[int]:
+        tokens = self._pieces.encode(text)
+        if _UNKNOWN in tokens or re.search(r"<extra_id_\d|</s>|<pad>|<unk>", text):
+            raise InputError(f"{SENTENCEPIECE_FILE} has no tokens for part of {text!r:.60}")
+        return [*tokens, END]
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        return self._pieces.decode([t if 0 < t < self.size else _UNKNOWN for t in _text(tokens)])
+
+    def files(self) -> dict[str, str | bytes]:
+        settings = {"tokenizer_class": "T5Tokenizer", "extra_ids": 0, **_SPECIAL}
+        return {SENTENCEPIECE_FILE: self._source, SETTINGS: json.dumps(settings, indent=1)}
+
+
+Tokenizer = Bytes | Subwords | SentencePieces
 
 
 def _text(tokens: Iterable[int]) -> list[int]:

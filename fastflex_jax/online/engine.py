@@ -31,12 +31,14 @@ class Job(NamedTuple):
         once. A job with no key shares its result with no other, and is not kept.
       make_learner: runs the session turn by turn, on a CPU core of its own.
       program: runs it in a lane of a wide batch.
+      is_thread_safe: whether other such learners may run beside it.
     """
 
     key: str | None
     examples: Sequence[Example]
     make_learner: Callable[[], OnlineLearner] | None = None
     program: Program | None = None
+    is_thread_safe: bool = True
 
 
 def default_width() -> int | None:
@@ -108,7 +110,9 @@ class Engine:
 
     def _run_turn_by_turn(self, work: Sequence[tuple[Job, Progress]]) -> None:
         mine = [(job, progress) for job, progress in _this_hosts(work) if progress.turns_left]
-        self._on_cores([functools.partial(_play, *pair) for pair in mine])
+        for is_safe, threads in ((True, 0), (False, 1)):
+            alike = [pair for pair in mine if pair[0].is_thread_safe == is_safe]
+            self._on_cores([functools.partial(_play, *pair) for pair in alike], threads)
 
     def _run_wide(self, work: Sequence[tuple[Job, Progress]]) -> None:
         if not any(progress.turns_left for _, progress in work):
@@ -165,7 +169,7 @@ def _play(job: Job, progress: Progress, stop: threading.Event) -> Iterator[None]
 def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
     """A sweep has the same session many times, and encodes it once."""
     encoded: dict[Hashable, Any] = {}
-    for (_, examples, _, program), progress in work:
+    for (_, examples, _, program, _), progress in work:
         assert program
         if (key := (program.batch_key, id(examples))) not in encoded:
             encoded[key] = program.encode(examples)[1]

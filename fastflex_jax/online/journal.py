@@ -62,9 +62,10 @@ class Journal:
     def note_batch(self, layout: Mapping[str, Any]) -> None:
         files.write_json(self._folder / _BATCHES / f"{records.digest(layout)}.json", layout)
 
-    def batches(self) -> list[dict[str, Any]]:
-        """The width and padded shapes of each wide batch that has worked for this journal."""
-        return [json.loads(p.read_bytes()) for p in sorted(self._folder.glob(f"{_BATCHES}/*.json"))]
+    def figures(self) -> dict[str, Any]:
+        """For `results.json`. Wide batches repeat exactly only with the same widths and shapes."""
+        found = sorted(self._folder.glob(f"{_BATCHES}/{'[0-9a-f]' * 16}.json"), key=str)
+        return {"batches": list(map(files.read_json, found))} if found else {}
 
 
 class Progress:

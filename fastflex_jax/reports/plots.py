@@ -11,14 +11,17 @@ import numpy as np
 from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
 from fastflex_jax.reports.page import Plot
 from fastflex_jax.reports.statistics import Estimate
 
+# Okabe and Ito's colours, safe for colour-blind readers. Further series repeat them with a pattern.
+_COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
+_DASHES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
 _STYLE = {
-    "axes.prop_cycle": rcsetup.cycler(  # Okabe and Ito's colours, safe for colour-blind readers.
-        color=["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
-    ),
+    "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
+    "hatch.color": "white",
     "axes.spines.right": False,
     "axes.spines.top": False,
     "legend.frameon": False,
@@ -35,19 +38,42 @@ def curves(
     series: Mapping[str, tuple[Sequence[float], Sequence[float]]],
     x_label: str,
     y_label: str = _ACCURACY,
+    bands: Mapping[str, tuple[ArrayLike, ArrayLike]] | None = None,
 ) -> Plot:
-    """Accuracies, given as fractions, against steps or turns."""
+    """Accuracies, given as fractions, against steps or turns. A band is a low and a high curve."""
+    is_crowded = len(series) > 4
 
     def draw(axes: Axes) -> None:
-        lines = [
-            axes.plot(x, 100 * np.array(y), marker="o" if len(x) < 20 else None, clip_on=False)[0]
-            for x, y in series.values()
-        ]
+        lines = []
+        for number, (label, (x, y)) in enumerate(series.items()):
+            dashes = _DASHES[number // len(_COLOURS) % len(_DASHES)]
+            marker = "o" if len(x) < 20 else None
+            lines += axes.plot(x, 100 * np.array(y), ls=dashes, marker=marker, ms=4, clip_on=False)
+            if band := (bands or {}).get(label):
+                low, high = 100 * np.clip(np.array(band), 0, 1)
+                axes.fill_between(x, low, high, color=lines[-1].get_color(), alpha=0.18, lw=0)
         axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, 100), xlim=(0, None))
-        if len(series) > 1:
-            axes.legend(lines, short_labels(series))
+        if is_crowded:
+            labels = short_labels(series, 48)
+            axes.legend(lines, labels, loc="upper left", bbox_to_anchor=(1, 1), handlelength=3.5)
+        elif len(series) > 1:
+            axes.legend(lines, short_labels(series, 48))
 
-    return plot(name, draw)
+    return plot(name, draw, 10 if is_crowded else 7, max(3.2, 0.6 + 0.23 * len(series)))
+
+
+def intervals(name: str, labels: Sequence[str], estimates: Sequence[Estimate]) -> Plot:
+    """A dot for each mean, and a line for its interval."""
+
+    def draw(axes: Axes) -> None:
+        mean, low, high = 100 * np.array(estimates, float).T
+        rows = np.arange(len(labels))
+        axes.errorbar(mean, rows, xerr=np.abs([mean - low, high - mean]), fmt="o", clip_on=False)
+        axes.set_yticks(rows, short_labels(labels, 56))
+        axes.set(xlabel=f"{name} (%)", ylim=(len(labels) - 0.5, -0.5))
+        axes.grid(axis="x", color="#e5e5e5")
+
+    return plot(name, draw, width=8, height=1 + 0.26 * len(labels))
 
 
 def bars(name: str, labels: Sequence[str], series: Mapping[str, Sequence[float]]) -> Plot:
@@ -78,14 +104,17 @@ def columns(
             places = np.array([labels.index(label) for label in values]) + (index + 0.5) * width
             mean, low, high = 100 * np.array(list(values.values()), float).T
             errors = np.abs([mean - low, high - mean])
-            groups.append(axes.bar(places - 0.4, mean, width, yerr=errors, error_kw={"lw": 0.8}))
+            hatch = _HATCHES[index // len(_COLOURS) % len(_HATCHES)]
+            groups.append(
+                axes.bar(places - 0.4, mean, width, yerr=errors, error_kw={"lw": 0.8}, hatch=hatch)
+            )
         slanted = {"rotation": 45, "ha": "right"} if len("".join(labels)) > 50 else {}
         axes.set_xticks(range(len(labels)), labels, **slanted)  # type: ignore[arg-type]
         axes.set(xlabel=name, ylabel=f"{metric} (%)", ylim=(0, 100))
         if len(series) > 1:
             axes.legend(groups, list(series), loc="upper left", bbox_to_anchor=(1, 1))
 
-    return plot(name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1), height=2.8)
+    return plot(name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1) + 2 * (len(series) > 4), height=max(2.8, 0.6 + 0.23 * len(series)))
 
 
 def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:

@@ -32,7 +32,7 @@ class Run:
     def __init__(
         self, folder: Path, command: str, config: Mapping[str, Any], outputs: Sequence[str]
     ) -> None:
-        self.folder = folder
+        self.folder, self.command, self.config = folder, command, config
         self.results: dict[str, Any] | None = None
         self._identity = json.loads(json.dumps({"command": command, "config": config}))
         self._outputs = list(outputs)
@@ -93,7 +93,9 @@ class Run:
             raise InputError(f"this run would replace its input {lost[0]}; choose another --out")
         if earlier and not overwrite:
             self._resume(earlier)
-        elif foreign := sorted(set(in_the_way) - set(theirs), key=str):
+            if (self.folder / RESULTS).exists():
+                return
+        if foreign := sorted(set(in_the_way) - set(theirs), key=str):
             raise InputError(
                 f"{foreign[0]} already exists, and no run recorded in {self.folder} wrote it; "
                 "move it, or choose another --out"

@@ -72,12 +72,13 @@ class Hooks(NamedTuple):
     """
     Attributes:
       stop: once it is set on any host, the run saves a checkpoint and raises `StoppedError`.
-      on_progress: called every few steps with the step, the loss and the validations so far.
+      on_progress: called every few steps with their `step` and mean `loss`, and after a validation
+        with `validation_accuracy` and `validation_loss` too.
       on_best: called with the weights whenever they do better on validation than any before.
     """
 
     stop: threading.Event | None = None
-    on_progress: Callable[[int, float, list[Validation]], object] | None = None
+    on_progress: Callable[[dict[str, float]], object] | None = None
     on_best: Callable[[PyTree[np.ndarray]], object] | None = None
 
 
@@ -124,19 +125,20 @@ def train(
             validating = step % schedule.validate_every == 0 or step == schedule.steps
             if not validating and step % _STEPS_BETWEEN_CHECKS:
                 continue
-            mean_loss = _finite(float(np.mean(jax.device_get(losses))), step)
+            metrics = {"step": step, "loss": _finite(float(np.mean(jax.device_get(losses))), step)}
             losses.clear()
             if validating:
-                history.append(validate(state.params, step))
+                history.append(latest := validate(state.params, step))
+                metrics |= {"validation_accuracy": latest.accuracy, "validation_loss": latest.loss}
                 if _best(history).step == step:
                     best_params = copy(state.params)
                     if hooks.on_best:
                         hooks.on_best(placement.to_host(best_params))
             stopping = hosts.any_host(hooks.stop is not None and hooks.stop.is_set())
+            if hooks.on_progress:
+                hooks.on_progress(metrics)
             if validating or stopping:
                 checkpoints.save(step, {"state": state, "best": best_params}, {"history": history})
-            if hooks.on_progress:
-                hooks.on_progress(step, mean_loss, history)
             if stopping:
                 raise StoppedError(f"stopped and saved at step {step}")
     return Trained(placement.to_host(best_params), _best(history), history)

@@ -79,7 +79,7 @@ def test_an_automaton_trained_from_two_starts_is_stored_and_resumes(fastflex, da
 def test_fine_tuning_lowers_the_loss_resumes_exactly_and_never_reads_test(fastflex, data, tmp_path):
     shape = t5.Shape(16, 16, 1, 1, 1, 8)
     params = jax.device_get(t5.initial_params(shape, jax.random.key(0)))
-    t5_folders.save_t5(t5_folders.T5Model(shape, tokenizers.Bytes(), params), tmp_path / "start")
+    t5_folders.T5Model(shape, tokenizers.Bytes(), params).save(tmp_path / "start")
     (data / "test.jsonl").write_text("unreadable")
     line = (
         f"regset train --pretrained {tmp_path}/start --data {data} --steps 300 --batch_size 8 "

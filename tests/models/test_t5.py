@@ -8,6 +8,7 @@ import jax
 import numpy as np
 import optax
 import pytest
+import safetensors.numpy
 from flax import serialization, traverse_util
 
 from fastflex_jax.errors import InputError
@@ -45,8 +46,7 @@ def their_output(model, batch):
 
 
 def our_logits(model, batch):
-    apply = jax.jit(t5.T5(model.shape).apply)
-    return apply({"params": model.params}, batch["inputs"], batch["targets"])
+    return jax.jit(model.logits)(model.params, batch["inputs"], batch["targets"])
 
 
 def assert_same_logits(ours, theirs, batch, tolerance):
@@ -69,7 +69,7 @@ def model():
 
 @pytest.fixture
 def folder(model, tmp_path):
-    t5_folders.save_t5(model, tmp_path)
+    model.save(tmp_path)
     return tmp_path
 
 
@@ -147,6 +147,43 @@ def test_every_format_of_weights_is_read(model, folder, form):
         torch.save(tensors, folder / "pytorch_model.bin", **new_format)
     for name, weight in t5_folders.torch_weights(t5_folders.load_t5(folder).params).items():
         np.testing.assert_array_equal(weight, weights[name])
+
+
+@needs_torch
+def test_mt5_matches(tmp_path):
+    size = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_heads": 2, "num_layers": 1}
+    theirs = transformers.MT5ForConditionalGeneration(transformers.MT5Config(vocab_size=384, **size))
+    theirs.save_pretrained(tmp_path)
+    assert_same_logits(t5_folders.load_t5(tmp_path), theirs.eval(), BATCH, 1e-3)
+
+
+def test_a_folder_with_only_sentence_pieces_is_not_read_as_bytes(folder):
+    library = pytest.importorskip("sentencepiece")
+    with (folder / "spiece.model").open("wb") as file:
+        ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
+        lines = iter(["the red block", "the brown block"] * 9)
+        library.SentencePieceTrainer.train(
+            sentence_iterator=lines, model_writer=file, vocab_size=20, minloglevel=2, **ids
+        )
+    config = helpers.read_json(folder / "config.json") | {"vocabulary": None}
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "T5Tokenizer"}')
+    t5_folders.load_t5(folder).save(folder / "again")
+    model, pieces = t5_folders.load_t5(folder / "again"), library.SentencePieceProcessor(file.name)
+    assert model.encode("the red block").tolist() == [*pieces.encode("the red block"), 1]
+    assert model.decode(model.encode("the red block")) == "the red block"
+
+
+def test_what_transformers_would_read_differently_is_refused_by_name(model, folder):
+    (folder / "added_tokens.json").write_text('{"True": 384}')
+    with pytest.raises(InputError, match="added token 'True'"):
+        t5_folders.load_t5(folder)
+    (folder / "added_tokens.json").unlink()
+    weights = t5_folders.torch_weights(model.params)
+    weights["decoder.embed_tokens.weight"] = weights["shared.weight"] + 1
+    safetensors.numpy.save_file(weights, folder / "model.safetensors")
+    with pytest.raises(InputError, match=r"decoder\.embed_tokens\.weight differs"):
+        t5_folders.load_t5(folder)
 
 
 def test_a_pickle_is_never_run(tmp_path):
@@ -234,9 +271,8 @@ def test_real_weights_give_the_same_logits_and_text():
     encoded = tokenizer(prompts, padding=True, return_tensors="pt")
     np.testing.assert_array_equal(batch["inputs"], encoded.input_ids)
     assert_same_logits(ours, theirs, batch, 1e-3)
-    written = t5.greedy(t5.T5(ours.shape), ours.params, batch["inputs"], 16).tolist()
     expected = theirs.generate(**encoded, max_new_tokens=16, do_sample=False)
-    assert list(map(ours.tokenizer.decode, written)) == tokenizer.batch_decode(
+    assert ours.generate(prompts, 16) == tokenizer.batch_decode(
         expected, skip_special_tokens=True
     )
 

@@ -54,7 +54,7 @@ def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     recipe = automaton_recipe.Recipe(16, Schedule(500, 500), starts=1)
     trained = classifiers.Training(recipe, train, dev).run(tmp_path / "progress").model
     assert accuracy(trained, test) > 0.85
-    classifiers.save(trained, tmp_path / "model")
+    trained.save(tmp_path / "model")
     loaded = classifiers.load(tmp_path / "model")
     assert loaded.fingerprint() == trained.fingerprint()
     flipped = [row._replace(answer=not row.answer) for row in test]
@@ -66,7 +66,7 @@ def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
 
     def train(task, optimizer, schedule, folder, hooks, params):
         folders.add(folder)
-        hooks.on_progress(schedule.steps, 0.0, [])
+        hooks.on_progress({"step": schedule.steps})
         if hooks.on_best:
             hooks.on_best({"seed": schedule.seed})
         best = loop.Validation(schedule.steps, accuracies[schedule.seed], 0.0)
@@ -77,7 +77,7 @@ def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
     training = classifiers.Training(
         automaton_recipe.Recipe(schedule=Schedule(10, 10, seed=1)), rows, rows
     )
-    hooks = loop.Hooks(on_progress=lambda step, *_: steps.append(step))
+    hooks = loop.Hooks(on_progress=lambda metrics: steps.append(metrics["step"]))
     fitted = training.run(tmp_path, hooks, lambda model: kept.append(model.params["seed"]))
     assert fitted.model.params["seed"] == kept[-1] == 4
     assert 5 not in kept

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from fastflex_jax.reports import page, plots, statistics
+from fastflex_jax.reports import exports, groups, page, plots, statistics
 from fastflex_jax.tasks.blocks import comparison, outcomes, report
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.world import Session, Turn
@@ -43,10 +43,42 @@ def test_an_interval_is_near_the_normal_one():
     assert statistics.estimate([0.25]).text() == "25.0"
 
 
+def compared(runs):
+    trials = [comparison.trial(name, {"config": c}, played) for name, (c, played) in runs.items()]
+    return comparison.compare(groups.group(trials))
+
+
+def test_seeds_share_a_row_whose_interval_holds_their_spread():
+    def run(k, seed, right):
+        return {"k": k, "same": 1, "seed": seed}, [outcome("a", [1] * right + [0] * (100 - right))]
+
+    rows = compared({"a": run(1, 0, 40), "b": run(1, 1, 42), "c": run(1, 2, 44), "d": run(7, 0, 60)})
+    assert [(row["settings"], row["seeds"]) for row in rows] == [({"k": 1}, [0, 1, 2]), ({"k": 7}, [0])]
+    half = 4.3027 * 0.02 / 3**0.5
+    for found, mean in ((rows[0]["online_accuracy"], 0.42), (rows[1]["difference"], 0.18)):
+        assert list(found.values()) == pytest.approx([mean, mean - half, mean + half], abs=1e-4)
+
+
+def test_names_stay_text_in_latex():
+    text = exports.as_latex(page.Table(["run"], [[r"a_b & 5% \input{x}"]]))
+    assert r"a\_b \& 5\% \textbackslash{}input\{x\} \\" in text
+
+
+def test_twelve_curves_all_differ():
+    svg = plots.curves("", {str(n): (range(30), [n / 12] * 30) for n in range(12)}, "").svg
+    lines = re.findall(r'style="(fill: none; [^"]*stroke-width: 1\.5[^"]*)"', svg)
+    assert len(set(lines)) == 12
+
+
+def test_one_session_gets_no_plot_of_one_bar():
+    html = page.render("", report.adaptation_sections([outcome("a", [0, 1])], {}))
+    assert re.findall('alt="([^"]*)"', html) == ["accuracy by turn"]
+
+
 def test_differences_pair_sessions_by_their_turns():
     first = [outcome("a", [0, 0]), outcome("b", [1, 0], "x"), outcome("c", [1], "y")]
     second = [outcome("renamed", [1, 1], "x"), outcome("a", [1, 0]), outcome("c", [0], "z")]
-    rows = comparison.compare({"first": first, "second": second, "apart": second[2:]})
+    rows = compared({"first": ({}, first), "second": ({}, second), "apart": ({}, second[2:])})
     assert rows[1]["paired_sessions"] == 2
     assert rows[1]["difference"] == {"mean": 0.5, "low": 0.5, "high": 0.5}
     assert comparison.table(rows).rows[2][3] == "no session in common"

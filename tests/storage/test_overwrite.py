@@ -16,6 +16,7 @@ PRETRAIN = (
 GENERATE = "regset generate --sets explore --max_operators 2 --regexes 4,2,2 --strings 2,2,2"
 COMMANDS = {
     "adapt": "adapt --sessions in --learner memory",
+    "sweep": "sweep --sessions in --learner memory --seed 0,1",
     "demo": "demo",
     "pretrain": PRETRAIN,
     "compare": "compare first",
@@ -23,6 +24,7 @@ COMMANDS = {
     "regset train": "regset train --arch automaton --data hard --width 4 --steps 2 --starts 2",
     "regset evaluate": "regset evaluate --data hard --predictions outputs.txt",
 }
+COMPARED = {"run.json", "results.json", "report.html", "table.csv", "table.tex"}
 FOLDERS = ["", "progress", "progress/batches", "progress/start_0", "hard", "explore", "model"]
 NAMES = ["notes.md", "test.jsonl", "tokenizer.json", "predictions.jsonl", "a.json", ".a.partial"]
 
@@ -64,7 +66,7 @@ def test_other_files_survive(fastflex, tmp_path, command, monkeypatch):
         fastflex(f"{COMMANDS[command]} --out out --overwrite")
         assert contents(out).items() >= mine.items()
         fastflex("compare first --out out --overwrite")
-        assert contents(out).keys() - {"run.json", "results.json", "report.html"} == mine.keys()
+        assert contents(out).keys() - COMPARED == mine.keys()
 
     check()
 

@@ -105,7 +105,7 @@ def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_p
     overwrite = ["compare", tmp_path / "local", "--out=gs://lab/run", "--overwrite"]
     helpers.finish(helpers.start_fastflex(*overwrite))
     assert set(bucket.names("run/")) == {
-        f"run/{name}" for name in ("progress/notes.md", "run.json", "results.json", "report.html")
+        f"run/{name}" for name in ("progress/notes.md", "run.json", "results.json", "report.html", "table.csv", "table.tex")
     }
 
 

@@ -49,7 +49,7 @@ class Regression:
 
 def run(folder, stop_at=None, task=None, optimizer=None):
     stop = threading.Event()
-    hooks = Hooks(stop, lambda step, *_: step == stop_at and stop.set())
+    hooks = Hooks(stop, lambda metrics: metrics["step"] == stop_at and stop.set())
     return train(task or Regression(), optimizer or optax.adam(0.01), SCHEDULE, folder, hooks)
 
 

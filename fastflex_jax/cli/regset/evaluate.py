@@ -64,6 +64,7 @@ def main(call: shell.Call) -> None:
             outputs = classifiers.predict(model, rows) if model else outputs
             seen = None if regexes is None else attributes.sub_expressions_of(regexes)
             figures = metrics.evaluate(rows, outputs, seen)
+            figures |= {"model_name": values.model or "automaton"} if model else {}
             sections = regex_report.evaluation_sections(figures, rows, outputs)
             sections += automaton_plots.sections(model, rows, outputs)
             html = page.render("fastflex regset evaluate", sections)

@@ -35,7 +35,7 @@ from fastflex_jax.tasks.regset import (
     regex_report,
 )
 from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.training import optimizers
+from fastflex_jax.training import logs, optimizers
 
 _ONLY_FOR = {
     "byt5": ("size", "pretrained", "dropout", "dtype", "remat"),
@@ -96,6 +96,7 @@ def main(call: shell.Call) -> None:
         runs.PREDICTIONS,
         *classifiers.file_names(training.untrained),
         inputs.TRAINING_REGEXES,
+        *logs.FILES,
     ]
     with shell.open_run(call, "regset train", config, outputs, read) as run:
         results = run.results or _train(call, training, run, train, dev)
@@ -150,10 +151,14 @@ def _train(
     def keep(model: classifiers.Classifier) -> None:
         if hosts.is_first():
             files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
-            classifiers.save(model, run.folder)
+            model.save(run.folder)
 
-    with progress.training_hooks(call, training.steps) as hooks:
-        model, best, history = training.run(run.begin(), hooks, keep)
+    checkpoints = run.begin()
+    with (
+        progress.training_hooks(call, training.steps) as shown,
+        logs.logging_to(run.folder, shown) as hooks,
+    ):
+        model, best, history = training.run(checkpoints, hooks, keep)
     outputs = classifiers.predict(model, dev)
     figures = {
         **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),

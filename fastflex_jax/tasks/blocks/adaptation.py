@@ -5,6 +5,7 @@ import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
+from fastflex_jax.models.encoder_decoder import own_modules
 from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.online.engine import Engine, Job
 from fastflex_jax.online.learners import OnlineLearner, Prediction
@@ -15,6 +16,7 @@ from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
 from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, NeuralLearner
+from fastflex_jax.tasks.blocks.learners.outside import OutsideLearner
 from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
 from fastflex_jax.tasks.blocks.learners.prior import learner as prior
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
@@ -39,6 +41,8 @@ class Method:
     """A kind of learner with its settings."""
 
     model: Any
+    # Whether several of its learners may run at once, on threads.
+    is_thread_safe = True
 
     def describe(self) -> dict[str, Any]:
         """All that decides its predictions, as JSON."""
@@ -89,7 +93,8 @@ class EnsembleMethod(Method):
         return EnsembleProgram.of(task, self.settings, self._codec())
 
     def custom_options(self) -> list[str]:
-        return [*["adapt"] * callable(self.regime.adapt), *custom_fields(self.settings)]
+        adapt = ["adapt"] * callable(self.regime.adapt)
+        return [*own_modules(self.model.module), *adapt, *custom_fields(self.settings)]
 
     def warnings(self, session: Session) -> Iterator[str]:
         if beyond := sum(not encoding.can_express(t.state, t.target) for t in session.turns):
@@ -138,6 +143,26 @@ class BaselineMethod(Method):
         return BASELINES[self.name]()
 
 
+@dataclasses.dataclass(frozen=True)
+class OutsideMethod(Method):
+    """A user's learner. `source` is a digest of the file that defines it, if that is known."""
+
+    make: Callable[[], Any]
+    name: str
+    source: str | None = None
+    model: None = None
+    is_thread_safe = False
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": self.name, "source": self.source}
+
+    def learner(self) -> BlocksLearner:
+        return OutsideLearner(self.make())
+
+    def custom_options(self) -> list[str]:
+        return [] if self.source else ["learner"]
+
+
 def adapt(method: Method, sessions: Sequence[Session], engine: Engine) -> list[Outcome]:
     """A fresh learner predicts, and then learns, each turn of each session."""
     return sweep([method], sessions, engine)[0]
@@ -171,5 +196,5 @@ def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | No
         prefix = records.digest([method.describe(), width], sort_keys=True)
         for session, examples in contents:
             key = None if method.custom_options() else f"{prefix}-{session}"
-            found.append(Job(key, examples, method.learner, method.program))
+            found.append(Job(key, examples, method.learner, method.program, method.is_thread_safe))
     return found

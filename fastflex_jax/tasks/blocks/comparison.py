@@ -1,82 +1,68 @@
-"""Several runs side by side, with intervals from resampling speakers."""
+"""Runs of the blocks world side by side."""
 
-from collections.abc import Mapping, Sequence
+import collections
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
-from fastflex_jax.reports import plots, statistics
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.tasks.blocks import outcomes as scoring
+import numpy as np
+
+from fastflex_jax.reports import groups, plots
+from fastflex_jax.reports.groups import Group, Trial
+from fastflex_jax.reports.page import Plot, Section, Table
+from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.tasks.blocks import report
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 
-Runs = Mapping[str, Sequence[Outcome]]
+_METRIC, _UNITS = "online_accuracy", "sessions"
+# Settings that a run records only when they are not at these defaults.
+_UNRECORDED = {"batch_size": 1, "keep_optimizer": False}
 
 
-def compare(runs: Runs) -> list[dict[str, Any]]:
-    """Each run's accuracy, and its difference from the first run on the sessions both played."""
-    first, *_ = runs
-    rows = []
-    for name, outcomes in runs.items():
-        ours, theirs = ([], []) if name == first else _paired(outcomes, runs[first])
-        accuracy = statistics.estimate(scoring.accuracies(outcomes))
-        difference = statistics.paired_difference(ours, theirs)._asdict() if ours else None
-        rows.append(
-            {
-                "run": name,
-                "sessions": len(outcomes),
-                "online_accuracy": accuracy._asdict(),
-                "paired_sessions": len(ours),
-                "difference": difference,
-            }
-        )
-    return rows
+def trial(name: str, record: Mapping[str, Any], outcomes: Sequence[Outcome]) -> Trial:
+    """`record` has the run's `config`, and may have its `model_name`. Sessions pair by their turns."""
+    seen: collections.Counter[str] = collections.Counter()
+    scores: dict[Hashable, float] = {}
+    for outcome in outcomes:
+        seen[turns := outcome.session.fingerprint()] += 1
+        scores[turns, seen[turns]] = outcome.accuracy
+    config = record["config"]
+    config = {**config, **{k: v for k, v in _UNRECORDED.items() if "copies" in config and k not in config}}
+    names = {config["model"]: model} if (model := record.get("model_name")) else {}
+    return Trial(name, config, {_METRIC: scores}, outcomes, names)
+
+
+def compare(found: Sequence[Group]) -> list[dict[str, Any]]:
+    """Each group's accuracy, and its difference from the first on the sessions that both played."""
+    return [
+        {**group.describe(found[0], _METRIC, _UNITS), _METRIC: group.estimate(_METRIC)._asdict()}
+        for group in found
+    ]
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    def difference(row: Mapping[str, Any]) -> list[object]:
-        if row is rows[0]:
-            return ["", ""]
-        if row["difference"] is None:
-            return ["no session in common", 0]
-        return [statistics.Estimate(**row["difference"]).text("+"), row["paired_sessions"]]
-
-    return Table(
-        ["run", "sessions", "online accuracy (%)", f"minus {rows[0]['run']}", "paired sessions"],
-        [
-            [
-                row["run"],
-                row["sessions"],
-                statistics.Estimate(**row["online_accuracy"]).text(),
-                *difference(row),
-            ]
-            for row in rows
-        ],
-    )
+    accuracies = [Estimate(**row[_METRIC]).text() for row in rows]
+    return groups.table(rows, _UNITS, {"online accuracy (%)": accuracies})
 
 
-def sections(runs: Runs, rows: Sequence[Mapping[str, Any]]) -> list[Section]:
-    first, *others = runs
-    method = (
-        "Intervals are 95%, from resampling sessions. Differences are paired: they use only "
-        "sessions that both runs played with exactly the same turns."
-    )
-    curves = {name: scoring.accuracy_by_turn(outcomes) for name, outcomes in runs.items()}
-    scatters = [
-        plots.scatter(f"{name} against {first}", pair[1], pair[0], f"{first} (%)", f"{name} (%)")
-        for name in others
-        if (pair := _paired(runs[name], runs[first]))[0]
-    ]
+def result(rows: Sequence[Mapping[str, Any]]) -> Section:
+    items: list[str | Table | Plot] = [groups.METHOD.format(units=_UNITS), table(rows)]
+    if len(rows) > 1:
+        estimates = [Estimate(**row[_METRIC]) for row in rows]
+        items.append(plots.intervals("online accuracy", [row["run"] for row in rows], estimates))
+    return Section("Result", items)
+
+
+def sections(found: Sequence[Group], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
+    first, *others = found
+    scatters = []
+    for group in others:
+        ours, theirs = (np.mean(side, axis=0).tolist() for side in group.paired(first, _METRIC))
+        if len(ours) > 1:
+            labels = f"{first.name} (%)", f"{group.name} (%)"
+            scatters.append(plots.scatter(f"{group.name} against {first.name}", theirs, ours, *labels))
+    played = {group.name: [each.played for each in group.trials] for group in found}
     return [
-        Section("Result", [method, table(rows)]),
-        Section("Learning curves", report.learning_curves(curves)),
+        result(rows),
+        Section("Learning curves", report.banded_curves(played)),
         *([Section("Session by session", scatters)] if scatters else []),
     ]
-
-
-def _paired(
-    outcomes: Sequence[Outcome], others: Sequence[Outcome]
-) -> tuple[list[float], list[float]]:
-    """Accuracies on sessions with the same turns. Names do not matter, as they change no result."""
-    known = {other.session.turns: other.accuracy for other in others}
-    shared = [outcome for outcome in outcomes if outcome.session.turns in known]
-    return scoring.accuracies(shared), [known[o.session.turns] for o in shared]

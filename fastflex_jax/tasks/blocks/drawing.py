@@ -13,13 +13,20 @@ _SIDE = 18
 _PAINTS = (("#5fd4e8", "#000"), ("#7a4a21", "#fff"), ("#d7263d", "#fff"), ("#ffa630", "#000"))
 
 
-def draw_state(state: State | None) -> Markup:
+def draw_state(state: State | None, before: State | None = None) -> Markup:
+    """Piles that differ from those `before` are shaded, and stand on a thick line."""
     if state is None:
         return Markup("<em>no valid state</em>")
     floor = _SIDE * max(1, *map(len, state))
     lefts = [index * (_SIDE + 2) for index in range(len(state))]
     ground = "".join(f"M{x} {floor + 1}h{_SIDE}" for x in lefts)
     shapes = [f'<path d="{ground}" stroke="#888" stroke-width="2"/>']
+    pairs = zip(lefts, state, before or (), strict=False)
+    if changed := [x for x, pile, was in pairs if pile != was]:
+        shade = "".join(f"M{x} 0h{_SIDE}v{floor}h-{_SIDE}z" for x in changed)
+        marks = "".join(f"M{x} {floor + 3}h{_SIDE}" for x in changed)
+        shapes.append(f'<path d="{shade}" fill="#e4e0f5"/>')
+        shapes.append(f'<path d="{marks}" stroke="#4b3aa3" stroke-width="5"/>')
     # One shape and one text for all the blocks of a colour keep large states small.
     for colour, (fill, ink) in enumerate(_PAINTS):
         corners = [
@@ -38,7 +45,7 @@ def draw_state(state: State | None) -> Markup:
     label = "; ".join(" ".join(COLOURS[colour] for colour in pile) or "empty" for pile in state)
     return Markup(
         f'<svg role="img" aria-label="{label}" width="{len(state) * (_SIDE + 2)}" '
-        f'height="{floor + 2}" font-size="12" text-anchor="middle">{"".join(shapes)}</svg>'
+        f'height="{floor + 6}" font-size="12" text-anchor="middle">{"".join(shapes)}</svg>'
     )
 
 
@@ -49,9 +56,20 @@ def draw_turns(turns: Iterable[Mapping[str, Any]], fold: str | None = None) -> T
             turn["session"],
             turn["turn"],
             turn["utterance"],
-            *(draw_state(turn[name]) for name in ("state", "predicted", "target")),
+            draw_state(turn["state"]),
+            *(draw_state(turn[name], turn["state"]) for name in ("predicted", "target")),
             "right" if turn["correct"] else "wrong",
+            _notes(turn),
         ]
         for turn in turns
     ]
-    return Table(["session", "turn", "utterance", "before", "predicted", "wanted", ""], rows, fold)
+    return Table(["session", "turn", "utterance", "before", "predicted", "wanted", "", ""], rows, fold)
+
+
+def _notes(turn: Mapping[str, Any]) -> str:
+    notes = [] if turn.get("confidence") is None else [f"{turn['confidence']:.0%} sure"]
+    if len(right := turn.get("copy_correct", ())) > 1:
+        weights = [weight or 0 for weight in turn["copy_weights"]]
+        notes.append(f"{sum(right)} of {len(right)} copies right")
+        notes += [f"chose copy {weights.index(1) + 1}"] if 1 in weights else []
+    return "; ".join([*notes, *([f"wrote {turn['output']!r}"] if "output" in turn else [])])

@@ -22,10 +22,12 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import cpu_layers, cpu_products, encoder_decoder, folders
 from fastflex_jax.models.encoder_decoder import EncoderDecoder, Params
+from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.programs import Template
 from fastflex_jax.online.task import Task
+from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.readers.turns import parse_turn
 from fastflex_jax.tasks.blocks.regimes import Regime
@@ -66,12 +68,41 @@ class BlocksModel(folders.Model):
             raise InputError("this model was not made for the blocks world")
 
     @classmethod
-    def load(cls, folder: Path) -> "BlocksModel":
-        return cls(**vars(folders.load_model(folder)))
+    def load(cls, folder: Path, **modules: Any) -> "BlocksModel":
+        return cls(**vars(folders.load_model(folder, **modules)))
 
-    def task(self, reuse: str = "all", adapt: str | Callable[[str], bool] = "encoder") -> Task:
-        """`reuse` and `adapt` are as in `fastflex adapt`, and `adapt` may be a test on paths."""
-        return _task(self, Regime(reuse, adapt))
+    def task(
+        self,
+        reuse: str = "all",
+        adapt: str | Callable[[str], bool] = "encoder",
+        *,
+        dropout: bool = False,
+    ) -> Task:
+        """`reuse` and `adapt` are as in `fastflex adapt`, and `adapt` may be a test on paths.
+
+        With `dropout`, gradient steps use it as pre-training did.
+        """
+        return _task(self, Regime(reuse, adapt), dropout)
+
+    def with_encoder(self, module: Any, seed: int = 0) -> "BlocksModel":
+        """With your untrained Linen or NNX module in place of the encoder."""
+        return self._with("encoder", module, seed)
+
+    def with_adapter(self, module: Any, seed: int = 0) -> "BlocksModel":
+        """With your untrained module after the encoder. Its weights' paths start with "adapter"."""
+        return self._with("adapter", module, seed)
+
+    def _program_digest(self) -> str:
+        """Names what the network computes, so that a run notices edits to a user's module."""
+        words, cells = np.ones(2, np.int32), encoding.encode_state(((0,),))
+        apply = jax.jit(functools.partial(encoder_decoder.cell_logits, self.module))
+        return records.digest(apply.lower(self.params, words, cells, jax.random.key(0)).as_text())
+
+    def _with(self, part: str, module: Any, seed: int) -> "BlocksModel":
+        network = self.module.clone(**{f"own_{part}": OwnModule(module)})  # type: ignore[arg-type]
+        fresh = encoder_decoder.initial_params(network, jax.random.key(seed), len(self.vocabulary))
+        params = {p: w if p.startswith(f"{part}/") else self.params[p] for p, w in fresh.items()}
+        return BlocksModel(network, self.vocabulary, jax.device_get(params))
 
     def encode(self, session: Session) -> tuple[Fields, Fields]:
         """The session's inputs and answers, padded, with a first axis of turns."""
@@ -122,7 +153,11 @@ class _Network:
     regime: Regime
 
     def __call__(
-        self, params: Params, inputs: Fields, product: Callable[..., Array] = jnp.matmul
+        self,
+        params: Params,
+        inputs: Fields,
+        dropout_key: PRNGKeyArray | None = None,
+        product: Callable[..., Array] = jnp.matmul,
     ) -> Float[Array, "cells classes"]:
         word, table = Word(*inputs["words"].T), params[OWN_WORDS]
         rows = own_row(self.regime, word)
@@ -131,11 +166,11 @@ class _Network:
         if not self.regime.adapts("words"):
             vectors = jnp.where(rows[:, None] < 0, jnp.asarray(params["words"])[word.row], vectors)
         cells = inputs["cells"]
-        return encoder_decoder.cell_logits(self.module, params, word.number, cells, None, vectors)
+        return encoder_decoder.cell_logits(self.module, params, word.number, cells, dropout_key, vectors)
 
     def on_cpu(self, params: Params, inputs: Fields) -> Float[Array, "cells classes"]:
         with cpu_layers.enabled():
-            return self(params, inputs, cpu_products.linear)
+            return self(params, inputs, product=cpu_products.linear)
 
     def add_new_words(
         self, params: Params, adapted: Params, inputs: Fields, key: PRNGKeyArray
@@ -163,7 +198,7 @@ class _Network:
 
 # Compiled programs belong to a task, so equal calls must give the same one.
 @functools.lru_cache(maxsize=32)
-def _task(model: BlocksModel, regime: Regime) -> Task:
+def _task(model: BlocksModel, regime: Regime, dropout: bool) -> Task:
     regime.check(model.params)
     network = _Network(model.module, regime)
     return Task(
@@ -173,5 +208,6 @@ def _task(model: BlocksModel, regime: Regime) -> Task:
         adapts=lambda path: path != "words" and regime.adapts(path),
         restart=None if regime.reuse == "all" else network.random_parts,
         shapes=SHAPES,
+        training_logits=network if dropout else None,
         observe=network.add_new_words,
     )

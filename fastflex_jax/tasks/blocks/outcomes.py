@@ -1,8 +1,9 @@
 """What a learner predicted in a session, the figures that follow, and `predictions.jsonl`."""
 
+import collections
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,11 +24,13 @@ class Outcome:
 
     Attributes:
       guesses: for a learner that ranks states, its first few at each turn.
+      details: for each turn, what else the learner reported, such as its confidence.
     """
 
     session: Session
     predictions: tuple[State | None, ...]
     guesses: tuple[tuple[Guess, ...], ...] | None = None
+    details: tuple[Mapping[str, Any], ...] | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def of(cls, session: Session, predictions: Sequence[Prediction]) -> "Outcome":
@@ -37,7 +40,28 @@ class Outcome:
             for prediction in predictions
         )
         states = tuple(_state(prediction.output) for prediction in predictions)
-        return cls(session, states, guesses if any(guesses) else None)
+        details = tuple(prediction.details or {} for prediction in predictions)
+        return cls(session, states, guesses if any(guesses) else None, details)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each turn, as in `predictions.jsonl`. `pandas.DataFrame` takes the list."""
+        records = []
+        for n, (turn, predicted) in enumerate(zip(self.session.turns, self.predictions, strict=True)):
+            ranked = self.guesses and [guess._asdict() for guess in self.guesses[n]]
+            records.append(
+                {
+                    "session": self.session.name,
+                    "turn": n + 1,
+                    "utterance": turn.utterance,
+                    "state": turn.state,
+                    "target": turn.target,
+                    "predicted": predicted,
+                    "correct": predicted == turn.target,
+                    **({"candidates": ranked} if ranked else {}),
+                    **(self.details[n] if self.details else {}),
+                }
+            )
+        return records
 
     @property
     def correct(self) -> list[bool]:
@@ -73,10 +97,14 @@ def online_accuracy(outcomes: Sequence[Outcome]) -> float:
 
 
 def accuracy_by_turn(outcomes: Sequence[Outcome]) -> list[float]:
+    return mean_by_turn([outcome.correct for outcome in outcomes])
+
+
+def mean_by_turn(sessions: Sequence[Sequence[float]]) -> list[float]:
     """The mean at each turn that at least a quarter of the sessions reach."""
-    columns = itertools.zip_longest(*(outcome.correct for outcome in outcomes))
-    reached = ([right for right in column if right is not None] for column in columns)
-    return [float(np.mean(rights)) for rights in reached if 4 * len(rights) >= len(outcomes)]
+    columns = itertools.zip_longest(*sessions)
+    reached = ([score for score in column if score is not None] for column in columns)
+    return [float(np.mean(scores)) for scores in reached if 4 * len(scores) >= len(sessions)]
 
 
 def accuracy_by_novelty(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
@@ -112,38 +140,26 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
 
 
 def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
-    for outcome in outcomes:
-        pairs = zip(outcome.session.turns, outcome.predictions, strict=True)
-        for number, (turn, predicted) in enumerate(pairs, start=1):
-            ranked = outcome.guesses and [guess._asdict() for guess in outcome.guesses[number - 1]]
-            yield {
-                "session": outcome.session.name,
-                "turn": number,
-                "utterance": turn.utterance,
-                "state": turn.state,
-                "target": turn.target,
-                "predicted": predicted,
-                "correct": predicted == turn.target,
-                **({"candidates": ranked} if ranked else {}),
-            }
+    return (record for outcome in outcomes for record in outcome.records())
 
 
-def read_outcomes(path: Path) -> list[Outcome]:
-    """The outcomes that a `predictions.jsonl` holds."""
-    rows: dict[str, list[Any]] = {}
+def read_outcomes(path: Path) -> list[list[Outcome]]:
+    """Those that a `predictions.jsonl` holds, for each of its runs. Only a sweep has several."""
+    runs: dict[Any, dict[str, list[Any]]] = collections.defaultdict(dict)
     fields = ("session", "state", "utterance", "target", "predicted")
     for line, row in tables.read_records(path, Schema((fields,))):
         try:
             if row is None:
                 raise InputError("not a prediction")
             name, *turn, predicted = (row[field] for field in fields)
-            state = _state(predicted)
-            rows.setdefault(str(name), []).append((parsing.parse_turn(*turn), state))
+            pair = parsing.parse_turn(*turn), _state(predicted)
+            runs[row.get("run")].setdefault(str(name), []).append(pair)
         except (InputError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
+    columns = ({name: tuple(zip(*p, strict=True)) for name, p in run.items()} for run in runs.values())
     return [
-        Outcome(Session(name, tuple(turn for turn, _ in pairs)), tuple(state for _, state in pairs))
-        for name, pairs in rows.items()
+        [Outcome(Session(name, turns), states) for name, (turns, states) in run.items()]
+        for run in columns
     ]
 
 

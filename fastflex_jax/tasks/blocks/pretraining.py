@@ -2,9 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -22,6 +22,11 @@ from fastflex_jax.tasks.blocks.world import State, Turn
 from fastflex_jax.training import batches, loop
 from fastflex_jax.training.steps import Total
 
+OPTIONS = (
+    *("arch", "width", "lstm_layers", "conv_layers", "dropout"),
+    *("train_size", "held_out_size", "min_piles", "max_piles", "scrambled"),
+    *("steps", "validate_every", "batch_size", "learning_rate", "seed"),
+)
 _SCORING_BATCH = 500
 Batch = dict[str, np.ndarray]
 
@@ -49,6 +54,21 @@ class Pretraining:
         if not 0 < self.learning_rate < float("inf"):
             raise InputError(f"learning_rate must be above 0, not {self.learning_rate}")
 
+    @classmethod
+    def of(cls, **options: Any) -> "Pretraining":
+        """From options named as the flags of `fastflex pretrain`."""
+        if unknown := options.keys() - OPTIONS:
+            raise InputError(f"pre-training has no option {min(unknown)!r}")
+        options["name"] = options.pop("arch", Architecture.name)
+
+        def changed(config: Any, **parts: Any) -> Any:
+            given = {name: options[name] for name in vars(config) if name in options}
+            return dataclasses.replace(config, **given, **parts)
+
+        default = cls()
+        parts = ("architecture", "corpus", "schedule")
+        return changed(default, **{part: changed(getattr(default, part)) for part in parts})
+
     def split(self, name: str) -> Sequence[Turn]:
         turns = self.corpus.split(name)
         return corruption.scramble(turns, self.corpus.seed) if self.scrambled else turns
@@ -65,6 +85,10 @@ class Pretraining:
     def model(self, params: dict[str, np.ndarray]) -> BlocksModel:
         return BlocksModel(self.module(), self.vocabulary(), params)
 
+    def untrained(self) -> BlocksModel:
+        key, words = jax.random.key(self.schedule.seed), len(self.vocabulary())
+        return self.model(jax.device_get(encoder_decoder.initial_params(self.module(), key, words)))
+
 
 class Pretrained(NamedTuple):
     model: BlocksModel
@@ -76,12 +100,24 @@ def pretrain(
     recipe: Pretraining,
     checkpoint_folder: Path,
     hooks: loop.Hooks = loop.NO_HOOKS,
+    start: BlocksModel | None = None,
+    trains: Callable[[str], bool] | None = None,
 ) -> Pretrained:
-    """Trains or resumes, and returns the model that did best on the validation split."""
+    """Trains or resumes, and returns the model that did best on the validation split.
+
+    Args:
+      start: a model to go on from, in place of a random one of the recipe's architecture.
+      trains: given a weight's path, whether it is trained. By default, all are.
+    """
+    model = start or recipe.model({})
     rate = optax.cosine_decay_schedule(recipe.learning_rate, recipe.schedule.steps)
     optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(rate))
-    trained = loop.train(_Task(recipe), optimizer, recipe.schedule, checkpoint_folder, hooks)
-    return Pretrained(recipe.model(trained.params), trained.best, trained.history)
+    if trains:
+        frozen = {path: not trains(path) for path in model.params}
+        optimizer = optax.selective_transform(optimizer, freeze_mask=frozen)
+    problem, schedule = _Problem(recipe, model), recipe.schedule
+    trained = loop.train(problem, optimizer, schedule, checkpoint_folder, hooks, model.params or None)
+    return Pretrained(dataclasses.replace(model, params=trained.params), *trained[1:])
 
 
 def predict_offline(model: BlocksModel, turns: Sequence[Turn]) -> list[State | None]:
@@ -109,12 +145,12 @@ def _classify(module: EncoderDecoder, params: Params, words: Array, cells: Array
     return encoder_decoder.cell_logits(module, params, words, cells).argmax(-1)
 
 
-class _Task:
-    def __init__(self, recipe: Pretraining) -> None:
-        self._module = recipe.module()
+class _Problem:
+    def __init__(self, recipe: Pretraining, model: BlocksModel) -> None:
+        self._module = model.module
         self._recipe = recipe
-        self._training = _encode(recipe.split("train"), recipe.vocabulary())
-        self._validation = _encode(recipe.split("validation"), recipe.vocabulary())
+        self._training = _encode(recipe.split("train"), model.vocabulary)
+        self._validation = _encode(recipe.split("validation"), model.vocabulary)
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
         return encoder_decoder.initial_params(self._module, key, len(self._recipe.vocabulary()))

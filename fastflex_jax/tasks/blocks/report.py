@@ -1,6 +1,8 @@
 """The sections of the reports of `pretrain` and `adapt`."""
 
-from collections.abc import Mapping, Sequence
+import collections
+import itertools
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +19,12 @@ _DRAWN_TURNS = 80
 _DRAWN_SESSIONS = 12
 _DRAWN_BLOCKS = 30_000
 _SESSIONS_AS_BARS = 40
+_MOST_BANDS = 4
 
 
-def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) -> list[Section]:
+def adaptation_sections(
+    outcomes: Sequence[Outcome], config: Mapping[str, Any], model_name: str | None = None
+) -> list[Section]:
     figures = scoring.figures(outcomes)
     overall = statistics.estimate(scoring.accuracies(outcomes))
     rows = [
@@ -32,7 +37,9 @@ def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) 
     if "top_5_accuracy" in figures:
         top_5 = statistics.estimate([outcome.top_5_accuracy for outcome in outcomes])
         rows.insert(1, ["among the first five guesses", top_5.text(), figures["turns"]])
+    model = f", with the model {model_name}" if model_name else ""
     summary = (
+        f"The learner is {config.get('learner')}{model}. "
         "Each turn was predicted before its target was seen. In the second half of a session, "
         f"{percent(figures['second_half_accuracy'])}% were right."
     )
@@ -40,10 +47,11 @@ def adaptation_sections(outcomes: Sequence[Outcome], config: Mapping[str, Any]) 
         summary += " The interval is 95%, from resampling sessions."
     sections = [
         Section("Result", [summary, Table(["", "accuracy (%)", "turns"], rows)]),
-        Section("Learning curve", learning_curves({"": scoring.accuracy_by_turn(outcomes)})),
+        Section("Learning curve", banded_curves({"": [outcomes]})),
+        *_copies(outcomes),
         Section("Accuracy by session", _by_session(outcomes)),
         Section("Turns", _drawn(outcomes)),
-        _settings(config),
+        _settings({**config, **({"model": f"{model_name} ({config['model']})"} if model else {})}),
     ]
     if figures["skipped"]:
         sections.append(
@@ -72,20 +80,65 @@ def pretraining_sections(
     ]
 
 
-def learning_curves(by_turn: Mapping[str, Sequence[float]]) -> list[str | Plot]:
-    reach = _SMOOTHING // 2
-    series = {
-        name: (
-            range(1, len(values) + 1),
-            [float(np.mean(values[max(t - reach, 0) : t + reach + 1])) for t in range(len(values))],
-        )
-        for name, values in by_turn.items()
-    }
+def learning_curves(
+    by_turn: Mapping[str, Sequence[float]], bands: Mapping[str, Any] | None = None, note: str = ""
+) -> list[str | Plot]:
+    series = {name: (range(1, len(v) + 1), _smoothed(v).tolist()) for name, v in by_turn.items()}
     return [
         f"Accuracy at each turn, as a moving mean over {_SMOOTHING} turns, for as long as a "
-        "quarter of the sessions last.",
-        plots.curves("accuracy by turn", series, "turn"),
+        f"quarter of the sessions last. {note}".strip(),
+        plots.curves("accuracy by turn", series, "turn", bands=bands),
     ]
+
+
+def banded_curves(runs: Mapping[str, Sequence[Sequence[Outcome]]]) -> list[str | Plot]:
+    """Each run has its outcomes for one seed or more."""
+    by_turn, bands = {}, {}
+    for name, seeds in runs.items():
+        marks = collections.defaultdict(list)
+        for outcome in itertools.chain(*seeds):
+            marks[outcome.session.name].append(outcome.correct)
+        sessions = [np.mean(each, axis=0) for each in marks.values()]
+        by_turn[name] = np.mean(list(map(scoring.accuracy_by_turn, seeds)), axis=0).tolist()
+        if len(sessions) > 1 and len(runs) <= _MOST_BANDS:
+            smooth, turns = list(map(_smoothed, sessions)), range(len(by_turn[name]))
+            columns = [[each[t] for each in smooth if t < len(each)] for t in turns]
+            error = [1.96 * np.std(c) / (len(c) - 1) ** 0.5 if c[1:] else np.nan for c in columns]
+            bands[name] = _smoothed(by_turn[name]) + np.outer([-1, 1], error)
+    note = "A band is a 95% interval over sessions." * bool(bands)
+    return learning_curves(by_turn, {name: tuple(band) for name, band in bands.items()}, note)
+
+
+def _smoothed(values: Any) -> np.ndarray:
+    reach = _SMOOTHING // 2
+    return np.array([np.mean(values[max(t - reach, 0) : t + reach + 1]) for t in range(len(values))])
+
+
+def _copies(outcomes: Sequence[Outcome]) -> list[Section]:
+    """An ensemble's copies: how far apart they were, and which of them the rule trusted."""
+    turns = [details for outcome in outcomes for details in outcome.details or [{}]]
+    if not all(len(turn.get("copy_correct", ())) > 1 for turn in turns):
+        return []
+
+    def by_turn(score: Callable[[list[bool]], Any]) -> list[float]:
+        return scoring.mean_by_turn(
+            [[score(turn["copy_correct"]) for turn in each.details or ()] for each in outcomes]
+        )
+
+    curves = {"the prediction": scoring.accuracy_by_turn(outcomes), "a copy": by_turn(np.mean)}
+    band = {"a copy": (_smoothed(by_turn(all)), _smoothed(by_turn(any)))}
+    note = "The band runs from turns on which every copy was right to those on which any was."
+    right, weights, diverged, losses = (
+        np.array([turn[f"copy_{name}"] for turn in turns], float).T
+        for name in ("correct", "weights", "diverged", "losses")
+    )
+    medians = np.median(np.nan_to_num(losses, nan=np.inf), axis=1)
+    rows = [
+        [n + 1, *(percent(each[n].mean()) for each in (right, weights, diverged)), f"{medians[n]:.2f}"]
+        for n in range(len(right))
+    ]
+    header = ["copy", "turns right (%)", "share chosen (%)", "turns diverged (%)", "median loss"]
+    return [Section("The copies", [*learning_curves(curves, band, note), Table(header, rows)])]
 
 
 def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
@@ -97,6 +150,8 @@ def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
         header.append("the game's live parser (%)")
         for row, outcome in zip(rows, outcomes, strict=True):
             row.append(percent(outcome.session.live_accuracy()))
+    if len(outcomes) == 1:
+        return [Table(header, rows)]
     if len(outcomes) <= _SESSIONS_AS_BARS:
         plot = plots.bars("accuracy by session", names, {"": accuracies})
     else:
@@ -107,7 +162,7 @@ def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
 def _drawn(outcomes: Sequence[Outcome]) -> list[str | Table]:
     items: list[str | Table] = [
         f"Up to {_DRAWN_TURNS} evenly spaced turns of each of the first {_DRAWN_SESSIONS} "
-        "sessions. predictions.jsonl holds them all."
+        "sessions. Piles that changed are underlined. predictions.jsonl holds all the turns."
     ]
     for outcome in outcomes[:_DRAWN_SESSIONS]:
         rows = list(scoring.prediction_rows([outcome]))

@@ -126,12 +126,7 @@ def _encode(model: T5Model, examples: Sequence[Example]) -> Rows:
     inputs = []
     for number, example in enumerate(phases.track(examples, "encoding rows"), start=1):
         try:
-            inputs.append(model.tokenizer.encode(example.context))
-            if len(inputs[-1]) > model.max_tokens:
-                raise InputError(
-                    f"it is too long: {len(inputs[-1]):,} tokens, and the model's limit is "
-                    f"{model.max_tokens:,}"
-                )
+            inputs.append(model.encode(example.context))
         except InputError as error:
             raise InputError(f"row {number}, {example.context!r:.50}: {error}") from None
     answers = {answer: model.tokenizer.encode(str(answer)) for answer in (True, False)}

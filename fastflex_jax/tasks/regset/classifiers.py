@@ -76,7 +76,8 @@ def best_of(starts: Sequence[Fitted]) -> Fitted:
 
 
 def _counting_from(steps: int, hooks: loop.Hooks) -> Callable[..., object]:
-    return lambda step, *rest: hooks.on_progress and hooks.on_progress(steps + step, *rest)
+    report = hooks.on_progress
+    return lambda metrics: report and report({**metrics, "step": steps + metrics["step"]})
 
 
 def load(name: str | Path) -> Classifier:
@@ -86,15 +87,8 @@ def load(name: str | Path) -> Classifier:
     return t5_folders.load_t5(name)
 
 
-def save(model: Classifier, folder: Path) -> None:
-    if isinstance(model, T5Model):
-        t5_folders.save_t5(model, folder)
-    else:
-        automaton_folders.save_automaton(model, folder)
-
-
 def file_names(model: Classifier) -> list[str]:
-    """What `save` writes."""
+    """What its `save` writes."""
     return [*folders.FILES, *(model.tokenizer.files() if isinstance(model, T5Model) else ())]
 
 

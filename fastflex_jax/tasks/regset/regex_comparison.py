@@ -1,73 +1,66 @@
-"""Several RegSet runs side by side, with intervals from resampling regexes."""
+"""RegSet runs side by side."""
 
 import collections
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from fastflex_jax.reports import statistics
+from fastflex_jax.reports import groups
+from fastflex_jax.reports.groups import Group, Trial
 from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.tasks.regset import metrics, readers, regex_report
-from fastflex_jax.tasks.regset.examples import Example
+
+_UNITS = "regexes"
 
 
-class Scored(NamedTuple):
-    examples: list[Example]
-    right: list[bool]
-
-    @classmethod
-    def read(cls, path: Path) -> "Scored":
-        examples = readers.read_examples(path)
-        return cls(examples, metrics.are_right(examples, readers.read_predictions(path, examples)))
-
-    def by_regex(self) -> dict[tuple[Example, ...], float]:
-        """Each regex's accuracy, under its rows, so that only equal tests are paired."""
-        marks = collections.defaultdict(list)
-        for example, mark in zip(*self, strict=True):
-            marks[example.regex].append((example, mark))
-        return {
-            tuple(sorted(row for row, _ in pairs)): sum(mark for _, mark in pairs) / len(pairs)
-            for pairs in marks.values()
-        }
+def trial(name: str, record: Mapping[str, Any], predictions: Path) -> Trial:
+    """A regex is known by its rows, so that only equal tests are paired."""
+    examples = readers.read_examples(predictions)
+    right = metrics.are_right(examples, readers.read_predictions(predictions, examples))
+    marks = collections.defaultdict(list)
+    for example, mark in zip(examples, right, strict=True):
+        marks[example.regex].append((example, mark))
+    scores: dict[str, dict[Hashable, float]] = {metric: {} for metric in metrics.METRICS}
+    for pairs in marks.values():
+        rows, hits = tuple(sorted(row for row, _ in pairs)), sum(mark for _, mark in pairs)
+        scores["accuracy"][rows] = hits / len(rows)
+        for metric, k in metrics.PERF_AT.items():
+            scores[metric][rows] = 100 * hits >= k * len(rows)
+    config = record["config"]
+    names = {config["model"]: model} if (model := record.get("model_name")) else {}
+    return Trial(name, config, scores, (examples, right), names)
 
 
-def compare(runs: Mapping[str, Scored]) -> list[dict[str, Any]]:
-    """Each run's metrics, and its difference in accuracy from the first on the regexes of both."""
-    first = next(iter(runs.values())).by_regex()
-    rows: list[dict[str, Any]] = []
-    for name, scored in runs.items():
-        gains = [ours - first[key] for key, ours in scored.by_regex().items() if key in first]
-        paired = gains if rows else []
-        difference = statistics.estimate(paired)._asdict() if paired else None
-        figures = metrics.overall(*scored)
+def compare(found: Sequence[Group]) -> list[dict[str, Any]]:
+    """Each group's metrics, and its difference in accuracy from the first on the regexes of both."""
+    rows = []
+    for group in found:
+        estimates = {metric: group.estimate(metric) for metric in metrics.METRICS}
         rows.append(
-            {"run": name, **figures, "paired_regexes": len(paired), "difference": difference}
+            {
+                **group.describe(found[0], "accuracy", _UNITS),
+                "rows": len(group.trials[0].played[0]),
+                **{metric: estimate.mean for metric, estimate in estimates.items()},
+                "intervals": {metric: estimate[1:] for metric, estimate in estimates.items()},
+            }
         )
     return rows
 
 
 def table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    def cells(row: Mapping[str, Any]) -> list[object]:
-        gain = (
-            Estimate(**row["difference"]).text("+") if row["difference"] else "no regex in common"
-        )
-        paired = ["", ""] if row is rows[0] else [gain, row["paired_regexes"]]
-        return [row["run"], row["regexes"], *regex_report.metric_texts(row), *paired]
-
-    versus = [f"accuracy minus {rows[0]['run']}", "paired regexes"]
-    return Table(["run", "regexes", *metrics.METRICS.values(), *versus], list(map(cells, rows)))
+    columns = zip(*map(regex_report.metric_texts, rows), strict=True)
+    return groups.table(rows, _UNITS, dict(zip(metrics.METRICS.values(), columns, strict=True)))
 
 
-def sections(runs: Mapping[str, Scored], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
-    found = {name: metrics.break_down(*scored) for name, scored in runs.items()}
+def sections(found: Sequence[Group], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
+    parts = {group.name: metrics.break_down(*group.trials[0].played) for group in found}
     plots = [
-        regex_report.breakdown_plot(
-            breakdown, {name: groups[breakdown] for name, groups in found.items()}
-        )
-        for breakdown in found[rows[0]["run"]]
+        regex_report.breakdown_plot(breakdown, {name: each[breakdown] for name, each in parts.items()})
+        for breakdown, labels in parts[found[0].name].items()
+        if len(labels) * len(found) > 1
     ]
-    method = (
-        f"{regex_report.METHOD} Differences pair the regexes that had the same strings in both."
-    )
-    return [Section("Result", [method, table(rows)]), Section("Breakdowns", plots)]
+    method = f"{regex_report.METHOD} {groups.METHOD.format(units=_UNITS)} They are of accuracy."
+    return [
+        Section("Result", [method, table(rows)]),
+        Section("Breakdowns", ["These show each row's first seed.", *plots]),
+    ]

@@ -45,13 +45,15 @@ def evaluation_sections(
     figures: Figures, examples: Sequence[Example], outputs: Sequence[str]
 ) -> list[Section]:
     size = f"{figures['regexes']:,} regexes and {figures['rows']:,} rows."
+    if name := figures.get("model_name"):
+        size = f"The model is {name}. {size}"
     if figures["invalid_outputs"]:
         size += f" {figures['invalid_outputs']:,} outputs were no label, and count as wrong."
     sections = [Section("Result", [f"{size} {METHOD}", overall_table(figures)])]
     for name, breakdown in metrics.BREAKDOWNS.items():
         if groups := figures["breakdowns"].get(name):
-            table, plot = _groups_table(breakdown, groups), breakdown_plot(name, {"": groups})
-            sections.append(Section(breakdown.title, [table, plot]))
+            plot = [breakdown_plot(name, {"": groups})] if len(groups) > 1 else []
+            sections.append(Section(breakdown.title, [_groups_table(breakdown, groups), *plot]))
         else:
             sections.append(Section(breakdown.title, ["Give --train to measure this."]))
     return [*sections, *_hardest(examples, outputs)]

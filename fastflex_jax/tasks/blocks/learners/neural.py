@@ -32,7 +32,25 @@ class BlocksCodec(Codec):
         return question.state
 
     def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
-        return Prediction(likeliest_state(question, probabilities))
+        cells = sum(len(pile) + 1 for pile in question.state)
+        mixed, each = probabilities[:cells].astype(float), info.probabilities[:, :cells]
+        details = {
+            "confidence": _figure(mixed.max(-1).prod()),
+            "copy_weights": list(map(_figure, info.weights)),
+            "copy_diverged": info.diverged.tolist(),
+        }
+
+        def assess(answer: State) -> dict[str, Any]:
+            wanted = each[:, np.arange(cells), encoding.encode_target(question.state, answer) - 1]
+            losses = -np.log(np.maximum(wanted, np.finfo(np.float32).tiny)).sum(-1)
+            right = [likeliest_state(question, copy) == answer for copy in each]
+            return {"copy_losses": list(map(_figure, losses)), "copy_correct": right}
+
+        return Prediction(likeliest_state(question, mixed), details=details, assess=assess)
+
+
+def _figure(value: Any) -> float | None:
+    return float(f"{value + 0.0:.5g}") if np.isfinite(value) else None
 
 
 def likeliest_state(

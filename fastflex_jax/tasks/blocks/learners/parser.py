@@ -80,7 +80,9 @@ class ParserLearner(ReplayingLearner):
 
     def predict(self, request: Request) -> Prediction:
         results = _results(request.state)
-        return Prediction(results[int(self._scores(request).argmax())])
+        best = results[int((scores := self._scores(request)).argmax())]
+        confidence = _softmax(scores)[[r == best for r in results]].sum() if any(request.state) else 1
+        return Prediction(best, details={"confidence": float(f"{confidence:.5g}")})
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
         """The state of the best action, and then the others by the sum over their actions."""

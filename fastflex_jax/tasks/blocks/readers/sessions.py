@@ -18,6 +18,7 @@ _SCHEMA = Schema((Turn._fields,), turns.count_states, _SPEAKER_FIELDS)
 _LIVE_RANK = "_live_rank"
 # What fastflex and pandas write beside the turns.
 _EXPECTED = {"turn", "predicted", "correct", "candidates", "puzzle", "goal", "index", _LIVE_RANK}
+_EXPECTED |= {"confidence", "copy_weights", "copy_diverged", "copy_losses", "copy_correct"}
 
 
 def read_file(path: Path, name: str | None = None) -> list[Session]:

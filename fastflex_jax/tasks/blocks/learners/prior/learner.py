@@ -69,7 +69,7 @@ class PriorLearner(ReplayingLearner):
 
     def predict(self, request: Request) -> Prediction:
         guesses = self.rank(request, _RECORDED_GUESSES)
-        return Prediction(guesses[0].state, guesses)
+        return Prediction(guesses[0].state, guesses, {"confidence": guesses[0].probability})
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
         # A barely trained executor may offer nothing.

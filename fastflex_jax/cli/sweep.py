@@ -1,0 +1,107 @@
+"""Run `adapt` over a grid of settings, as one batch that resumes.
+
+    fastflex sweep --sessions PATH --copies 1,3,7 --learning_rate 0.001,0.01 --seed 0,1,2 --out DIR
+
+Each setting takes values separated by commas, and every combination runs. sweep.csv has a row for
+each setting and seed. The table, in which seeds share a row, is also in table.csv and table.tex.
+"""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+from absl import flags
+
+from fastflex_jax import hosts
+from fastflex_jax.cli import compare, learner_flags, progress, shell
+from fastflex_jax.cli.learner_flags import OPTIONS, Choice
+from fastflex_jax.errors import InputError
+from fastflex_jax.online.journal import Journal
+from fastflex_jax.reports import exports, groups, page
+from fastflex_jax.storage import files, records, runs
+from fastflex_jax.tasks.blocks import adaptation, comparison, outcomes, run_folders
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+
+SWEEP = "sweep.csv"
+
+
+def define_flags(values: flags.FlagValues) -> None:
+    learner_flags.define(values, lists=True)
+
+
+def main(call: shell.Call) -> None:
+    values = call.flags
+    shell.out_folder(call)
+    shell.start_devices(values, online=True)
+    grid = _grid(values)
+    sessions, read = learner_flags.read_sessions(values)
+    choices = [choice for _, choice in grid]
+    for note in dict.fromkeys(n for c in choices for s in sessions for n in c.method.warnings(s)):
+        shell.warn(note)
+    shared = {"tile_width": progress.tile_width(values), "split": values.split, "subset": values.subset}
+    config = {
+        "grid": {name: values[name].value for name in OPTIONS if values[name].present},
+        "learners": records.digest([record["config"] for record, _ in grid]),
+        **shared,
+        "sessions": run_folders.fingerprints(sessions),
+    }
+    outputs, read = (runs.PREDICTIONS, SWEEP, *compare.TABLES), read + [f for c in choices for f in c.files]
+    with shell.open_run(call, "sweep", config, outputs, read) as run:
+        if (results := run.results) is None:
+            turns = len(grid) * sum(len(session.turns) for session in sessions)
+            with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
+                played = adaptation.sweep([c.method for c in choices], sessions, engine)
+            trials = [{**record, "config": record["config"] | shared} for record, _ in grid]
+            results = _finish(run, trials, played, journal.figures())
+    shell.say(f"{comparison.table(results['runs']).text()}\nReport: {run.folder / runs.REPORT}")
+
+
+def _grid(values: flags.FlagValues) -> list[tuple[dict[str, Any], Choice]]:
+    """A record of each distinct learner and seed, and that learner."""
+    axes = {}
+    for name, option in OPTIONS.items():
+        if values[name].present or name in ("learner", "seed"):
+            try:
+                axes[name] = [option.parser.parse(text) for text in values[name].value or [""]]
+            except ValueError as error:
+                raise InputError(f"--{name} {','.join(values[name].value)}: {error}") from None
+    choose, found, unused = learner_flags.Chooser(), {}, set(axes)
+    for combination in itertools.product(*axes.values()):
+        choice = choose(given := dict(zip(axes, combination, strict=True)))
+        config = {**choice.method.describe(), "seed": given["seed"]}
+        found[records.digest(config)] = {"config": config, "model_name": choice.model_name}, choice
+        unused &= set(choice.unused)
+    if unused:
+        shell.warn(f"no learner of this sweep uses --{', --'.join(sorted(unused))}")
+    return list(found.values())
+
+
+def _finish(
+    run: runs.Run,
+    trials: Sequence[dict[str, Any]],
+    played: Sequence[Sequence[Outcome]],
+    more: dict[str, Any],
+) -> dict[str, Any]:
+    scored = [comparison.trial("", *pair) for pair in zip(trials, played, strict=True)]
+    found = [
+        group._replace(name=groups.settings_text(group.settings) or group.trials[0].config["learner"])
+        for group in groups.group(scored)
+    ]
+    rows = comparison.compare(found)
+    lines = [
+        {
+            **{name: each.config[name] for name in OPTIONS if name in each.config},
+            **({"model": trial["model_name"]} if trial["model_name"] else {}),
+            "online_accuracy": (figures := outcomes.figures(each.played))["online_accuracy"],
+            "second_half_accuracy": figures["second_half_accuracy"],
+        }
+        for trial, each in zip(trials, scored, strict=True)
+    ]
+    compare.write_tables(run, rows, comparison.table(rows))
+    if hosts.is_first():
+        files.write_whole(run.folder / SWEEP, exports.as_csv(lines))
+    predictions = (
+        {"run": n, **row} for n, each in enumerate(played) for row in outcomes.prediction_rows(each)
+    )
+    figures = {**more, "runs": rows, "trials": trials, "turns": len(played) * figures["turns"]}
+    return run.finish(figures, page.render("fastflex sweep", [comparison.result(rows)]), predictions)

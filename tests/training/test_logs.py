@@ -1,0 +1,36 @@
+import json
+import struct
+
+import pytest
+from tensorboardX.proto.event_pb2 import Event
+
+from fastflex_jax.training import logs
+from fastflex_jax.training.loop import Hooks
+
+
+def events(path):
+    """Each record is its length, a checksum, its data and another checksum."""
+    data = path.read_bytes()
+    while data:
+        (length,) = struct.unpack("Q", data[:8])
+        yield Event.FromString(data[12 : 12 + length])
+        data = data[16 + length :]
+
+
+def test_metrics_appear_as_they_come_and_repeated_steps_are_replaced(tmp_path):
+    def logged():
+        rows = map(json.loads, (tmp_path / logs.METRICS).read_text().splitlines())
+        return [(row["step"], row["loss"]) for row in rows]
+
+    with logs.logging_to(tmp_path, Hooks()) as hooks:
+        hooks.on_progress({"step": 10, "loss": 3.0})
+        hooks.on_progress({"step": 20, "loss": 2.0, "validation_loss": 2.5})
+        assert logged() == [(10, 3), (20, 2)]
+        hooks.on_progress({"step": 30, "loss": 9.0})
+    with (tmp_path / logs.METRICS).open("a") as file:
+        file.write('{"step": 4')
+    with logs.logging_to(tmp_path, Hooks()) as hooks:
+        hooks.on_progress({"step": 30, "loss": 1.0})
+    assert logged() == [(10, 3), (20, 2), (30, 1)]
+    scalars = [(e.step, e.summary.value[0].simple_value) for e in events(tmp_path / logs.EVENTS)]
+    assert scalars == logged()
