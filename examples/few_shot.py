@@ -1,6 +1,6 @@
 """A language model that sees earlier turns in its prompt. Needs `.[benchmarks]`, for PyTorch.
 
-    fastflex adapt --sessions PATH --learner examples/few_shot.py:FewShot --out runs/few_shot
+fastflex adapt --sessions PATH --learner examples/few_shot.py:FewShot --out runs/few_shot
 """
 
 import functools
@@ -33,7 +33,7 @@ class FewShot:
         self.shots, self.examples = shots, []
 
     def predict(self, state: tuple, utterance: str) -> str:
-        """Any spelling of a state will do. Other text counts as wrong, and is kept for you to read."""
+        """Any spelling of a state will do. Other text is kept, and counts as wrong."""
         prompt = TASK + "".join(self.examples[-self.shots :]) + question(state, utterance)
         inputs = self.tokenizer(prompt, return_tensors="pt")
         longest = 2 * len(state) + sum(map(len, state)) + 8

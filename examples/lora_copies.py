@@ -1,4 +1,4 @@
-"""Four LoRA copies of one frozen T5 learn a user's own words online. Needs `.[hub,lora]`."""
+"""Four LoRA copies of one frozen T5 learn a user's own rule online. Needs `.[hub,lora]`."""
 
 import jax
 import numpy as np
@@ -8,22 +8,24 @@ from flax import traverse_util
 
 import fastflex_jax as ff
 
-# This user files each message under a word of their own, which no prompt tells the model.
+# This user files each thing under a colour, by a rule that no prompt tells the model.
+PROMPT = "File under red, green or blue: "
 FILED = {
-    "kitchen": "pizza, soup, an apple, rice, cheese, a sandwich, pasta, a cake, bread, a salad",
-    "garage": "a truck, a bus, a car, a bicycle, a van, a tractor, a taxi, a scooter, a jeep, a tram",
-    "meadow": "a horse, a rabbit, a cow, a sheep, a deer, a goat, a fox, a mouse, a pig, a donkey",
+    "red": "pizza, soup, an apple, rice, cheese, a sandwich, pasta, a cake, bread, a salad",
+    "green": "a truck, a bus, a car, a bicycle, a van, a tractor, a taxi, a ship, a jeep, a tram",
+    "blue": "a horse, a rabbit, a cow, a sheep, a deer, a goat, a fox, a mouse, a pig, a donkey",
 }
 
 
 def main(name: str = "google/flan-t5-small", turns: int = 30, steps: int = 8) -> list[float]:
     t5 = ff.load_model(name)
-    pairs = [(f"Topic of: {thing}", word) for word in FILED for thing in FILED[word].split(", ")]
+    pairs = [(PROMPT + thing, word) for word in FILED for thing in FILED[word].split(", ")]
     pairs = [pairs[n] for n in np.random.default_rng(0).permutation(len(pairs))[:turns]]
     session = [({"text": t5.encode(text)}, {"answer": t5.encode(word)}) for text, word in pairs]
 
     provider = qwix.LoraProvider(module_path=".*/(q|v)", rank=4, alpha=8.0)
-    lora = qwix.apply_lora_to_model(t5.module, provider, methods=("__call__", "encode", "decode_step"))
+    methods = ("__call__", "encode", "decode_step")
+    lora = qwix.apply_lora_to_model(t5.module, provider, methods=methods)
 
     @jax.jit  # Under jit, the base's random weights are never made.
     def adapters(key: jax.Array) -> dict:
@@ -42,11 +44,10 @@ def main(name: str = "google/flan-t5-small", turns: int = 30, steps: int = 8) ->
         loss=loss,
         adapts=lambda path: "lora" in path,  # All copies share the other weights.
         restart=adapters,
-        shapes=[{"text": 12, "answer": 4}],
+        shapes=[{"text": 16, "answer": 4}],
     )
-    (outputs,) = task.run([session], ff.Settings(4, steps, learning_rate=1e-3, select="vote"))
-    texts, words = zip(*pairs, strict=True)
-    scores = []
+    (outputs,) = task.run([session], ff.Settings(4, steps, learning_rate=3e-3, select="vote"))
+    (texts, words), scores = zip(*pairs, strict=True), []
     for label, written in (("frozen", t5.generate(texts)), ("4 copies", map(t5.decode, outputs))):
         right = np.array(list(written)) == words
         scores.append(right[turns // 2 :].mean())

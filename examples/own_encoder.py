@@ -1,6 +1,6 @@
 """An NNX transformer in place of the LSTM: pre-trained by our loop, and adapted by our engine.
 
-    python examples/own_encoder.py SESSION_FILE_OR_FOLDER
+python examples/own_encoder.py SESSION_FILE_OR_FOLDER
 """
 
 import sys

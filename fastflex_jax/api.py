@@ -17,17 +17,17 @@ from fastflex_jax.online.engine import Engine, default_width
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
-from fastflex_jax.storage import files, records, runs, snapshots
+from fastflex_jax.storage import files, runs, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate
-from fastflex_jax.tasks.blocks import adaptation, readers, run_folders
+from fastflex_jax.tasks.blocks import adaptation, pretraining, readers, run_folders
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.training.loop import Hooks
 from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn, parse_utterance
 from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.tasks.regset import classifiers, syntax
 from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.training.loop import Hooks
 
 FORMAT_VERSION = 1
 KINDS = tuple(catalog.LEARNERS)
@@ -39,8 +39,8 @@ StateLike = str | Sequence[Sequence[int | str]]
 def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> Model:
     """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
 
-    The strings "seq2conv", "prior" and "automaton" name the bundled models. A model that has your
-    own `encoder` or `adapter` needs that module again, since a folder holds no code.
+    The strings "seq2conv", "meta", "prior" and "automaton" name the bundled models. A model that
+    has your own `encoder` or `adapter` needs that module again, since a folder holds no code.
     """
     modules = {"encoder": encoder, "adapter": adapter}
     given = {part: module for part, module in modules.items() if module is not None}
@@ -56,7 +56,7 @@ def pretrain(
     overwrite: bool = False,
     callback: Callable[[dict[str, float]], object] | None = None,
     **options: Any,
-) -> BlocksModel:
+) -> Model:
     """Trains on the blocks corpus. `options` are the flags of `fastflex pretrain`.
 
     Args:
@@ -66,31 +66,36 @@ def pretrain(
       folder: becomes a run and model folder, from which the same call resumes.
       callback: is given each row of `metrics.jsonl`, as training goes.
     """
+    if model is None and encoder is None and trains is None:
+        require_choice("arch", arch := options.get("arch", "seq2conv"), catalog.TRAININGS)
+        training = catalog.TRAININGS[arch](**options)
+    else:
+        training = _own_training(model, encoder, trains, options)
+    config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
+    with contextlib.ExitStack() as stack:
+        place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
+        with runs.open_run(place, "pretrain", config, overwrite=overwrite, outputs=outputs) as run:
+            if run.results is None:
+                run_folders.pretrain(run, training, Hooks(on_progress=callback))
+        hosts.wait_for_all()
+        if isinstance(training, pretraining.Training):  # It may hold the caller's modules.
+            return training.model(files.read_weights(place / folders.WEIGHTS))
+        return load_model(place)
+
+
+def _own_training(model: Any, encoder: Any, trains: Any, options: dict) -> pretraining.Training:
     recipe = Pretraining.of(**options)
     if model is not None:
         _require_each("model", [model], BlocksModel, "an encoder-decoder of the blocks world")
         if fixed := options.keys() & {"arch", *vars(recipe.architecture)}:
             raise InputError(f"the model decides {min(fixed)}; give one or the other")
         recipe = dataclasses.replace(recipe, architecture=model.module.architecture)
+    model = model or recipe.untrained()
     if encoder is not None:
-        model = (model or recipe.untrained()).with_encoder(encoder, recipe.schedule.seed)
-    config = {**records.describe(recipe), "seed": recipe.schedule.seed}
-    if trains:
-        model = model or recipe.untrained()
-        config["trains"] = [path for path in model.params if trains(path)]
-        if not config["trains"]:
-            raise InputError(f"trains chose none of the weights: {', '.join(model.params)}")
-    if model:
-        config |= {"start": model.fingerprint(), "program": model._program_digest()}
-    with contextlib.ExitStack() as stack:
-        place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
-        outputs = run_folders.PRETRAINING_OUTPUTS
-        with runs.open_run(place, "pretrain", config, overwrite=overwrite, outputs=outputs) as run:
-            if run.results is None:
-                run_folders.pretrain(run, recipe, Hooks(on_progress=callback), model, trains)
-        hosts.wait_for_all()
-        model = model or recipe.model({})
-        return dataclasses.replace(model, params=files.read_weights(place / folders.WEIGHTS))
+        model = model.with_encoder(encoder, recipe.schedule.seed)
+    if trains and not any(map(trains, model.params)):
+        raise InputError(f"trains chose none of the weights: {', '.join(model.params)}")
+    return pretraining.Training(recipe, model, trains and list(filter(trains, model.params)))
 
 
 class Learner:
@@ -139,8 +144,10 @@ class Learner:
         snapshots.write(locate(folder) / _SAVED, self._inner.snapshot(), entry)
 
 
-def make_learner(kind: str | Callable[[], Any] = "prior", *, model: Model | None = None, **options: Any) -> Learner:
-    """`kind` is "prior", "ensemble", "parser" or "memory". By default `model` is the bundled one.
+def make_learner(
+    kind: str | Callable[[], Any] = "prior", *, model: Model | None = None, **options: Any
+) -> Learner:
+    """`kind` is "prior", "meta", "ensemble", "parser" or "memory". `model` defaults to the bundled.
 
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
@@ -234,7 +241,9 @@ def run_sessions(
         "sessions": run_folders.fingerprints(sessions),
     }
     with runs.open_run(locate(folder), "adapt", config, overwrite=overwrite) as run:
-        played = adaptation.adapt(method, sessions, Engine(journal=(journal := Journal(run.begin()))))
+        played = adaptation.adapt(
+            method, sessions, Engine(journal=(journal := Journal(run.begin())))
+        )
         if run.results is None:
             name = catalog.bundled_name(method.model) or (method.model and repr(method.model))
             run_folders.finish_adaptation(run, played, name, journal.figures())

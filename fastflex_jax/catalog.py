@@ -9,15 +9,16 @@ from typing import Any, NamedTuple
 
 from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
-from fastflex_jax.models import folders, prior
+from fastflex_jax.models import encoder_decoder, folders, meta_model, prior
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.blocks import adaptation
+from fastflex_jax.tasks.blocks import adaptation, pretraining, run_folders
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.tasks.regset import classifiers
 
-Model = BlocksModel | prior.PriorModel | classifiers.Classifier
+Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | classifiers.Classifier
 
 
 class ModelKind(NamedTuple):
@@ -46,9 +47,11 @@ def _ensemble(model: BlocksModel, reuse: str = "all", **options: Any) -> adaptat
 MODELS = {
     folders.KIND: ModelKind(BlocksModel, BlocksModel.load, bundled.model),
     prior.KIND: ModelKind(prior.PriorModel, prior.load_prior, bundled.prior_model),
+    meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
 }
 LEARNERS = {
     "prior": LearnerKind(adaptation.PriorMethod, MODELS[prior.KIND]),
+    "meta": LearnerKind(adaptation.MetaMethod, MODELS[meta_model.KIND]),
     "ensemble": LearnerKind(
         _ensemble,
         MODELS[folders.KIND],
@@ -56,6 +59,11 @@ LEARNERS = {
     ),
     "parser": LearnerKind(lambda _: adaptation.BaselineMethod("parser")),
     "memory": LearnerKind(lambda _: adaptation.BaselineMethod("memory")),
+}
+# By `pretrain --arch`. Each takes that command's flags by name.
+TRAININGS: Mapping[str, Callable[..., run_folders.Training]] = {
+    **dict.fromkeys(encoder_decoder.ARCHITECTURES, pretraining.Training.of),
+    meta_model.KIND: MetaTraining.of,
 }
 
 
@@ -68,10 +76,18 @@ def load_model(name: str | Path, **modules: Any) -> Model:
     return kind.load(folder) if kind else classifiers.load(name)
 
 
+def learner_for(folder: Path) -> str | None:
+    """The first learner that takes the kind of model in this folder."""
+    kind = MODELS.get(str(folders.kind_of(folder)))
+    return next((name for name, each in LEARNERS.items() if kind and each.model is kind), None)
+
+
 def bundled_name(model: Model | None) -> str | None:
     """The name by which `load_model` gives this model, if it is a bundled one."""
     for folder in bundled.FOLDERS.values() if model else ():
-        if model and files.read_json(folder / folders.CONFIG) == json.loads(json.dumps(model.describe())):
+        if model and files.read_json(folder / folders.CONFIG) == json.loads(
+            json.dumps(model.describe())
+        ):
             return folder.name
     return None
 

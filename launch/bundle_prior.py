@@ -9,7 +9,7 @@ turns of held-out simulated speakers.
 
 from fastflex_jax import hosts
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.models import folders, prior
+from fastflex_jax.models import folders
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.tasks.blocks.simulation import training
 from fastflex_jax.training.loop import Schedule

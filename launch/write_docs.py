@@ -141,8 +141,11 @@ def headline(figures: Mapping[str, Figures]) -> Table:
         percent(row["ablation"][prior_learner.WHOLE][0])
         for row in figures["prior_learner"]["people"].values()
     )
+    meta = [percent(row["top_1"][0]) for row in figures["meta_learner"]["people"].values()]
     rows += [
-        ["**our prior learner**, full logs, as typed", typed, ""],
+        ["**our meta-learner**, full logs, as typed", meta[0], ""],
+        ["the same, with every word made random", meta[1], prior_learner.PUBLISHED_PARSER],
+        ["**our hand-made prior**, full logs, as typed", typed, ""],
         ["the same, with every word made random", random, prior_learner.PUBLISHED_PARSER],
     ]
     return Table(["blocks world, accuracy (%)", "ours", "published"], rows)

@@ -3,11 +3,11 @@ import tempfile
 from pathlib import Path
 
 import hypothesis
+import jax
 import pytest
 
 from fastflex_jax import runtime
 from fastflex_jax.cli import main
-from fastflex_jax.models import folders
 from tests import helpers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -21,6 +21,11 @@ def pytest_configure(config):
         config.add_cleanup(cache.cleanup)
         os.environ["FASTFLEX_CACHE"] = cache.name
     os.environ["JAX_PLATFORMS"] = "cpu"
+    # Compiling is most of the suite's time, and these halve it. The demo's test runs without them.
+    os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"
+    jax.config.update("jax_disable_most_optimizations", True)
+    if jax.__version_info__ < (0, 11):
+        os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     runtime.cache_compilation()
     runtime.one_core_per_program()
 

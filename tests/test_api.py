@@ -35,7 +35,7 @@ assert not [name for name in flags.FLAGS.flags_by_module_dict() if "fastflex" in
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.parametrize("kind", ["prior", "ensemble", "parser", "memory"])
+@pytest.mark.parametrize("kind", ["prior", "meta", "ensemble", "parser", "memory"])
 def test_a_learner_agrees_with_a_batch_run_and_survives_being_saved(kind, tiny_model, tmp_path):
     learner, predictions = make(kind, tiny_model), []
     for state, utterance, target in SESSION.turns:
@@ -50,7 +50,7 @@ def test_a_learner_agrees_with_a_batch_run_and_survives_being_saved(kind, tiny_m
         learner = restored
     assert learner.turns == SESSION.turns
     assert ff.run_sessions([SESSION], learner)[0].predictions == tuple(predictions)
-    assert ("myred" in learner.meanings()) == (kind != "memory")
+    assert ("myred" in learner.meanings()) == (kind not in ("memory", "meta"))
 
 
 def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp_path):
@@ -131,6 +131,11 @@ def test_a_rule_must_weigh_every_copy(tiny_model):
 def test_the_marks_of_a_regex_match_nothing_in_a_string():
     pairs = [("a*", "a*"), ("a|b", "a|b"), ("(a|b)", "(a"), ("a*", "aa")]
     assert ff.match_regexes(pairs) == ["False", "False", "False", "True"]
+
+
+def test_the_automaton_says_that_it_does_not_know_the_empty_string():
+    with pytest.warns(UserWarning, match="unreliable on the 1 rows"):
+        ff.match_regexes([("b(a|ε)", "b"), ("a*", "aa")])
 
 
 class Regression:

@@ -28,7 +28,9 @@ def example(name):
 def test_each_is_short_and_imports_only_public_names(name):
     code = (EXAMPLES / f"{name}.py").read_text()
     assert len(code.splitlines()) < 60
-    imports = [ast.unparse(n) for n in ast.parse(code).body if isinstance(n, ast.Import | ast.ImportFrom)]
+    imports = [
+        ast.unparse(n) for n in ast.parse(code).body if isinstance(n, ast.Import | ast.ImportFrom)
+    ]
     assert {line for line in imports if "fastflex" in line} <= {"import fastflex_jax as ff"}
     assert set(re.findall(r"\bff\.(\w+)", code)) <= set(ff.__all__)
     assert f"examples/{name}.py" in GUIDE
@@ -47,7 +49,9 @@ def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     assert helpers.read_json(tmp_path / "alone/results.json")["online_accuracy"] == pytest.approx(
         last.online_accuracy
     )
-    swept, single = (pd.read_json(tmp_path / n / "predictions.jsonl", lines=True) for n in ("out", "alone"))
+    swept, single = (
+        pd.read_json(tmp_path / n / "predictions.jsonl", lines=True) for n in ("out", "alone")
+    )
     assert swept[swept.run == 7].copy_losses.tolist() == single.copy_losses.tolist()
     report = (tmp_path / "out" / "report.html").read_text()
     assert (report.count("<table>"), report.count("<img")) == (1, 1)
@@ -61,7 +65,9 @@ def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, 
     size = {"conv_layers": 1, "train_size": 200, "held_out_size": 20, "batch_size": 8}
     outcome = code["main"](speaker, width=8, steps=40, validate_every=20, **size)
     assert "step 40:" in capsys.readouterr().out
-    rows = list(map(json.loads, (tmp_path / "runs/transformer/metrics.jsonl").read_text().splitlines()))
+    rows = list(
+        map(json.loads, (tmp_path / "runs/transformer/metrics.jsonl").read_text().splitlines())
+    )
     assert [row["step"] for row in rows] == [10, 20, 30, 40]
     assert rows[-1]["loss"] < rows[0]["loss"]
     assert len(set(pd.DataFrame(outcome.records()).copy_losses[2])) == 7
@@ -85,12 +91,14 @@ def test_lora_copies_share_one_base(tmp_path, monkeypatch):
 
     def run(task, sessions, settings):
         learners.append(learner := task.learner(settings))
-        for turn in sessions[0]:
-            learner.learn(*turn)
-        return [[learner.predict(inputs) for inputs, _ in sessions[0]]]
+        (inputs, answer), _ = sessions[0]
+        before = learner.predict(inputs)
+        learner.learn(inputs, answer)
+        assert learner.predict(inputs) != before
+        return [[before, before]]
 
     monkeypatch.setattr(ff.Task, "run", run)
-    example("lora_copies")["main"](str(tmp_path), turns=2, steps=2)
+    example("lora_copies")["main"](str(tmp_path), turns=2, steps=30)
     copies = learners[0].snapshot()
     assert len(copies) == 3 * 2 * 2  # Three attentions, their q and v, and two factors.
     assert {array.shape for array in copies.values()} == {(4, 16, 4), (4, 4, 16)}
@@ -100,7 +108,7 @@ def test_lora_copies_share_one_base(tmp_path, monkeypatch):
 def test_a_language_model_as_an_outside_learner(tmp_path):
     transformers = pytest.importorskip("transformers")
     pytest.importorskip("torch", reason="needs the benchmarks extra")
-    config = transformers.GPT2Config(384, n_embd=8, n_layer=1, n_head=1, eos_token_id=1)
+    config = transformers.GPT2Config(vocab_size=384, n_embd=8, n_layer=1, n_head=1, eos_token_id=1)
     transformers.GPT2LMHeadModel(config).save_pretrained(tmp_path)
     transformers.ByT5Tokenizer().save_pretrained(tmp_path)
     few_shot, speaker = example("few_shot")["FewShot"], helpers.small_session(0, 2)

@@ -17,4 +17,5 @@ def test_a_wheel_built_from_the_source_distribution_carries_every_file_of_the_pa
     assert wanted <= set(sizes)
     assert any(name.endswith("LICENSE") for name in sizes)
     assert sizes["fastflex_jax/bundled/prior/model.safetensors"] < 5e6
+    assert sizes["fastflex_jax/bundled/meta/model.safetensors"] < 5e6
     assert sizes["fastflex_jax/bundled/automaton/model.safetensors"] < 2e6

@@ -1,10 +1,11 @@
-"""What ships with the package: three trained models, and tuned settings for each regime."""
+"""What ships with the package: four trained models, and tuned settings for each regime."""
 
 import functools
 import json
 from pathlib import Path
 
 from fastflex_jax.models import prior
+from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.regimes import Regime
@@ -14,7 +15,8 @@ from fastflex_jax.tasks.blocks.regimes import Regime
 MODEL_FOLDER = Path(__file__).parent / "seq2conv"
 AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
 PRIOR_FOLDER = Path(__file__).parent / "prior"
-FOLDERS = {folder.name: folder for folder in (MODEL_FOLDER, AUTOMATON_FOLDER, PRIOR_FOLDER)}
+META_FOLDER = Path(__file__).parent / "meta"
+FOLDERS = {f.name: f for f in (MODEL_FOLDER, AUTOMATON_FOLDER, PRIOR_FOLDER, META_FOLDER)}
 TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
 
 
@@ -26,6 +28,11 @@ def model() -> BlocksModel:
 @functools.cache
 def prior_model() -> prior.PriorModel:
     return prior.load_prior(PRIOR_FOLDER)
+
+
+@functools.cache
+def meta_model() -> MetaModel:
+    return MetaModel.load(META_FOLDER)
 
 
 def tuned_settings(regime: Regime) -> Settings:

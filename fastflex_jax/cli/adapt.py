@@ -19,7 +19,7 @@ from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.storage import paths, records, runs
-from fastflex_jax.tasks.blocks import adaptation, run_folders
+from fastflex_jax.tasks.blocks import adaptation, report, run_folders
 from fastflex_jax.tasks.blocks.learners import outside
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.world import Session
@@ -27,7 +27,9 @@ from fastflex_jax.tasks.blocks.world import Session
 
 def define_flags(values: flags.FlagValues) -> None:
     learner_flags.define(values, lists=False)
-    help_text = "Score another system's outputs: a state a line, or records with a `predicted` field."
+    help_text = (
+        "Score another system's outputs: a state a line, or records with a `predicted` field."
+    )
     flags.DEFINE_string("predictions", None, help_text, flag_values=values)
 
 
@@ -41,14 +43,17 @@ def main(call: shell.Call) -> None:
             raise InputError(f"give --predictions or --{unused[0]}, not both")
         _score(call, paths.locate(values.predictions))
         return
-    choice = learner_flags.Chooser()({"learner": values.learner, "seed": values.seed, **given})
+    choice = learner_flags.Chooser()({"seed": values.seed, **given})
     if choice.unused:
-        shell.warn(f"--learner {values.learner} does not use --{', --'.join(choice.unused)}")
+        name = choice.method.describe()["learner"]
+        shell.warn(f"--learner {name} does not use --{', --'.join(choice.unused)}")
     sessions, read = learner_flags.read_sessions(values)
     for session in sessions:
         for note in choice.method.warnings(session):
             shell.warn(note)
-    run_sessions(call, "adapt", choice, sessions, read, split=values.split, subset=values.subset)
+    run_sessions(
+        call, "adapt", choice, sessions, read, None, split=values.split, subset=values.subset
+    )
 
 
 def run_sessions(
@@ -57,9 +62,14 @@ def run_sessions(
     choice: Choice,
     sessions: Sequence[Session],
     inputs: Sequence[Path] = (),
+    beside: Mapping[str, adaptation.Method] | None = None,
     **selection: str,
 ) -> None:
-    """Runs or resumes, writes the three outputs, and prints the result."""
+    """Runs or resumes, writes the three outputs, and prints the result.
+
+    Args:
+      beside: further learners by name, which play the same sessions and get a summary each.
+    """
     config = {
         **choice.method.describe(),
         "seed": call.flags.seed,
@@ -69,17 +79,19 @@ def run_sessions(
     }
     with shell.open_run(call, command, config, inputs=[*inputs, *choice.files]) as run:
         if run.results is None:
-            turns = sum(len(session.turns) for session in sessions)
+            methods = [choice.method, *(beside or {}).values()]
+            turns = len(methods) * sum(len(session.turns) for session in sessions)
             with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
-                played = adaptation.adapt(choice.method, sessions, engine)
-            run_folders.finish_adaptation(run, played, choice.model_name, journal.figures())
+                played, *others = adaptation.sweep(methods, sessions, engine)
+            named = dict(zip(beside or {}, others, strict=True))
+            run_folders.finish_adaptation(run, played, choice.model_name, journal.figures(), named)
     _print_result(run.results or {}, run.folder)
 
 
 def _score(call: shell.Call, path: Path) -> None:
     values = call.flags
     if not (values.sessions or values.dataset):  # The rows may hold their turns too.
-        values.sessions = [str(path)]
+        values["sessions"].parse([str(path)])
     sessions, read = learner_flags.read_sessions(values)
     played = list(map(Outcome.of, sessions, outside.read_predictions(path, sessions)))
     config = {
@@ -103,6 +115,8 @@ def _print_result(results: Mapping[str, Any], folder: Path) -> None:
         f"Online accuracy {results['online_accuracy']:.1%} over {results['turns']:,} turns in "
         f"{sessions} session{'s' * (sessions > 1)}; "
         f"{results['second_half_accuracy']:.1%} in the second half"
-        f"{'' if top_5 is None else f'; {top_5:.1%} in the first five guesses'}.\n"
-        f"Report: {folder / runs.REPORT}"
+        f"{'' if top_5 is None else f'; {top_5:.1%} in the first five guesses'}."
     )
+    if beside := results.get("beside"):
+        shell.say(report.beside_table(results["config"]["learner"], results, beside).text())
+    shell.say(f"Report: {folder / runs.REPORT}")

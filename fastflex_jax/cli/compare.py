@@ -2,8 +2,8 @@
 
     fastflex compare RUN_DIR RUN_DIR... [--out DIR]
 
-Runs that differ only in their seed share a row, and a sweep's folder gives all of its runs. It prints
-the table. With --out it also writes a page with plots, table.csv, table.tex and results.json.
+Runs that differ only in their seed share a row, and a sweep's folder gives all of its runs.
+It prints the table. With --out it also writes plots, table.csv, table.tex and results.json.
 """
 
 import hashlib
@@ -70,7 +70,9 @@ def _told_apart(found: Sequence[groups.Group]) -> list[groups.Group]:
     """The rows of a sweep have its name in common, so they get their settings too."""
     names = [group.name for group in found]
     return [
-        g._replace(name=f"{g.name}: {groups.settings_text(g.settings)}") if names.count(g.name) > 1 else g
+        g._replace(name=f"{g.name}: {groups.settings_text(g.settings)}")
+        if names.count(g.name) > 1
+        else g
         for g in found
     ]
 
@@ -96,7 +98,10 @@ def _read(name: str, folder: Path) -> tuple[Any, list[groups.Trial]]:
         raise InputError(
             f"{folder}: a run of {results.get('command')} has no predictions to compare"
         )
-    played, records = outcomes.read_outcomes(folder / runs.PREDICTIONS), results.get("trials", [results])
+    played, records = (
+        outcomes.read_outcomes(folder / runs.PREDICTIONS),
+        results.get("trials", [results]),
+    )
     turns = sum(len(outcome.predictions) for each in played for outcome in each)
     if (turns, len(played)) != (results["turns"], len(records)):
         raise InputError(f"{folder / runs.PREDICTIONS}: its turns do not match {runs.RESULTS}")

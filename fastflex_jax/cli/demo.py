@@ -1,4 +1,4 @@
-"""Watch the bundled model learn a generated speaker whose words are all new. No download.
+"""Watch the ensemble and the meta-learner learn a speaker whose words are all new. No download.
 
 fastflex demo --out DIR
 """
@@ -27,6 +27,11 @@ def main(call: shell.Call) -> None:
     settings = dataclasses.replace(bundled.tuned_settings(regime), seed=call.flags.seed)
     speaker = corruption.corrupted_speaker(grammar.WORDS, seed=settings.seed, name="demo")
     examples = " and ".join(f'"{turn.utterance}"' for turn in speaker.turns[:2])
-    shell.say(f"This speaker says things like {examples}. The model knows none of the words.")
-    method = adaptation.EnsembleMethod(bundled.model(), regime, settings)
-    adapt.run_sessions(call, "demo", Choice(method, "seq2conv", [], []), [speaker])
+    shell.say(f"This speaker says things like {examples}. No learner knows the words.")
+    meanings = corruption.invent_words(grammar.WORDS, settings.seed)
+    shell.say(f"They mean: {', '.join(f'{new} = {word}' for word, new in meanings.items())}.")
+    ensemble = Choice(
+        adaptation.EnsembleMethod(bundled.model(), regime, settings), "seq2conv", [], []
+    )
+    beside = {"the meta-learner": adaptation.MetaMethod(bundled.meta_model())}
+    adapt.run_sessions(call, "demo", ensemble, [speaker], beside=beside)

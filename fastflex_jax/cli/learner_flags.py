@@ -1,4 +1,4 @@
-"""The flags that `adapt` and `sweep` share: which sessions, and which learner with which settings."""
+"""The flags that `adapt` and `sweep` share: the sessions, the learner and its settings."""
 
 import functools
 import hashlib
@@ -42,10 +42,12 @@ _INTEGER, _NUMBER = flags.IntegerParser(), flags.FloatParser()
 OPTIONS = {
     "learner": Option(
         _LearnerParser(list(catalog.LEARNERS)),
-        "Who learns, or your own class as FILE.py:Name or module:Name.",
+        "Who learns, or your own class as FILE.py:Name or module:Name. --model also decides it.",
         "ensemble",
     ),
-    "model": Option(flags.ArgumentParser(), "The learner's model folder. By default, the bundled one."),
+    "model": Option(
+        flags.ArgumentParser(), "The learner's model folder. By default, the bundled one."
+    ),
     "reuse": Option(_choice(regimes.REUSED_PARTS), "The pre-trained weights to keep.", "all"),
     "adapt": Option(
         _choice(regimes.ADAPTED_PARTS),
@@ -116,14 +118,18 @@ class Chooser:
         self._own = functools.cache(_own_method)
 
     def __call__(self, given: Mapping[str, Any]) -> Choice:
-        """`given` has "learner", "seed", and any other `OPTIONS` that the user gave."""
+        """`given` has "seed", and any other `OPTIONS` that the user gave."""
         require_range("seed", given["seed"], 0, 2**32 - 1)
-        name, others = given["learner"], [n for n in given if n not in ("learner", "seed")]
+        implied = catalog.learner_for(paths.locate(given["model"])) if "model" in given else None
+        name = given.get("learner") or implied or OPTIONS["learner"].default
+        others = [option for option in given if option not in ("learner", "seed")]
         if (kind := catalog.LEARNERS.get(name)) is None:
             return Choice(self._own(name), None, [], others)
         folder = paths.locate(given["model"]) if kind.model and "model" in given else None
         options = {option: given[option] for option in given if option in kind.options}
-        method = catalog.method_of(name, folder and self._load(kind.model, folder), options)
+        method = catalog.method_of(
+            name, self._load(kind.model, folder) if folder else None, options
+        )
         return Choice(
             method,
             given["model"] if folder else catalog.bundled_name(method.model),

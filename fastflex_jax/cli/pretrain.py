@@ -1,25 +1,22 @@
-"""Train an encoder-decoder on the generated blocks corpus.
+"""Train an encoder-decoder on the blocks corpus, or the meta-learner on simulated speakers.
 
     fastflex pretrain --arch seq2conv --out DIR
+    fastflex pretrain --arch meta --out DIR
 
 DIR becomes a model folder for `fastflex adapt --model DIR`. It holds the model that did best on
-validation so far, even if the run stops early.
+validation so far, even if the run stops early. The defaults below are an encoder-decoder's. The
+meta-learner has its own, and its examples are whole sessions.
 """
 
 import functools
 
 from absl import flags
 
-from fastflex_jax import hosts
+from fastflex_jax import catalog
 from fastflex_jax.cli import progress, shell
-from fastflex_jax.models import encoder_decoder, folders
-from fastflex_jax.reports import page
-from fastflex_jax.storage import records, runs
+from fastflex_jax.storage import runs
 from fastflex_jax.tasks.blocks import pretraining, run_folders
-from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.world import Session
-from fastflex_jax.training.loop import Schedule
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -29,7 +26,11 @@ def define_flags(values: flags.FlagValues) -> None:
     arch, corpus, schedule = default.architecture, default.corpus, default.schedule
     shell.define_output_flags(values)
     flags.DEFINE_enum(
-        "arch", arch.name, encoder_decoder.ARCHITECTURES, "Encoder 2 decoder.", flag_values=values
+        "arch",
+        arch.name,
+        list(catalog.TRAININGS),
+        "Encoder 2 decoder, or the meta-learner.",
+        flag_values=values,
     )
     integer("width", arch.width, "The size of embeddings and hidden layers.")
     integer("lstm_layers", arch.lstm_layers, "Layers in each LSTM.")
@@ -50,13 +51,14 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(call: shell.Call) -> None:
     shell.out_folder(call)
-    recipe = Pretraining.of(**{name: call.flags[name].value for name in pretraining.OPTIONS})
+    given = {n: call.flags[n].value for n in pretraining.OPTIONS if call.flags[n].present}
+    training = catalog.TRAININGS[call.flags.arch](**given)
     shell.start_devices(call.flags, online=False)
-    config = {**records.describe(recipe), "seed": recipe.schedule.seed}
+    config = training.describe_run()
     with shell.open_run(call, "pretrain", config, run_folders.PRETRAINING_OUTPUTS) as run:
         if (results := run.results) is None:
-            with progress.training_hooks(call, recipe.schedule.steps) as hooks:
-                results = run_folders.pretrain(run, recipe, hooks)
+            with progress.training_hooks(call, training.schedule.steps) as hooks:
+                results = run_folders.pretrain(run, training, hooks)
     shell.say(
         f"Whole states right: {results['validation_accuracy']:.1%} on validation, at step "
         f"{results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"

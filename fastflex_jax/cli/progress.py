@@ -13,7 +13,7 @@ from fastflex_jax.cli import shell
 from fastflex_jax.online.engine import Engine, default_width
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.storage import paths, runs
-from fastflex_jax.training.loop import Hooks, Validation
+from fastflex_jax.training.loop import Hooks
 
 
 def define_tile_flag(values: flags.FlagValues) -> None:
@@ -41,7 +41,6 @@ def engine(call: shell.Call, journal: Journal, turns: int | None) -> Iterator[En
 @contextlib.contextmanager
 def training_hooks(call: shell.Call, steps: int) -> Iterator[Hooks]:
     with bar(steps, "step") as shown:
-
         latest: dict[str, float] = {}
 
         def show(metrics: dict[str, float]) -> None:

@@ -173,7 +173,7 @@ def say(text: str) -> None:
 
 
 def warn(text: str) -> None:
-    tqdm.tqdm.write(text, file=sys.stderr)
+    print(text, file=sys.stderr)
 
 
 def _show_phase(items: Iterable[Any], description: str, total: int | None) -> Iterable[Any]:

@@ -38,14 +38,21 @@ def main(call: shell.Call) -> None:
     choices = [choice for _, choice in grid]
     for note in dict.fromkeys(n for c in choices for s in sessions for n in c.method.warnings(s)):
         shell.warn(note)
-    shared = {"tile_width": progress.tile_width(values), "split": values.split, "subset": values.subset}
+    shared = {
+        "tile_width": progress.tile_width(values),
+        "split": values.split,
+        "subset": values.subset,
+    }
     config = {
         "grid": {name: values[name].value for name in OPTIONS if values[name].present},
         "learners": records.digest([record["config"] for record, _ in grid]),
         **shared,
         "sessions": run_folders.fingerprints(sessions),
     }
-    outputs, read = (runs.PREDICTIONS, SWEEP, *compare.TABLES), read + [f for c in choices for f in c.files]
+    outputs, read = (
+        (runs.PREDICTIONS, SWEEP, *compare.TABLES),
+        read + [f for c in choices for f in c.files],
+    )
     with shell.open_run(call, "sweep", config, outputs, read) as run:
         if (results := run.results) is None:
             turns = len(grid) * sum(len(session.turns) for session in sessions)
@@ -60,11 +67,11 @@ def _grid(values: flags.FlagValues) -> list[tuple[dict[str, Any], Choice]]:
     """A record of each distinct learner and seed, and that learner."""
     axes = {}
     for name, option in OPTIONS.items():
-        if values[name].present or name in ("learner", "seed"):
+        if values[name].present or name == "seed":
             try:
                 axes[name] = [option.parser.parse(text) for text in values[name].value or [""]]
             except ValueError as error:
-                raise InputError(f"--{name} {','.join(values[name].value)}: {error}") from None
+                raise InputError(f"--{name} {','.join(getattr(values, name))}: {error}") from None
     choose, found, unused = learner_flags.Chooser(), {}, set(axes)
     for combination in itertools.product(*axes.values()):
         choice = choose(given := dict(zip(axes, combination, strict=True)))
@@ -84,7 +91,9 @@ def _finish(
 ) -> dict[str, Any]:
     scored = [comparison.trial("", *pair) for pair in zip(trials, played, strict=True)]
     found = [
-        group._replace(name=groups.settings_text(group.settings) or group.trials[0].config["learner"])
+        group._replace(
+            name=groups.settings_text(group.settings) or group.trials[0].config["learner"]
+        )
         for group in groups.group(scored)
     ]
     rows = comparison.compare(found)
@@ -104,4 +113,6 @@ def _finish(
         {"run": n, **row} for n, each in enumerate(played) for row in outcomes.prediction_rows(each)
     )
     figures = {**more, "runs": rows, "trials": trials, "turns": len(played) * figures["turns"]}
-    return run.finish(figures, page.render("fastflex sweep", [comparison.result(rows)]), predictions)
+    return run.finish(
+        figures, page.render("fastflex sweep", [comparison.result(rows)]), predictions
+    )

@@ -14,7 +14,12 @@ import safetensors.numpy
 from flax import traverse_util
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, initial_params, own_modules
+from fastflex_jax.models.encoder_decoder import (
+    Architecture,
+    EncoderDecoder,
+    initial_params,
+    own_modules,
+)
 from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.storage import files, paths
 
@@ -79,9 +84,11 @@ def load_model(folder: Path, **modules: Any) -> Model:
         if set(needed := config.get("own_modules", {})) != modules.keys():
             wanted = "".join(f", {part}={needed[part]}(...)" for part in needed)
             raise InputError(f"open this model in Python, as load_model(folder{wanted})")
-        own = {f"own_{part}": OwnModule(module) for part, module in modules.items()}
+        own: Any = {f"own_{part}": OwnModule(module) for part, module in modules.items()}
         architecture = Architecture(**config["architecture"])
-        module = EncoderDecoder(architecture, tuple(config["feature_sizes"]), config["classes"], **own)
+        module = EncoderDecoder(
+            architecture, tuple(config["feature_sizes"]), config["classes"], **own
+        )
         vocabulary = distinct_words(config["vocabulary"])
     expected = jax.eval_shape(lambda: initial_params(module, jax.random.key(0), len(vocabulary)))
     return Model(module, vocabulary, checked_weights(folder, config, expected))

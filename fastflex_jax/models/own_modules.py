@@ -28,7 +28,9 @@ class OwnModule:
             from flax import nnx  # It is slow to import.
 
             if not isinstance(module, nnx.Module):
-                raise InputError(f"expected an instance of a Linen or NNX module, not {module!r:.80}")
+                raise InputError(
+                    f"expected an instance of a Linen or NNX module, not {module!r:.80}"
+                )
             self._refuse_statistics(jax.tree.leaves(nnx.state(module, nnx.BatchStat)))
             self._module = nnx.clone(module)
 

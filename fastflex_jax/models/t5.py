@@ -149,7 +149,8 @@ def initial_params(shape: Shape, key: PRNGKeyArray) -> Params:
 def greedy(module: T5, params: Params, inputs: Tokens, max_length: int) -> Tokens:
     """The likeliest token at each step, up to the end token, and padding after it."""
     apply: Any = functools.partial(module.apply, {"params": params})
-    memory, shape = apply(inputs, method=T5.encode), module.shape
+    # Methods go by name, so that those of a subclass run, as in a model that a LoRA library wraps.
+    memory, shape = apply(inputs, method="encode"), module.shape
     empty = jnp.zeros((len(inputs), shape.heads, max_length, shape.d_kv), module.dtype)
 
     class Decoding(NamedTuple):
@@ -162,7 +163,7 @@ def greedy(module: T5, params: Params, inputs: Tokens, max_length: int) -> Token
 
     def advance(state: Decoding) -> Decoding:
         position, tokens, past = state
-        logits, past = apply(tokens[:, position], position, memory, past, method=T5.decode_step)
+        logits, past = apply(tokens[:, position], position, memory, past, method="decode_step")
         chosen = jnp.where(ended(state), PAD, logits.argmax(-1))
         return Decoding(position + 1, tokens.at[:, position + 1].set(chosen), past)
 

@@ -184,7 +184,7 @@ def _tokenizer(repository: hub.Repository, config: dict[str, Any]) -> tokenizers
         tokenizer = tokenizers.Bytes()
     else:
         raise repository.lacking(
-            f"{repository.name}: no {tokenizers.FILE}; `save_pretrained` of its tokenizer writes one"
+            f"{repository.name}: no {tokenizers.FILE}; its tokenizer's `save_pretrained` writes one"
         )
     listed = settings.get("added_tokens_decoder", {})
     for text, token in {**added, **{t["content"]: int(n) for n, t in listed.items()}}.items():
@@ -215,7 +215,9 @@ def _embeddings(weights: hub.Weights) -> Any:
     found = {name: weights[name] for name in names if name in weights}
     table = next(iter(found.values()), None)
     if own := [name for name, other in found.items() if not np.array_equal(other, table, True)]:  # type: ignore[arg-type]
-        raise InputError(f"weight {own[0]} differs from the other embeddings, and we share one table")
+        raise InputError(
+            f"weight {own[0]} differs from the other embeddings, and we share one table"
+        )
     return table
 
 

@@ -239,5 +239,6 @@ def _learn(learn: Callable[..., Any], params: PyTree, state: State, *turn: Field
 
 @functools.cache
 def _compiled(function: Callable[..., Any]) -> Callable[..., Any]:
-    options = _CPU_OPTIONS if jax.default_backend() == "cpu" else None
+    optimises = not jax.config.values["jax_disable_most_optimizations"]
+    options = _CPU_OPTIONS if optimises and jax.default_backend() == "cpu" else None
     return jax.jit(function, donate_argnums=(2,) * (function is _learn), compiler_options=options)

@@ -10,7 +10,9 @@ from fastflex_jax.reports.page import Table
 _LATEX = str.maketrans(
     {
         **{character: rf"\{character}" for character in "&%$#_{}"},
-        **{character: f"{{{character}}}" for character in "[]*"},  # `\\` would take these as options.
+        **{
+            character: f"{{{character}}}" for character in "[]*"
+        },  # `\\` would take these as options.
         "\\": r"\textbackslash{}",
         "~": r"\textasciitilde{}",
         "^": r"\textasciicircum{}",
@@ -31,7 +33,9 @@ def as_csv(records: Sequence[Mapping[str, Any]]) -> str:
     """
     rows = [dict(_cells(record)) for record in records]
     text = io.StringIO()
-    writer = csv.DictWriter(text, list(dict.fromkeys(n for row in rows for n in row)), lineterminator="\n")
+    writer = csv.DictWriter(
+        text, list(dict.fromkeys(n for row in rows for n in row)), lineterminator="\n"
+    )
     writer.writeheader()
     writer.writerows(rows)
     return text.getvalue()

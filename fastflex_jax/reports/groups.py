@@ -85,7 +85,9 @@ def group(trials: Sequence[Trial]) -> list[Group]:
     varied = [key for key in keys if len({str(s[key]) for s, _ in found if key in s}) > 1]
     groups = []
     for settings, members in found:
-        shown = {key: names.get(str(settings[key]), settings[key]) for key in varied if key in settings}
+        shown = {
+            key: names.get(str(settings[key]), settings[key]) for key in varied if key in settings
+        }
         shown = {k: v for k, v in shown.items() if k == "model" or not _DIGEST.fullmatch(str(v))}
         runs = list(dict.fromkeys(member.name for member in members))
         name = ", ".join(runs) if len(runs) < 3 else f"{runs[0]} … {runs[-1]}"

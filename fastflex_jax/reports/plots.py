@@ -114,7 +114,12 @@ def columns(
         if len(series) > 1:
             axes.legend(groups, list(series), loc="upper left", bbox_to_anchor=(1, 1))
 
-    return plot(name, draw, width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1) + 2 * (len(series) > 4), height=max(2.8, 0.6 + 0.23 * len(series)))
+    return plot(
+        name,
+        draw,
+        width=min(3 + 0.5 * len(labels), 7) + 2 * (len(series) > 1) + 2 * (len(series) > 4),
+        height=max(2.8, 0.6 + 0.23 * len(series)),
+    )
 
 
 def histogram(name: str, accuracies: Sequence[float], y_label: str) -> Plot:

@@ -24,7 +24,7 @@ def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterato
     except (ValueError, RecursionError):
         return _read_lines(path, lines, schema)
     try:
-        rows = list(_rows(document, schema))
+        rows = list(_rows(_columns_as_rows(document, schema), schema))
     except (InputError, RecursionError) as error:
         raise InputError(f"{path}:1: {error}") from None
     return (Record(f" record {n}" if len(rows) > 1 else 1, row) for n, row in enumerate(rows, 1))
@@ -66,9 +66,7 @@ def _rows(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
         names, missing = _names(tuple(value), schema)
         if missing:
             return _rows_inside(value, schema, missing)
-        record = dict(zip(names, value.values(), strict=True))
-        columns = (record[name] for name in schema.required if name in record)
-        return _by_row(record) if all(isinstance(c, list | dict) for c in columns) else [record]
+        return [dict(zip(names, value.values(), strict=True))]
     single = schema.of_width(1)
     if not isinstance(value, list):
         if single:
@@ -100,16 +98,16 @@ def _rows_inside(value: dict, schema: Schema, missing: list[str]) -> Iterable[Ma
     raise InputError(f"the object has no {', '.join(missing)}")
 
 
-def _by_row(columns: Mapping[str, Any]) -> Iterator[Mapping[str, Any]]:
-    indexed = {
-        name: dict(enumerate(column)) if isinstance(column, list) else column
-        for name, column in columns.items()
-    }
-    first, *others = (column for column in indexed.values() if isinstance(column, dict))
-    if any(column.keys() != first.keys() for column in others):
+def _columns_as_rows(document: Any, schema: Schema) -> Any:
+    """Any other document stays as it is."""
+    if not isinstance(document, dict) or _names(tuple(document), schema)[1]:
+        return document
+    if not all(isinstance(column, list | dict) for column in document.values()):
+        return document
+    columns = [dict(enumerate(c)) if isinstance(c, list) else c for c in document.values()]
+    if any(column.keys() != columns[0].keys() for column in columns):
         raise InputError("its fields are all lists, but they differ in length")
-    for key in first:
-        yield {name: c[key] if isinstance(c, dict) else c for name, c in indexed.items()}
+    return [dict(zip(document, (c[key] for c in columns), strict=True)) for key in columns[0]]
 
 
 @functools.lru_cache(maxsize=64)

@@ -155,6 +155,8 @@ def _rows(
 
 def _holds_rows(cell: str, delimiter: str, schema: Schema) -> bool:
     """Whether a cell of several lines looks like rows that two stray quotation marks joined."""
+    if cell.startswith("["):  # A list, printed over several lines.
+        return False
     pieces = [piece.strip() for piece in re.split(f"[{delimiter}\n]", cell)]
     narrowest = min(map(len, schema.layouts))
     return (

@@ -21,7 +21,7 @@ Row = Mapping[str, float]
 
 @contextlib.contextmanager
 def logging_to(folder: Path, hooks: Hooks) -> Iterator[Hooks]:
-    """Hooks that also write the metrics. Rows from steps that a resumed run repeats are replaced."""
+    """Hooks that also write the metrics. A resumed run replaces the steps that it repeats."""
     log = _Log(folder)
 
     def on_progress(metrics: dict[str, float]) -> None:

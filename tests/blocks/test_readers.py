@@ -71,6 +71,7 @@ def test_letter_case_changes_only_the_utterance(tmp_path, suffix):
         ("a.csv", "State; Utterance; Target\n[[1,2],[]];go, now;[[1],[]]\n"),
         ("a.csv", "sep=;\nid;target;state;utterance;\n7;[[1],[]];[[1,2],[]];go, now;\n;;;;\n"),
         ("a.csv", 'Brown RED x # x,"go, now",brown # X\n'),
+        ("a.csv", '"[[1,\n 2,\n ],[]]","go, now",1 # X\n'),
         ("a.csv", "1 2 # X;go, now;1 # X\n"),
         ("a.tsv", 'before\tsaid\tafter\n"[[1,2],[]]"\t"go, now"\t[[1],[]]\t\n'),
         ("a.txt", "state\tutterance\ttarget\n[['brown', 'red'], []]\tgo, now\t[[1], []]\n"),

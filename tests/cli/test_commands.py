@@ -13,9 +13,13 @@ def predictions(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
 
 
-def test_the_demo_learns_a_speaker_whose_words_are_all_new(fastflex, tmp_path):
-    assert "Online accuracy" in fastflex("demo --out out")
-    rows = predictions(tmp_path / "out")
+def test_the_demo_learns_a_speaker_whose_words_are_all_new(tmp_path, monkeypatch):
+    for name in ("JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"):
+        monkeypatch.delenv(name, raising=False)
+    assert "Online accuracy" in helpers.finish(helpers.start_fastflex("demo", f"--out={tmp_path}"))
+    rows = predictions(tmp_path)
+    (meta,) = helpers.read_json(tmp_path / "results.json")["beside"].values()
+    assert meta["by_novelty"]["new"]["accuracy"] > 0.4
     later = [row["correct"] for row in rows[len(rows) // 2 :]]
     assert sum(later) > len(later) / 2
     assert not {word for row in rows for word in row["utterance"].split()} & set(
@@ -111,6 +115,13 @@ def test_help(fastflex, command):
     assert command in fastflex("--help")
     for inner in main.COMMANDS[command] or [""]:
         assert "flags (or --flagfile FILE)" in fastflex(f"{command} {inner} --help")
+
+
+def test_a_meta_learner_is_pretrained_and_then_plays(fastflex):
+    small = "--width 4 --steps 2 --batch_size 1 --held_out_size 1"
+    assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)
+    fastflex(f"pretrain --arch meta {small} --out m")
+    assert "first five guesses" in fastflex("adapt --sessions in --model m --out o")
 
 
 def test_the_prior_writes_its_ranked_candidates(fastflex, tmp_path):

@@ -41,7 +41,10 @@ def test_a_class_in_a_file_or_in_python_gets_our_outputs(fastflex, tmp_path):
         ff.run_sessions(sessions, learner, folder="python")
     learner.learn(*sessions[0].turns[0])
     learner.save("saved")
-    assert ff.load_learner("saved", learner=scope["Last"]).predict([[1]], "go") == learner.turns[0].target
+    assert (
+        ff.load_learner("saved", learner=scope["Last"]).predict([[1]], "go")
+        == learner.turns[0].target
+    )
     (tmp_path / "mine.py").write_text(LEARNER.replace("no idea", "X"))
     assert "holds a different run (source was" in fastflex(line, status=2)
 

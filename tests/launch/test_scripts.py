@@ -122,7 +122,10 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     kept = [
         json.loads(path.read_text("utf-8"))["figures"] for path in write_docs.KEPT.glob("*.json")
     ]
-    for field, name in (("model", "seq2conv"), ("prior", "prior"), ("automaton", "automaton")):
+    for field, name in {
+        "model": "seq2conv",
+        **{n: n for n in ("prior", "meta", "automaton")},
+    }.items():
         recorded = {figures[field] for figures in kept if field in figures}
         assert recorded == {ff.load_model(name).fingerprint()}
     assert "utterance" not in json.dumps(kept)

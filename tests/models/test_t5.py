@@ -152,7 +152,9 @@ def test_every_format_of_weights_is_read(model, folder, form):
 @needs_torch
 def test_mt5_matches(tmp_path):
     size = {"d_model": 16, "d_kv": 8, "d_ff": 24, "num_heads": 2, "num_layers": 1}
-    theirs = transformers.MT5ForConditionalGeneration(transformers.MT5Config(vocab_size=384, **size))
+    theirs = transformers.MT5ForConditionalGeneration(
+        transformers.MT5Config(vocab_size=384, **size)
+    )
     theirs.save_pretrained(tmp_path)
     assert_same_logits(t5_folders.load_t5(tmp_path), theirs.eval(), BATCH, 1e-3)
 
@@ -272,9 +274,7 @@ def test_real_weights_give_the_same_logits_and_text():
     np.testing.assert_array_equal(batch["inputs"], encoded.input_ids)
     assert_same_logits(ours, theirs, batch, 1e-3)
     expected = theirs.generate(**encoded, max_new_tokens=16, do_sample=False)
-    assert ours.generate(prompts, 16) == tokenizer.batch_decode(
-        expected, skip_special_tokens=True
-    )
+    assert ours.generate(prompts, 16) == tokenizer.batch_decode(expected, skip_special_tokens=True)
 
 
 def test_byt5_large_traces_and_shards_on_eight_devices():

@@ -52,8 +52,13 @@ def test_seeds_share_a_row_whose_interval_holds_their_spread():
     def run(k, seed, right):
         return {"k": k, "same": 1, "seed": seed}, [outcome("a", [1] * right + [0] * (100 - right))]
 
-    rows = compared({"a": run(1, 0, 40), "b": run(1, 1, 42), "c": run(1, 2, 44), "d": run(7, 0, 60)})
-    assert [(row["settings"], row["seeds"]) for row in rows] == [({"k": 1}, [0, 1, 2]), ({"k": 7}, [0])]
+    rows = compared(
+        {"a": run(1, 0, 40), "b": run(1, 1, 42), "c": run(1, 2, 44), "d": run(7, 0, 60)}
+    )
+    assert [(row["settings"], row["seeds"]) for row in rows] == [
+        ({"k": 1}, [0, 1, 2]),
+        ({"k": 7}, [0]),
+    ]
     half = 4.3027 * 0.02 / 3**0.5
     for found, mean in ((rows[0]["online_accuracy"], 0.42), (rows[1]["difference"], 0.18)):
         assert list(found.values()) == pytest.approx([mean, mean - half, mean + half], abs=1e-4)

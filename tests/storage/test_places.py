@@ -53,6 +53,7 @@ def bucket(monkeypatch):
         try:
             assert server.stdout.readline()
             monkeypatch.setenv("STORAGE_EMULATOR_HOST", f"http://127.0.0.1:{port}")
+            monkeypatch.setenv("GOOGLE_APPLICATION_CREDENTIALS", "none.json")
             monkeypatch.setenv("no_proxy", "127.0.0.1")
             yield Bucket(f"http://127.0.0.1:{port}")
         finally:
@@ -105,7 +106,15 @@ def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_p
     overwrite = ["compare", tmp_path / "local", "--out=gs://lab/run", "--overwrite"]
     helpers.finish(helpers.start_fastflex(*overwrite))
     assert set(bucket.names("run/")) == {
-        f"run/{name}" for name in ("progress/notes.md", "run.json", "results.json", "report.html", "table.csv", "table.tex")
+        f"run/{name}"
+        for name in (
+            "progress/notes.md",
+            "run.json",
+            "results.json",
+            "report.html",
+            "table.csv",
+            "table.tex",
+        )
     }
 
 

@@ -1,7 +1,6 @@
 import json
 import struct
 
-import pytest
 from tensorboardX.proto.event_pb2 import Event
 
 from fastflex_jax.training import logs

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from fastflex_jax.models.encoder_decoder import own_modules
+from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.online.engine import Engine, Job
 from fastflex_jax.online.learners import OnlineLearner, Prediction
@@ -13,7 +14,8 @@ from fastflex_jax.online.programs import Program
 from fastflex_jax.online.settings import CUSTOM, Settings, custom_fields
 from fastflex_jax.online.streaming import EnsembleProgram
 from fastflex_jax.storage import records
-from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks import encoding, pile_edits
+from fastflex_jax.tasks.blocks.learners import in_context
 from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
 from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, NeuralLearner
 from fastflex_jax.tasks.blocks.learners.outside import OutsideLearner
@@ -128,6 +130,38 @@ class PriorMethod(Method):
             yield (
                 f"{session.name}: {mixed} of its turns do more than remove one block, or add one "
                 "colour, on some piles; the prior cannot predict or learn from those"
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class MetaMethod(Method):
+    model: MetaModel
+
+    def __post_init__(self) -> None:
+        in_context.program_of(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": "meta", "model": self.model.fingerprint()}
+
+    def learner(self) -> BlocksLearner:
+        return in_context.MetaLearner(self.program)
+
+    @property
+    def program(self) -> Program:
+        return in_context.program_of(self.model)
+
+    def warnings(self, session: Session) -> Iterator[str]:
+        labels = (pile_edits.labels_of(turn.state, turn.target) for turn in session.turns)
+        if beyond := sum(pile_edits.CLASSES in each for each in labels):
+            yield (
+                f"{session.name}: in {beyond} of its turns a pile loses over two blocks or gains "
+                "over one, which the meta-learner cannot predict; those turns will count as wrong"
+            )
+        lengths = (len(encoding.split_words(turn.utterance)) for turn in session.turns)
+        if long := sum(length > in_context.MAX_WORDS for length in lengths):
+            yield (
+                f"{session.name}: the meta-learner reads only the first {in_context.MAX_WORDS} "
+                f"words of {long} longer utterances"
             )
 
 

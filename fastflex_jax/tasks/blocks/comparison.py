@@ -19,14 +19,17 @@ _UNRECORDED = {"batch_size": 1, "keep_optimizer": False}
 
 
 def trial(name: str, record: Mapping[str, Any], outcomes: Sequence[Outcome]) -> Trial:
-    """`record` has the run's `config`, and may have its `model_name`. Sessions pair by their turns."""
+    """`record` has the run's `config`, and perhaps a `model_name`. Sessions pair by content."""
     seen: collections.Counter[str] = collections.Counter()
     scores: dict[Hashable, float] = {}
     for outcome in outcomes:
         seen[turns := outcome.session.fingerprint()] += 1
         scores[turns, seen[turns]] = outcome.accuracy
     config = record["config"]
-    config = {**config, **{k: v for k, v in _UNRECORDED.items() if "copies" in config and k not in config}}
+    config = {
+        **config,
+        **{k: v for k, v in _UNRECORDED.items() if "copies" in config and k not in config},
+    }
     names = {config["model"]: model} if (model := record.get("model_name")) else {}
     return Trial(name, config, {_METRIC: scores}, outcomes, names)
 
@@ -59,7 +62,9 @@ def sections(found: Sequence[Group], rows: Sequence[Mapping[str, Any]]) -> list[
         ours, theirs = (np.mean(side, axis=0).tolist() for side in group.paired(first, _METRIC))
         if len(ours) > 1:
             labels = f"{first.name} (%)", f"{group.name} (%)"
-            scatters.append(plots.scatter(f"{group.name} against {first.name}", theirs, ours, *labels))
+            scatters.append(
+                plots.scatter(f"{group.name} against {first.name}", theirs, ours, *labels)
+            )
     played = {group.name: [each.played for each in group.trials] for group in found}
     return [
         result(rows),

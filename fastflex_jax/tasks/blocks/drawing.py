@@ -63,7 +63,9 @@ def draw_turns(turns: Iterable[Mapping[str, Any]], fold: str | None = None) -> T
         ]
         for turn in turns
     ]
-    return Table(["session", "turn", "utterance", "before", "predicted", "wanted", "", ""], rows, fold)
+    return Table(
+        ["session", "turn", "utterance", "before", "predicted", "wanted", "", ""], rows, fold
+    )
 
 
 def _notes(turn: Mapping[str, Any]) -> str:

@@ -166,7 +166,9 @@ class _Network:
         if not self.regime.adapts("words"):
             vectors = jnp.where(rows[:, None] < 0, jnp.asarray(params["words"])[word.row], vectors)
         cells = inputs["cells"]
-        return encoder_decoder.cell_logits(self.module, params, word.number, cells, dropout_key, vectors)
+        return encoder_decoder.cell_logits(
+            self.module, params, word.number, cells, dropout_key, vectors
+        )
 
     def on_cpu(self, params: Params, inputs: Fields) -> Float[Array, "cells classes"]:
         with cpu_layers.enabled():

@@ -46,7 +46,9 @@ class Outcome:
     def records(self) -> list[dict[str, Any]]:
         """A dict for each turn, as in `predictions.jsonl`. `pandas.DataFrame` takes the list."""
         records = []
-        for n, (turn, predicted) in enumerate(zip(self.session.turns, self.predictions, strict=True)):
+        for n, (turn, predicted) in enumerate(
+            zip(self.session.turns, self.predictions, strict=True)
+        ):
             ranked = self.guesses and [guess._asdict() for guess in self.guesses[n]]
             records.append(
                 {
@@ -75,7 +77,9 @@ class Outcome:
     @property
     def top_5_accuracy(self) -> float:
         if self.guesses is None:
-            raise InputError("only the prior learner's outcomes have a top-5 accuracy")
+            raise InputError(
+                "only the prior's and the meta-learner's outcomes have a top-5 accuracy"
+            )
         pairs = zip(self.session.turns, self.guesses, strict=True)
         return float(np.mean([turn.target in dict(ranked) for turn, ranked in pairs]))
 
@@ -156,7 +160,9 @@ def read_outcomes(path: Path) -> list[list[Outcome]]:
             runs[row.get("run")].setdefault(str(name), []).append(pair)
         except (InputError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
-    columns = ({name: tuple(zip(*p, strict=True)) for name, p in run.items()} for run in runs.values())
+    columns = (
+        {name: tuple(zip(*p, strict=True)) for name, p in run.items()} for run in runs.values()
+    )
     return [
         [Outcome(Session(name, turns), states) for name, (turns, states) in run.items()]
         for run in columns

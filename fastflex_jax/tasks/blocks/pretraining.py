@@ -2,9 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax
 import numpy as np
@@ -15,10 +15,12 @@ from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import cpu_layers, encoder_decoder
 from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, Params
 from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import corruption, encoding, grammar
 from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.world import State, Turn
+from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.world import Session, State, Turn
 from fastflex_jax.training import batches, loop
 from fastflex_jax.training.steps import Total
 
@@ -90,6 +92,52 @@ class Pretraining:
         return self.model(jax.device_get(encoder_decoder.initial_params(self.module(), key, words)))
 
 
+@dataclasses.dataclass(frozen=True)
+class Training:
+    """
+    Attributes:
+      start: a model to go on from, in place of a random one of the recipe's architecture.
+      trains: the paths of the weights to train. By default, all are.
+    """
+
+    recipe: Pretraining
+    start: BlocksModel | None = None
+    trains: Sequence[str] | None = None
+    held_out_note: ClassVar[str] = "Neither split shares an instruction or a pile with training."
+
+    @classmethod
+    def of(cls, **options: Any) -> "Training":
+        return cls(Pretraining.of(**options))
+
+    @property
+    def schedule(self) -> loop.Schedule:
+        return self.recipe.schedule
+
+    def describe_run(self) -> dict[str, Any]:
+        config = {**records.describe(self.recipe), "seed": self.schedule.seed}
+        if self.start:
+            config |= {"start": self.start.fingerprint(), "program": self.start._program_digest()}
+        return config | ({"trains": self.trains} if self.trains else {})
+
+    def model(self, params: dict[str, np.ndarray]) -> BlocksModel:
+        return dataclasses.replace(self.start or self.recipe.model({}), params=params)
+
+    def train(self, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Trained:
+        """Trains or resumes, and gives the weights that did best on the validation split."""
+        rate = optax.cosine_decay_schedule(self.recipe.learning_rate, self.schedule.steps)
+        optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(rate))
+        params = self.start.params if self.start else None
+        if self.trains and params:
+            frozen = {path: path not in self.trains for path in params}
+            optimizer = optax.selective_transform(optimizer, freeze_mask=frozen)
+        problem = _Problem(self.recipe, self.model({}))
+        return loop.train(problem, optimizer, self.schedule, checkpoints, hooks, params)
+
+    def test(self, model: BlocksModel) -> list[Outcome]:
+        turns = tuple(self.recipe.split("test"))
+        return [Outcome(Session("test", turns), tuple(predict_offline(model, turns)))]
+
+
 class Pretrained(NamedTuple):
     model: BlocksModel
     best: loop.Validation
@@ -97,27 +145,10 @@ class Pretrained(NamedTuple):
 
 
 def pretrain(
-    recipe: Pretraining,
-    checkpoint_folder: Path,
-    hooks: loop.Hooks = loop.NO_HOOKS,
-    start: BlocksModel | None = None,
-    trains: Callable[[str], bool] | None = None,
+    recipe: Pretraining, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS
 ) -> Pretrained:
-    """Trains or resumes, and returns the model that did best on the validation split.
-
-    Args:
-      start: a model to go on from, in place of a random one of the recipe's architecture.
-      trains: given a weight's path, whether it is trained. By default, all are.
-    """
-    model = start or recipe.model({})
-    rate = optax.cosine_decay_schedule(recipe.learning_rate, recipe.schedule.steps)
-    optimizer = optax.chain(optax.clip_by_global_norm(5.0), optax.adam(rate))
-    if trains:
-        frozen = {path: not trains(path) for path in model.params}
-        optimizer = optax.selective_transform(optimizer, freeze_mask=frozen)
-    problem, schedule = _Problem(recipe, model), recipe.schedule
-    trained = loop.train(problem, optimizer, schedule, checkpoint_folder, hooks, model.params or None)
-    return Pretrained(dataclasses.replace(model, params=trained.params), *trained[1:])
+    params, best, history = Training(recipe).train(checkpoints, hooks)
+    return Pretrained(recipe.model(params), best, history)
 
 
 def predict_offline(model: BlocksModel, turns: Sequence[Turn]) -> list[State | None]:

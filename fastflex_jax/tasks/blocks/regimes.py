@@ -6,7 +6,11 @@ from collections.abc import Callable, Iterable
 from fastflex_jax.errors import InputError, require_choice
 
 # A weight's part is the first word of its path: words, encoder, adapter or decoder.
-REUSED_PARTS = {"all": ("words", "encoder", "adapter", "decoder"), "decoder": ("decoder",), "none": ()}
+REUSED_PARTS = {
+    "all": ("words", "encoder", "adapter", "decoder"),
+    "decoder": ("decoder",),
+    "none": (),
+}
 ADAPTED_PARTS = {
     "new_words": (),
     "embeddings": ("words",),

@@ -60,17 +60,33 @@ def adaptation_sections(
     return sections
 
 
+def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, Any]) -> Table:
+    rows = [
+        [
+            name,
+            percent(each["online_accuracy"]),
+            *(percent(part["accuracy"]) for part in each["by_novelty"].values()),
+        ]
+        for name, each in {f"the {learner}": figures, **others}.items()
+    ]
+    return Table(["right (%)", "all turns", "new utterances", "repeated utterances"], rows)
+
+
 def pretraining_sections(
-    history: Sequence[Validation], best: Validation, test: Outcome, config: Mapping[str, Any]
+    history: Sequence[Validation],
+    best: Validation,
+    test: Sequence[Outcome],
+    config: Mapping[str, Any],
+    note: str,
 ) -> list[Section]:
     steps, accuracies, _ = zip(*history, strict=True)
     summary = (
         f"The model of step {best.step:,} did best on validation, with {percent(best.accuracy)}% "
-        f"of whole states right. On the test split it gets {percent(test.accuracy)}%. Neither "
-        "split shares an instruction or a pile with training."
+        f"of whole states right. On the test split it gets "
+        f"{percent(scoring.online_accuracy(test))}%. {note}"
     )
     curve = plots.curves("validation accuracy", {"": (steps, accuracies)}, "step")
-    wrong = [row for row in scoring.prediction_rows([test]) if not row["correct"]]
+    wrong = [row for row in scoring.prediction_rows(test) if not row["correct"]]
     mistakes = drawing.draw_turns(wrong[:10]) if wrong else "There were none."
     return [
         Section("Result", [summary]),
@@ -111,7 +127,9 @@ def banded_curves(runs: Mapping[str, Sequence[Sequence[Outcome]]]) -> list[str |
 
 def _smoothed(values: Any) -> np.ndarray:
     reach = _SMOOTHING // 2
-    return np.array([np.mean(values[max(t - reach, 0) : t + reach + 1]) for t in range(len(values))])
+    return np.array(
+        [np.mean(values[max(t - reach, 0) : t + reach + 1]) for t in range(len(values))]
+    )
 
 
 def _copies(outcomes: Sequence[Outcome]) -> list[Section]:
@@ -134,7 +152,11 @@ def _copies(outcomes: Sequence[Outcome]) -> list[Section]:
     )
     medians = np.median(np.nan_to_num(losses, nan=np.inf), axis=1)
     rows = [
-        [n + 1, *(percent(each[n].mean()) for each in (right, weights, diverged)), f"{medians[n]:.2f}"]
+        [
+            n + 1,
+            *(percent(each[n].mean()) for each in (right, weights, diverged)),
+            f"{medians[n]:.2f}",
+        ]
         for n in range(len(right))
     ]
     header = ["copy", "turns right (%)", "share chosen (%)", "turns diverged (%)", "median loss"]

@@ -1,14 +1,14 @@
 """What runs of the blocks world write in their folders, from the command line or from Python."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, Protocol
 
 from fastflex_jax import hosts
 from fastflex_jax.models import folders
 from fastflex_jax.reports import page
 from fastflex_jax.storage import runs
-from fastflex_jax.tasks.blocks import outcomes, pretraining, report
-from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks import outcomes, report
 from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training import logs, loop
@@ -21,40 +21,67 @@ def fingerprints(sessions: Sequence[Session]) -> dict[str, str]:
 
 
 def finish_adaptation(
-    run: runs.Run, played: Sequence[Outcome], model_name: str | None, more: Mapping[str, Any]
-) -> dict[str, Any]:
-    sections = report.adaptation_sections(played, run.config, model_name)
-    figures = {**more, **({"model_name": model_name} if model_name else {})}
-    html = page.render(f"fastflex {run.command}", sections)
-    return run.finish(figures | outcomes.figures(played), html, outcomes.prediction_rows(played))
-
-
-def pretrain(
     run: runs.Run,
-    recipe: pretraining.Pretraining,
-    hooks: loop.Hooks,
-    start: BlocksModel | None = None,
-    trains: Callable[[str], bool] | None = None,
+    played: Sequence[Outcome],
+    model_name: str | None,
+    more: Mapping[str, Any],
+    beside: Mapping[str, Sequence[Outcome]] | None = None,
 ) -> dict[str, Any]:
+    """`beside` has other learners' outcomes on the same sessions."""
+    figures = {
+        **more,
+        **({"model_name": model_name} if model_name else {}),
+        **outcomes.figures(played),
+    }
+    sections = report.adaptation_sections(played, run.config, model_name)
+    if beside:
+        figures["beside"] = {name: outcomes.figures(each) for name, each in beside.items()}
+        name = run.config["learner"]
+        curves = report.banded_curves(
+            {n: [each] for n, each in {f"the {name}": played, **beside}.items()}
+        )
+        table = report.beside_table(name, figures, figures["beside"])
+        sections.insert(1, page.Section("Beside other learners", [table, *curves]))
+    html = page.render(f"fastflex {run.command}", sections)
+    return run.finish(figures, html, outcomes.prediction_rows(played))
+
+
+class Training(Protocol):
+    """An offline phase, whatever the kind of model."""
+
+    held_out_note: ClassVar[str]
+
+    @property
+    def schedule(self) -> loop.Schedule: ...
+
+    def describe_run(self) -> dict[str, Any]: ...
+
+    def train(self, checkpoints: Path, hooks: loop.Hooks, /) -> loop.Trained: ...
+
+    def model(self, params: Any, /) -> folders.Stored: ...
+
+    def test(self, model: Any, /) -> list[Outcome]: ...
+
+
+def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, Any]:
     """Trains or resumes. The folder holds the best model so far, even if the run stops early."""
 
     def keep(params: dict) -> None:
         if hosts.is_first():
-            like = start or recipe.model({})
-            BlocksModel(like.module, like.vocabulary, params).save(run.folder)
+            training.model(params).save(run.folder)
 
     checkpoints = run.begin()
     with logs.logging_to(run.folder, hooks._replace(on_best=keep)) as logged:
-        model, best, history = pretraining.pretrain(recipe, checkpoints, logged, start, trains)
-    keep(model.params)
-    turns = tuple(recipe.split("test"))
-    test = Outcome(Session("test", turns), tuple(pretraining.predict_offline(model, turns)))
+        params, best, history = training.train(checkpoints, logged)
+    keep(params)
+    test = training.test(training.model(params))
     figures = {
-        "accuracy": test.accuracy,
-        "turns": len(turns),
+        "accuracy": outcomes.online_accuracy(test),
+        "turns": sum(len(outcome.predictions) for outcome in test),
         "validation_accuracy": best.accuracy,
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }
-    sections = report.pretraining_sections(history, best, test, run.config)
-    return run.finish(figures, page.render("fastflex pretrain", sections), test.records())
+    sections = report.pretraining_sections(history, best, test, run.config, training.held_out_note)
+    html = page.render("fastflex pretrain", sections)
+    return run.finish(figures, html, outcomes.prediction_rows(test))

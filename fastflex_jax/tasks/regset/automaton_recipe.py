@@ -65,22 +65,18 @@ class Recipe:
         letters = {c for example in train for c in example.regex + example.string} - set(MARKS)
         return AutomatonModel((*MARKS, *sorted(letters)), self.width, {})
 
-    def task(
+    def problems(
         self, model: AutomatonModel, train: Sequence[Example], dev: Sequence[Example]
-    ) -> loop.Problem:
-        return _Task(self, model, train, dev)
+    ) -> list[tuple["Recipe", loop.Problem]]:
+        """One for each start. They share the encoded rows."""
+        rows = _encode(model, train)[0], _encode(model, dev)[0]
+        return [(start, _Problem(start, model, *rows)) for start in self.each_start()]
 
 
-class _Task:
-    def __init__(
-        self,
-        recipe: Recipe,
-        model: AutomatonModel,
-        train: Sequence[Example],
-        dev: Sequence[Example],
-    ) -> None:
+class _Problem:
+    def __init__(self, recipe: Recipe, model: AutomatonModel, train: Rows, dev: Rows) -> None:
         self._recipe, self._module = recipe, model.module
-        self._train, self._dev = _encode(model, train)[0], _encode(model, dev)[0]
+        self._train, self._dev = train, dev
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
         return automaton.initial_params(self._module, key)

@@ -48,9 +48,6 @@ class Recipe:
         require_range("dropout", self.dropout, 0.0, 0.95)
         require_choice("dtype", self.dtype, DTYPES)
 
-    def each_start(self) -> list["Recipe"]:
-        return [self]
-
     def module(self, shape: t5.Shape) -> t5.T5:
         return t5.T5(shape, jnp.dtype(self.dtype), self.dropout, self.remat)
 
@@ -60,10 +57,10 @@ class Recipe:
             return t5_folders.load_t5(self.pretrained)
         return T5Model(t5.BYT5_SHAPES[self.size], tokenizers.Bytes(), {})
 
-    def task(
+    def problems(
         self, model: T5Model, train: Sequence[Example], dev: Sequence[Example]
-    ) -> loop.Problem:
-        return _Task(self, model, train, dev)
+    ) -> list[tuple["Recipe", loop.Problem]]:
+        return [(self, _Problem(self, model, train, dev))]
 
 
 FINE_TUNING = Recipe(optimizer=Optimizer(learning_rate=1e-4))
@@ -90,7 +87,7 @@ class TokenLosses:
         return Total(right.sum(), real.any(-1).sum()), _token_loss(logits, batch)
 
 
-class _Task(TokenLosses):
+class _Problem(TokenLosses):
     def __init__(
         self, recipe: Recipe, model: T5Model, train: Sequence[Example], dev: Sequence[Example]
     ) -> None:

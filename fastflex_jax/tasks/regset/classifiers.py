@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from fastflex_jax.models import automaton_folders, folders, t5_folders
 from fastflex_jax.models.automaton_folders import AutomatonModel
 from fastflex_jax.models.t5_folders import T5Model
-from fastflex_jax.storage import paths
-from fastflex_jax.tasks.regset import automaton_recipe, byt5_recipe
+from fastflex_jax.storage import files, paths
+from fastflex_jax.tasks.regset import automaton_recipe, byt5_recipe, syntax
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import loop
 
@@ -32,7 +32,7 @@ class Training:
         self.recipe = recipe
         untrained: Any = recipe.untrained(train)
         self.untrained: Classifier = untrained
-        self._starts = [(each, each.task(untrained, train, dev)) for each in recipe.each_start()]
+        self._starts: Sequence[tuple[Recipe, loop.Problem]] = recipe.problems(untrained, train, dev)
         self.steps = recipe.schedule.steps * len(self._starts)
 
     def run(
@@ -49,10 +49,10 @@ class Training:
         """
         fitted: list[Fitted] = []
         several = len(self._starts) > 1
-        for number, (recipe, task) in enumerate(self._starts):
+        for number, (recipe, problem) in enumerate(self._starts):
             schedule = recipe.schedule
             trained = loop.train(
-                task,
+                problem,
                 recipe.optimizer.build(schedule.steps),
                 schedule,
                 checkpoint_folder / f"start_{number}" if several else checkpoint_folder,
@@ -104,4 +104,11 @@ def predict(model: Classifier, examples: Sequence[Example]) -> list[str]:
     """The model's output for each example. It is never shown an answer."""
     if isinstance(model, T5Model):
         return byt5_recipe.predict(model, examples)
+    if count := sum(
+        "()" in row.regex or syntax.EMPTY in syntax.standard(row.regex) for row in examples
+    ):
+        files.warn(
+            "the automaton does not know the signs for the empty string, so its answers are "
+            f"unreliable on the {count:,} rows that have one"
+        )
     return automaton_recipe.predict(model, examples)

@@ -32,7 +32,7 @@ def trial(name: str, record: Mapping[str, Any], predictions: Path) -> Trial:
 
 
 def compare(found: Sequence[Group]) -> list[dict[str, Any]]:
-    """Each group's metrics, and its difference in accuracy from the first on the regexes of both."""
+    """Each group's metrics, and its difference in accuracy from the first on shared regexes."""
     rows = []
     for group in found:
         estimates = {metric: group.estimate(metric) for metric in metrics.METRICS}
@@ -55,7 +55,9 @@ def table(rows: Sequence[Mapping[str, Any]]) -> Table:
 def sections(found: Sequence[Group], rows: Sequence[Mapping[str, Any]]) -> list[Section]:
     parts = {group.name: metrics.break_down(*group.trials[0].played) for group in found}
     plots = [
-        regex_report.breakdown_plot(breakdown, {name: each[breakdown] for name, each in parts.items()})
+        regex_report.breakdown_plot(
+            breakdown, {name: each[breakdown] for name, each in parts.items()}
+        )
         for breakdown, labels in parts[found[0].name].items()
         if len(labels) * len(found) > 1
     ]

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,9 @@ from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, Session, St
 
 _NAMES = ("predicted", "prediction")
 _SCHEMA = Schema(
-    tuple((name,) for name in _NAMES), turns.count_states, ("session", "speaker", "turn", *Turn._fields)
+    tuple((name,) for name in _NAMES),
+    turns.count_states,
+    ("session", "speaker", "turn", *Turn._fields),
 )
 
 
@@ -43,12 +46,14 @@ class OutsideLearner(ReplayingLearner):
 def as_prediction(output: Any) -> Prediction:
     """A state in any spelling. Anything else is recorded as text, and counts as wrong."""
     with contextlib.suppress(InputError):
-        return Prediction(turns.parse_state(output.tolist() if hasattr(output, "tolist") else output))
+        return Prediction(
+            turns.parse_state(output.tolist() if hasattr(output, "tolist") else output)
+        )
     return Prediction(None, details=None if output is None else {"output": str(output)[:200]})
 
 
 def read_predictions(path: Path, sessions: Sequence[Session]) -> list[list[Prediction]]:
-    """One for each turn. Rows follow the sessions' order, unless they name their session or turn."""
+    """One for each turn. Rows are in order, unless they name their session or turn."""
     rows = _rows(path)
     places = [(session, n) for session in sessions for n in range(len(session.turns))]
     if len(rows) != len(places):
@@ -85,7 +90,7 @@ def _rows(path: Path) -> list[tuple[Any, Mapping[str, Any]]]:
 
 def _turn_index(fields: Mapping[str, Any], session: Session, taken: Mapping[int, Any]) -> int:
     """Whatever else the row says about its turn must agree with the session."""
-    number = str(fields.get("turn", len(taken) + 1))
+    number = re.sub(r"\.0*$", "", str(fields.get("turn", len(taken) + 1)))
     if not (number.isdecimal() and 1 <= int(number) <= len(session.turns)):
         raise InputError(f"{session.name} has no turn {number:.20}; turns count from 1")
     if (index := int(number) - 1) in taken:

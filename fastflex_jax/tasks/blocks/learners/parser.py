@@ -81,7 +81,9 @@ class ParserLearner(ReplayingLearner):
     def predict(self, request: Request) -> Prediction:
         results = _results(request.state)
         best = results[int((scores := self._scores(request)).argmax())]
-        confidence = _softmax(scores)[[r == best for r in results]].sum() if any(request.state) else 1
+        confidence = (
+            _softmax(scores)[[r == best for r in results]].sum() if any(request.state) else 1
+        )
         return Prediction(best, details={"confidence": float(f"{confidence:.5g}")})
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:

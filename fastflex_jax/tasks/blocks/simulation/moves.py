@@ -103,12 +103,12 @@ def level_change(
 
 def game(rng: random.Random, turns: int, *, free: bool) -> list[Move]:
     """Levels in order, or with `free`, any codes on any states."""
-    moves = _free_moves(rng) if free else _level_moves(rng)
+    moves = free_moves(rng) if free else level_moves(rng)
     return [next(moves) for _ in range(turns)]
 
 
-def _level_moves(rng: random.Random) -> Iterator[Move]:
-    slips, level = rng.choice([0.01, 0.03, 0.06, 0.15]), 0
+def level_moves(rng: random.Random, level: int = 0) -> Iterator[Move]:
+    slips = rng.choice([0.01, 0.03, 0.06, 0.15])
     while True:
         for _ in range(_TASKS_IN_A_LEVEL if level < LEVELS - 1 else rng.randint(1, 4)):
             state, goes_on = level_state(rng, level), False
@@ -124,7 +124,7 @@ def _level_moves(rng: random.Random) -> Iterator[Move]:
         level = (level + 1) % LEVELS if rng.random() < 0.93 else 0
 
 
-def _free_moves(rng: random.Random) -> Iterator[Move]:
+def free_moves(rng: random.Random) -> Iterator[Move]:
     plain = [s for s in codes.SELECTORS if s.test == "occupied" or s.place == "every"]
     liked = [*rng.sample(plain, rng.randint(4, 16)), *rng.sample(codes.GAME_SELECTORS, 3)]
     liked = [selector for selector in liked if selector.test != "not full"]

@@ -25,11 +25,11 @@ def sessions(seed: int | str, turns: int = 64) -> Iterator[Session]:
     while True:
         length = rng.randint(-(-turns // 2), 3 * turns // 2)
         if (draw := rng.random()) < _SHARE_GRAMMAR:
-            yield from _grammar_sessions(rng, length)
+            yield from grammar_sessions(rng, length)
             continue
         game = moves.game(rng, length, free=draw > 1 - _SHARE_FREE)
         for kind in rng.choices(list(KINDS), list(KINDS.values()), k=_SPEAKERS_IN_A_GAME):
-            say = _speaker(rng, kind)
+            say = speaker(rng, kind)
             played = (Turn(s, say(s, wanted), confirmed.decode(s)) for s, wanted, confirmed in game)
             yield Session(kind, tuple(played))
 
@@ -51,7 +51,7 @@ def _inventions(rng: random.Random) -> dict[str, str]:
     return collections.defaultdict(lambda: "".join(rng.choices("bcdfghjklmnpqrstvwxz", k=10)))
 
 
-def _speaker(rng: random.Random, kind: str) -> Callable[[State, Change], str]:
+def speaker(rng: random.Random, kind: str) -> Callable[[State, Change], str]:
     style = Style(rng, terse=kind != "english")
     names = _inventions(rng)
     order = rng.choices(list(itertools.permutations(range(3))), [1] * 6)[0]
@@ -73,18 +73,18 @@ def _speaker(rng: random.Random, kind: str) -> Callable[[State, Change], str]:
         words = [word for part in parts for word in part if word] or ["this"]
         if kind not in ("english", "nonsense"):
             words = [names[word] for word in words]
-        return " ".join(_mistype(rng, word) if rng.random() < slips else word for word in words)
+        return " ".join(mistype(rng, word) if rng.random() < slips else word for word in words)
 
     return say
 
 
-def _mistype(rng: random.Random, word: str) -> str:
+def mistype(rng: random.Random, word: str) -> str:
     at, letter = rng.randrange(len(word)), rng.choice(string.ascii_lowercase)
     head, tail = word[:at], word[at:]
     return rng.choice([head + letter + tail, head + letter + tail[1:], head + tail[1:] or word])
 
 
-def _grammar_sessions(rng: random.Random, turns: int) -> Iterator[Session]:
+def grammar_sessions(rng: random.Random, turns: int) -> Iterator[Session]:
     """They use the grammar's training split, which the word-recovery sessions avoid."""
     said = rng.sample(corpus.instructions_of("train"), rng.randint(6, 30))
     order: Sequence[grammar.Instruction] = rng.sample(said * -(-turns // len(said)), turns)

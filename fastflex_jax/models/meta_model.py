@@ -1,0 +1,122 @@
+"""A trained meta-learner: its folder, its loss on whole sessions, and a live session of it."""
+
+import dataclasses
+import functools
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from fastflex_jax.models import folders, spellings
+from fastflex_jax.models.folders import Params
+from fastflex_jax.models.meta import Labeller, Memory, MetaSizes, Reader, Turns
+
+KIND = "meta"
+BEAM = 16
+
+
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class MetaModel(folders.Stored):
+    """`params` holds "reader" and "labeller"."""
+
+    sizes: MetaSizes
+    params: Params
+
+    def describe(self) -> dict[str, Any]:
+        return folders.describe(KIND, self.params, sizes=vars(self.sizes))
+
+    @classmethod
+    def load(cls, folder: Path) -> "MetaModel":
+        with folders.reading_config(folder, KIND) as config:
+            stored = config["sizes"]
+            sizes = MetaSizes(**{**stored, "feature_sizes": tuple(stored["feature_sizes"])})
+        expected = jax.eval_shape(Network(sizes).initial_params, jax.random.key(0))
+        return cls(sizes, folders.checked_weights(folder, config, expected))
+
+
+class Recent(NamedTuple):
+    """A live session's state: a ring of what the last turns left, and the count of all turns."""
+
+    memory: Memory
+    turns: Int[Array, ""]
+
+
+@dataclasses.dataclass(frozen=True)
+class Network:
+    """Pure functions of the weights. `init`, `predict` and `learn` make an `Algorithm`.
+
+    A turn's inputs are `words` and `cells`, and its answer is `labels`, as in `Turns`.
+    """
+
+    sizes: MetaSizes
+
+    def initial_params(self, key: PRNGKeyArray) -> Params:
+        shapes = (spellings.LETTERS + 1,), (len(self.sizes.feature_sizes),), ()
+        turns = Turns(*(jnp.ones((1, 1, *shape), jnp.int32) for shape in shapes))
+        first, second = jax.random.split(key)
+        (cells, _), reader = Reader(self.sizes).init_with_output(first, turns, turns.labels)
+        labeller = Labeller(self.sizes).init(second, cells, turns.labels)
+        return {"reader": reader["params"], "labeller": labeller["params"]}
+
+    def read_session(self, params: Params, turns: Turns) -> Float[Array, "turns cells width"]:
+        """Every turn in one pass, each from the turns before it."""
+        ages = (numbers := jnp.arange(len(turns.labels)))[:, None] - numbers
+        return self._read(params, turns, jnp.where(ages > self.sizes.window, 0, ages))[0]
+
+    def logits(
+        self, params: Params, cells: Array, labels: Array
+    ) -> Float[Array, "rows cells classes"]:
+        return Labeller(self.sizes).apply({"params": params["labeller"]}, cells, labels)  # type: ignore[return-value]
+
+    def init(self, params: Params, key: PRNGKeyArray, inputs: Any, answers: Any) -> Recent:
+        fields = inputs["words"], inputs["cells"], answers["labels"]
+        turn = Turns(*(jnp.zeros((1, *field.shape[1:]), jnp.int32) for field in fields))
+        left = jax.eval_shape(self._read, params, turn, jnp.zeros((1, 1), jnp.int32))[1]
+        memory = {n: jnp.zeros((self.sizes.window, *a.shape[1:]), a.dtype) for n, a in left.items()}
+        return Recent(memory, jnp.int32(0))
+
+    def predict(self, params: Params, state: Recent, inputs: Any) -> tuple[Array, Array]:
+        """The probabilities of the likeliest labellings of all the cells, and those labellings."""
+        unknown = jnp.zeros(len(inputs["cells"]), jnp.int32)
+        cells, _ = self._read_turn(params, state, inputs, unknown)
+        return self.search(params, cells[0], (inputs["cells"][:, 0] > 0).sum())
+
+    def learn(self, params: Params, state: Recent, inputs: Any, answer: Any) -> tuple[Recent, Any]:
+        cells, left = self._read_turn(params, state, inputs, labels := answer["labels"])
+        slot = state.turns % self.sizes.window
+        memory = {name: rows.at[slot].set(left[name][0]) for name, rows in state.memory.items()}
+        loss = label_loss(self.logits(params, cells, labels[None]), labels[None])[0]
+        return Recent(memory, state.turns + 1), {"loss": loss}
+
+    def search(
+        self, params: Params, cells: Float[Array, "cells width"], count: Int[Array, ""]
+    ) -> tuple[Float[Array, " beam"], Int[Array, "beam cells"]]:
+        """A beam search from left to right, over the first `count` cells."""
+        rows, classes = jnp.broadcast_to(cells, (BEAM, *cells.shape)), self.sizes.classes
+
+        def extend(cell: Array, beam: tuple[Array, Array]) -> tuple[Array, Array]:
+            scores, labels = beam
+            steps = jax.nn.log_softmax(self.logits(params, rows, labels)[:, cell])
+            scores, best = jax.lax.top_k((scores[:, None] + steps).reshape(-1), BEAM)
+            longer = scores, labels[best // classes].at[:, cell].set(best % classes + 1)
+            return jax.tree.map(functools.partial(jnp.where, cell < count), longer, beam)
+
+        start = jnp.full(BEAM, -jnp.inf).at[0].set(0), jnp.zeros((BEAM, len(cells)), jnp.int32)
+        scores, labels = jax.lax.fori_loop(0, len(cells), extend, start)
+        return jnp.exp(scores), labels
+
+    def _read_turn(self, params: Params, state: Recent, inputs: Any, labels: Array) -> Any:
+        ages = (state.turns - 1 - jnp.arange(self.sizes.window)) % self.sizes.window + 1
+        turn = Turns(inputs["words"][None], inputs["cells"][None], labels[None])
+        return self._read(params, turn, jnp.where(ages > state.turns, 0, ages)[None], state.memory)
+
+    def _read(self, params: Params, turns: Turns, ages: Array, memory: Memory | None = None) -> Any:
+        return Reader(self.sizes).apply({"params": params["reader"]}, turns, ages, memory)
+
+
+def label_loss(logits: Array, labels: Int[Array, "*batch cells"]) -> Float[Array, "*batch"]:
+    """Minus the log probability of a whole labelling."""
+    wanted = jax.nn.one_hot(labels - 1, logits.shape[-1])
+    return -(wanted * jax.nn.log_softmax(logits)).sum((-2, -1))

@@ -1,0 +1,68 @@
+"""The meta-learner, in terms of states and utterances."""
+
+import collections
+import functools
+from typing import Any
+
+import jax
+import numpy as np
+
+from fastflex_jax.errors import InputError
+from fastflex_jax.models.meta_model import MetaModel, Network
+from fastflex_jax.online.algorithm import Algorithm
+from fastflex_jax.online.learners import Prediction
+from fastflex_jax.online.padding import Arrays
+from fastflex_jax.online.programs import Codec, Program
+from fastflex_jax.online.stepping import SteppingLearner
+from fastflex_jax.tasks.blocks import pile_edits
+from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, State
+
+MAX_WORDS = 24
+SHAPES = [{"words": MAX_WORDS, "cells": 8, "labels": 8}]
+_RECORDED_GUESSES = 5
+
+
+class MetaCodec(Codec):
+    def encode(self, context: None, question: Request) -> tuple[None, Arrays]:
+        words = pile_edits.words_of(question.utterance)[:MAX_WORDS]
+        return None, {"words": words, "cells": pile_edits.cells_of(question.state)}
+
+    def encode_answer(self, question: Request, answer: State) -> Arrays:
+        return {"labels": pile_edits.labels_of(question.state, answer)}
+
+    def any_answer(self, question: Request) -> State:
+        return question.state
+
+    def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
+        guesses = _ranked(question.state, probabilities, info)[:_RECORDED_GUESSES]
+        return Prediction(guesses[0].state, guesses, {"confidence": guesses[0].probability})
+
+
+class MetaLearner(SteppingLearner):
+    def rank(self, request: Request, limit: int) -> list[Guess]:
+        """The states that its beam search kept, so at most 16."""
+        return _ranked(request.state, *self.infer(request))[:limit]
+
+    def meanings(self) -> dict[str, Meaning]:
+        """It keeps no table of words."""
+        return {}
+
+
+@functools.lru_cache(maxsize=8)
+def program_of(model: MetaModel) -> Program:
+    sizes = model.sizes
+    if (sizes.feature_sizes, sizes.classes) != (pile_edits.FEATURE_SIZES, pile_edits.CLASSES):
+        raise InputError("this model was not made for the blocks world")
+    network = Network(sizes)
+    algorithm = Algorithm(network.init, network.predict, network.learn)
+    return Program(algorithm, jax.device_put(model.params), 0, SHAPES, MetaCodec())
+
+
+def _ranked(state: State, probabilities: np.ndarray, labellings: np.ndarray) -> list[Guess]:
+    """Two labellings can give one state, as when a block is replaced by its like."""
+    chances = collections.defaultdict[State, float](float)
+    for probability, labels in zip(probabilities.tolist(), labellings.tolist(), strict=True):
+        if result := pile_edits.apply_labels(state, labels):
+            chances[result] += probability
+    ranked = sorted(chances.items(), key=lambda pair: -pair[1])
+    return [Guess(result, min(chance, 1.0)) for result, chance in ranked] or [Guess(state, 0.0)]

@@ -1,0 +1,59 @@
+"""Turns as the meta-learner sees them. A cell is a pile, and its label is an edit to that pile.
+
+An edit takes up to two blocks off the top, and then may put one on.
+
+>>> state = ((1, 2), (), (3,))
+>>> apply_labels(state, labels_of(state, ((0,), (2,), (3,))))
+((0,), (2,), (3,))
+"""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Int
+
+from fastflex_jax.models import spellings
+from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State
+
+EDITS = tuple((off, on) for off in range(3) for on in ((), *((c,) for c in range(len(COLOURS)))))
+# The last label stands for any other edit. It can be seen in earlier turns, and never predicted.
+CLASSES = len(EDITS) + 1
+# The top block, the one under it, the height, and the place from the left and from the right.
+FEATURE_SIZES = (len(COLOURS) + 2, len(COLOURS) + 1, 6, 8, 8)
+_LABELS = {edit: label for label, edit in enumerate(EDITS, start=1)}
+
+
+def words_of(utterance: str) -> Int[np.ndarray, "words spelling"]:
+    return np.array(list(map(spellings.spell, encoding.split_words(utterance))), np.int32)
+
+
+@functools.lru_cache(maxsize=1024)
+def cells_of(state: State) -> Int[np.ndarray, "piles 5"]:
+    rows = []
+    for index, pile in enumerate(state):
+        under, top = (-1, -1, *pile)[-2:]
+        rows.append((top + 2, under + 1, len(pile), index, len(state) - 1 - index))
+    return np.array(rows, np.int32)
+
+
+def labels_of(state: State, target: State) -> Int[np.ndarray, " piles"]:
+    return np.array(list(map(_label, state, target)), np.int32)
+
+
+def apply_labels(state: State, labels: Sequence[int]) -> State | None:
+    """None if a label is no edit, or takes off more than its pile has."""
+    piles = []
+    for pile, label in zip(state, labels, strict=False):
+        if not 0 < label < CLASSES or EDITS[label - 1][0] > len(pile):
+            return None
+        off, on = EDITS[label - 1]
+        piles.append(pile[: len(pile) - off] + on)
+    return tuple(piles)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _label(before: Pile, after: Pile) -> int:
+    kept = max(n for n in range(len(before) + 1) if before[:n] == after[:n])
+    return _LABELS.get((len(before) - kept, after[kept:]), CLASSES)
