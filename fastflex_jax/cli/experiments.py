@@ -177,6 +177,7 @@ class Experiment:
         earlier = self._extended(getattr(values, "extend", None), config)
         inputs = [folder.parent / runs.STARTED for folder in shared]
         inputs += [paths.locate(values.model) / name for name in folders.FILES if model]
+        inputs += [data[name] / file for name in data for file in sources.SOURCES[name].first_files]
         inputs += [paths.locate(values.extend)] if earlier else []
         with shell.open_run(call, self.script, config, self.outputs, inputs) as run:
             if (results := run.results) is None:

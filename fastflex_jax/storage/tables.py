@@ -71,7 +71,9 @@ def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Re
                     f"({', '.join(name or 'an index' for name in columns):.200}) separated by "
                     f"{_SEPARATORS[delimiter]}, found {len(cells)}"
                 )
-            yield Record(number, {n: cell for n, cell in zip(columns, cells, strict=False) if n})
+            named = enumerate(zip(columns, cells, strict=False))
+            fields = {name or f"column {n + 1}": c for n, (name, c) in named if name or (n and c)}
+            yield Record(number, fields)
         elif len(cells) > 1 and not schema.required.isdisjoint(names):
             missing = ", ".join(schema.missing(names))
             raise InputError(f"{path}:{number}: the header has no column named {missing}")
@@ -128,8 +130,7 @@ def _rows(
     """
     parse = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
     spaces_after_quote = re.compile(rf'"[^\S{delimiter}\n]+(?=[{delimiter}\n])')
-    start, reader = 0, parse(lines)
-    offset = 0
+    start, offset, reader = 0, 0, parse(lines)
     while start < len(lines):
         try:
             row = next(reader)

@@ -147,6 +147,11 @@ def test_a_first_row_whose_first_pile_is_empty_is_no_title(tmp_path):
     assert (len(session.turns), session.turns[0].state) == (2, ((), (0,)))
 
 
+def test_text_under_no_heading_is_announced(tmp_path):
+    with pytest.warns(DataWarning, match="ignored the column 'column 4'"):
+        read(tmp_path, "a.csv", "state,target,utterance,\n1,1,no red, please\n")
+
+
 def test_windows_1252_and_ignored_columns_are_announced(tmp_path):
     text = "state;target;utterance;notes\n1;1;enlève; please\n1;1;go;again\n"
     with pytest.warns(DataWarning) as caught:
@@ -169,13 +174,19 @@ def test_one_file_holds_many_speakers(tmp_path, column):
 
 
 def test_each_file_that_a_folder_skips_is_named(tmp_path):
-    for name, text in {"a.json": JSON, "b.xlsx": "PK", "c.txt": "", "README.md": "Hello"}.items():
+    for name, text in {
+        "a.json": JSON,
+        "b.xlsx": "PK",
+        "c.txt": "",
+        "README.md": "Hello",
+        "run.json": "{}",
+    }.items():
         (tmp_path / name).write_text(text)
     (tmp_path / "d").mkdir()
     with pytest.warns(DataWarning) as caught:
         assert [session.name for session in read_sessions([tmp_path])] == ["a"]
     skipped = [str(warning.message).partition(": skipped")[0] for warning in caught]
-    assert skipped == [str(tmp_path / name) for name in ("b.xlsx", "c.txt", "d")]
+    assert skipped == [str(tmp_path / name) for name in ("b.xlsx", "c.txt", "d", "run.json")]
 
 
 def test_a_log_with_bare_and_wrapped_utterances_and_a_logger_error(tmp_path):

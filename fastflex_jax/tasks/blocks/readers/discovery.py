@@ -1,7 +1,9 @@
 """Files and folders as lists of sessions."""
 
 import collections
+import contextlib
 import dataclasses
+import re
 import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -17,6 +19,7 @@ SPLITS = ("all", "test", "validation")
 SUBSETS = ("all", "paper")
 SPEAKER_LIST = "turkers.txt"
 _VALIDATION_LINES = (1, 3, 8)
+_JSON_TURNS = re.compile(r'"\s*utterance\s*"|\[\s*\[\s*\[', re.IGNORECASE)
 
 
 class SessionFile(NamedTuple):
@@ -96,8 +99,10 @@ def _session_files(path: Path, split: str) -> list[tuple[str, Path]]:
         raise InputError(f"{path}: split={split} needs a folder with a {SPEAKER_LIST}")
     if not path.is_dir():
         return [(path.stem, path)]
-    record = runs.read_record(path)
-    outputs = ownership.files_of(path, ownership.recorded_outputs(record)) if record else []
+    outputs = []
+    with contextlib.suppress(InputError):  # A user's own file may be named as a run's record is.
+        if record := runs.read_record(path):
+            outputs = ownership.files_of(path, ownership.recorded_outputs(record))
     listed = sorted(path.iterdir(), key=lambda file: file.name)
     found = [(file.stem, file) for file in listed if _is_session(file, file in outputs)]
     if not found:
@@ -119,6 +124,8 @@ def _is_session(file: Path, is_output: bool) -> bool:
         cause = f"a session file must end in {', '.join(SUFFIXES)}"
     elif not (lines := _lines(file)):
         cause = "the file is empty"
+    elif file.suffix.lower() in (".json", ".ndjson") and not _JSON_TURNS.search("".join(lines)):
+        cause = "it has no field named utterance"
     elif "\t" in lines[-1] or not all(line.strip().lower().endswith(SUFFIXES) for line in lines):
         return True
     else:  # The published folders list their files in this way.
