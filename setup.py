@@ -62,6 +62,7 @@ setup(
         "dev": [
             *GCS,
             *HUB,
+            "axe-playwright-python",
             "build",
             "gcp-storage-emulator",
             "httpx",

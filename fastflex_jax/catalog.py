@@ -30,8 +30,12 @@ class ModelKind(NamedTuple):
 
 
 class LearnerKind(NamedTuple):
-    """`method` takes the model, or None if `model` is None, and any of the `options` by name."""
+    """`method` takes the model, or None if `model` is None, and any of the `options` by name.
 
+    `description` is for the game's players.
+    """
+
+    description: str
     method: Callable[..., adaptation.Method]
     model: ModelKind | None = None
     options: tuple[str, ...] = ()
@@ -50,15 +54,33 @@ MODELS = {
     meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
 }
 LEARNERS = {
-    "prior": LearnerKind(adaptation.PriorMethod, MODELS[prior.KIND]),
-    "meta": LearnerKind(adaptation.MetaMethod, MODELS[meta_model.KIND]),
+    "prior": LearnerKind(
+        "Knows the game's kinds of move, and some English. It is quick to learn your words, but it "
+        "cannot learn a turn that both adds and removes, or that adds two colours.",
+        adaptation.PriorMethod,
+        MODELS[prior.KIND],
+    ),
+    "meta": LearnerKind(
+        "A network that practised on simulated players. It knows some English, is quick to learn "
+        "your words, and can learn moves that you invent.",
+        adaptation.MetaMethod,
+        MODELS[meta_model.KIND],
+    ),
     "ensemble": LearnerKind(
+        "The paper's method: seven networks that train on your turns. It needs many examples, and "
+        "takes up to a minute to prepare on its first turns and when boards or instructions grow.",
         _ensemble,
         MODELS[folders.KIND],
         ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings))),
     ),
-    "parser": LearnerKind(lambda _: adaptation.BaselineMethod("parser")),
-    "memory": LearnerKind(lambda _: adaptation.BaselineMethod("memory")),
+    "parser": LearnerKind(
+        "The original game's parser. It starts with no words, and knows only single moves.",
+        lambda _: adaptation.BaselineMethod("parser"),
+    ),
+    "memory": LearnerKind(
+        "Repeats, pile by pile, what your most similar instruction did. It makes one guess.",
+        lambda _: adaptation.BaselineMethod("memory"),
+    ),
 }
 # By `pretrain --arch`. Each takes that command's flags by name.
 TRAININGS: Mapping[str, Callable[..., run_folders.Training]] = {

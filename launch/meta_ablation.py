@@ -117,8 +117,8 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     method = (
         "Mean online accuracy in percent over the full logs of {speakers} test speakers, with 95% "
-        "intervals over speakers, and one seed. Row 2 pools {pooled_turns:,} simulated turns. Row 3 "
-        "goes on from it with second-order MAML, on {maml_sessions:,} sessions of {maml_turns} "
+        "intervals over speakers, and one seed. Row 2 pools {pooled_turns:,} simulated turns. Row "
+        "3 goes on from it with second-order MAML, on {maml_sessions:,} sessions of {maml_turns} "
         "turns. Each of those two took the best of {tried} online settings on validation. Rows 5 "
         "and 6 trained for {brief_steps:,} steps each.".format(**figures)
     )

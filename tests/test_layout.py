@@ -19,7 +19,7 @@ MAY_IMPORT = {
     "tasks/regset": CORE,
     "datasets": BASE | {"tasks/blocks", "tasks/regset"},
     "bundled": BASE | {"tasks/blocks", "models", "online"},
-    "play": BASE | {"api", "tasks/blocks"},
+    "play": BASE | {"catalog", "tasks/blocks"},
 }
 
 

@@ -15,7 +15,7 @@ import platformdirs
 import uvicorn
 from absl import flags
 
-from fastflex_jax import api
+from fastflex_jax import api, catalog
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server
@@ -34,9 +34,10 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("port", 8000, "The port. 0 takes any free one.")
     help_text = "A further name or address by which players reach this server. Repeatable."
     flags.DEFINE_multi_string("allow_host", [], help_text, flag_values=values)
-    flags.DEFINE_enum("learner", "prior", api.KINDS, "A new game's learner.", flag_values=values)
+    help_text = "A new game's learner. By default, the one that --model is for, or else meta."
+    flags.DEFINE_enum("learner", None, api.KINDS, help_text, flag_values=values)
     text("model", None, "A model folder for that learner. By default, the bundled one.")
-    integer("max_learners", 32, "Learners kept in memory. Others are rebuilt from their games.")
+    integer("max_learners", 32, "Learners kept in memory. Others are read from disk when needed.")
 
 
 def main(call: shell.Call) -> None:
@@ -45,9 +46,11 @@ def main(call: shell.Call) -> None:
     require_range("--max_learners", values.max_learners, 1, 10**6)
     folder = paths.locate(values.out or platformdirs.user_data_path("fastflex") / "play")
     shell.start_devices(values, online=True)
-    models = {values.learner: api.load_model(paths.locate(values.model))} if values.model else {}
+    model = values.model and paths.locate(values.model)
+    learner = values.learner or (model and catalog.learner_for(model)) or "meta"
+    models = {learner: api.load_model(model)} if model else {}
     with _listening(values.host, values.port) as listener, runs.locked(folder):
-        host = Host(GameStore(folder), values.learner, values.max_learners, models)
+        host = Host(GameStore(folder), learner, values.max_learners, models)
         host.warm_up()
         everywhere = values.host in ("0.0.0.0", "::")
         name = "localhost" if everywhere else values.host

@@ -73,7 +73,7 @@ class Network:
     def init(self, params: Params, key: PRNGKeyArray, inputs: Any, answers: Any) -> Recent:
         fields = inputs["words"], inputs["cells"], answers["labels"]
         turn = Turns(*(jnp.zeros((1, *field.shape[1:]), jnp.int32) for field in fields))
-        left = jax.eval_shape(self._read, params, turn, jnp.zeros((1, 1), jnp.int32))[1]
+        left = _read_jitted.eval_shape(self, params, turn, jnp.zeros((1, 1), jnp.int32))[1]
         memory = {n: jnp.zeros((self.sizes.window, *a.shape[1:]), a.dtype) for n, a in left.items()}
         return Recent(memory, jnp.int32(0))
 
@@ -114,6 +114,10 @@ class Network:
 
     def _read(self, params: Params, turns: Turns, ages: Array, memory: Memory | None = None) -> Any:
         return Reader(self.sizes).apply({"params": params["reader"]}, turns, ages, memory)
+
+
+# `jit` remembers its traces, so only the first session's `init` traces the reader.
+_read_jitted = jax.jit(Network._read, static_argnums=0)
 
 
 def label_loss(logits: Array, labels: Int[Array, "*batch cells"]) -> Float[Array, "*batch"]:

@@ -57,7 +57,7 @@ class OnlineLearner(Protocol):
 
 
 class ReplayingLearner(OnlineLearner):
-    """A learner that needs no snapshot, because it is restored by learning its examples again."""
+    """A learner that can be restored with no snapshot, by learning its examples again."""
 
     def snapshot(self) -> Snapshot:
         return {}

@@ -5,13 +5,17 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
 from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import shapes_of
-from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
 from fastflex_jax.online.programs import CAPACITIES, Encoded, Program, Template
+
+# The shapes of a padded turn, and the turns that a state has room for.
+_Layout = tuple[Template, int]
 
 
 class SteppingLearner(ReplayingLearner):
@@ -25,7 +29,7 @@ class SteppingLearner(ReplayingLearner):
         self._context: Any = None
         self._turns: list[Encoded] = []
         self._longest: padding.Shape = {}
-        self._layout: tuple[Template, int] | None = None
+        self._layout: _Layout | None = None
         self._state: PyTree = None
 
     def infer(self, question: Any) -> tuple[np.ndarray, PyTree]:
@@ -45,16 +49,36 @@ class SteppingLearner(ReplayingLearner):
         self._longest = padding.envelope([self._longest, self.program.longest([turn])])
         self._turns.append(turn)
 
-    def _with_room_for(self, turn: Encoded, turns: int) -> tuple[tuple[Template, int], PyTree]:
-        program = self.program
-        longest = padding.envelope([self._longest, program.longest([turn])])
-        template = Template.holding([turn], padding.doubled_to_fit(program.shapes[-1], longest))
-        layout = template, padding.bucket(turns, CAPACITIES)
-        if layout == self._layout:
+    def snapshot(self) -> Snapshot:
+        return self.program.snapshot(self._state)
+
+    def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
+        if not snapshot:
+            super().restore(examples, snapshot)
+            return
+        self._context, self._turns = self.program.encode(examples)
+        self._longest = self.program.longest(self._turns)
+        self._layout = self._layout_for(self._turns[-1], len(self._turns))
+        restored = self.program.restore(self._fresh(self._layout), self._turns, snapshot)
+        self._state = jax.tree.map(jnp.array, restored)
+
+    def _layout_for(self, turn: Encoded, turns: int) -> _Layout:
+        longest = padding.envelope([self._longest, self.program.longest([turn])])
+        shape = padding.doubled_to_fit(self.program.shapes[-1], longest)
+        return Template.holding([turn], shape), padding.bucket(turns, CAPACITIES)
+
+    def _with_room_for(self, turn: Encoded, turns: int) -> tuple[_Layout, PyTree]:
+        if (layout := self._layout_for(turn, turns)) == self._layout:
             return layout, self._state
-        session = shapes_of(*layout)
-        fresh = program.algorithm.init(program.params, jax.random.key(program.seed), *session)
-        return layout, self._learned(fresh, template, self._turns)
+        fresh = self._fresh(layout)
+        same_turns = self._layout and layout[0] == self._layout[0]
+        if same_turns and shapes_of(fresh) == shapes_of(self._state):
+            return layout, self._state  # This algorithm's state does not grow with the session.
+        return layout, self._learned(fresh, layout[0], self._turns)
+
+    def _fresh(self, layout: _Layout) -> PyTree:
+        program, key = self.program, jax.random.key(self.program.seed)
+        return program.algorithm.init(program.params, key, *shapes_of(*layout))
 
     def _learned(self, state: PyTree, template: Template, turns: Sequence[Encoded]) -> PyTree:
         for turn in turns:

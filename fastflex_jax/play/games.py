@@ -6,7 +6,7 @@ import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fastflex_jax import api
+from fastflex_jax import catalog
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.play import levels
 from fastflex_jax.storage import files
@@ -30,12 +30,20 @@ class Played(NamedTuple):
         fields = {"predicted": self.predicted, "correct": self.predicted == self.turn.target}
         return {**self.turn._asdict(), **fields, "puzzle": self.puzzle, "goal": self.goal}
 
+    @classmethod
+    def from_row(cls, row: dict[str, Any]) -> "Played":
+        require_range("puzzle", row["puzzle"], 0, _MAX_NUMBER)
+        turn = parse_turn(*(row[field] for field in Turn._fields))
+        predicted = row["predicted"] and tuple(map(tuple, row["predicted"]))
+        return cls(turn, predicted, row["puzzle"], parse_state(row["goal"]))
+
 
 @dataclasses.dataclass(frozen=True)
 class Game:
     """
     Attributes:
       revision: counts changes, so that a stale tab or a repeated request changes nothing.
+      undone: the turns that can be redone, the next one last. A new turn clears them.
     """
 
     learner: str
@@ -45,9 +53,10 @@ class Game:
     goal: State
     played: tuple[Played, ...] = ()
     revision: int = 0
+    undone: tuple[Played, ...] = ()
 
     def __post_init__(self) -> None:
-        require_choice("learner", self.learner, api.KINDS)
+        require_choice("learner", self.learner, catalog.LEARNERS)
         for name in ("seed", "puzzle", "revision"):
             require_range(name, getattr(self, name), 0, _MAX_NUMBER)
 
@@ -60,19 +69,39 @@ class Game:
         start, goal = levels.puzzle(self.seed, number)
         return self._changed(puzzle=number, state=start, goal=goal)
 
+    @property
+    def turns(self) -> tuple[Turn, ...]:
+        return tuple(played.turn for played in self.played)
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether it is just past the last puzzle, and the player has not played on."""
+        in_extra_puzzles = bool(self.played) and self.played[-1].puzzle >= levels.PUZZLES
+        return self.puzzle == levels.PUZZLES and not in_extra_puzzles
+
     def after(self, turn: Turn, predicted: State | None) -> "Game":
         if len(self.played) >= MAX_TURNS:
             raise InputError(f"this game has reached its limit of {MAX_TURNS:,} turns")
-        played = (*self.played, Played(turn, predicted, self.puzzle, self.goal))
-        if turn.target == self.goal:
-            return dataclasses.replace(self.at_puzzle(self.puzzle + 1), played=played)
-        return self._changed(state=turn.target, played=played)
+        return self._after(Played(turn, predicted, self.puzzle, self.goal), undone=())
 
-    def undone(self) -> "Game":
+    def undo(self) -> "Game":
         if not self.played:
             raise InputError("there is no turn to undo")
-        *kept, (turn, _, puzzle, goal) = self.played
-        return self._changed(puzzle=puzzle, state=turn.state, goal=goal, played=tuple(kept))
+        last = self.played[-1]
+        place = {"puzzle": last.puzzle, "state": last.turn.state, "goal": last.goal}
+        return self._changed(**place, played=self.played[:-1], undone=(*self.undone, last))
+
+    def redo(self) -> "Game":
+        if not self.undone:
+            raise InputError("there is no turn to redo")
+        return self._after(self.undone[-1], self.undone[:-1])
+
+    def _after(self, last: Played, undone: tuple[Played, ...]) -> "Game":
+        if last.turn.target == last.goal:
+            moved = self.at_puzzle(last.puzzle + 1)
+        else:
+            moved = self._changed(puzzle=last.puzzle, state=last.turn.target, goal=last.goal)
+        return dataclasses.replace(moved, played=(*self.played, last), undone=undone)
 
     def _changed(self, **changes: Any) -> "Game":
         return dataclasses.replace(self, revision=self.revision + 1, **changes)
@@ -85,39 +114,35 @@ class GameStore:
     folder: Path
 
     def has(self, name: str) -> bool:
-        return bool(re.fullmatch("[0-9a-f]{32}", name)) and self._path(name).is_file()
+        is_name = bool(re.fullmatch("[0-9a-f]{32}", name))
+        return is_name and (self._path(name).is_file() or self.session_file(name).is_file())
 
     def count(self) -> int:
         return sum(1 for _ in self.folder.glob("games/*.json"))
 
     def save(self, name: str, game: Game) -> None:
         """The game is written last, so a failure leaves it as it was."""
-        rows = [played.row() for played in game.played]
-        session = self.folder / "sessions" / f"{name}.jsonl"
+        rows, undone = ([each.row() for each in part] for part in (game.played, game.undone))
         if rows:
-            files.write_json_lines(session, rows)
+            files.write_json_lines(self.session_file(name), rows)
         else:
-            session.unlink(missing_ok=True)
-        stored = {"format_version": FORMAT_VERSION, **vars(game), "played": rows}
+            self.session_file(name).unlink(missing_ok=True)
+        stored = {"format_version": FORMAT_VERSION, **vars(game), "played": rows, "undone": undone}
         files.write_whole(self._path(name), json.dumps(stored))
 
     def load(self, name: str) -> Game:
         stored = files.read_stored(path := self._path(name), FORMAT_VERSION)
         try:
-            played = tuple(
-                Played(
-                    parse_turn(*(row[field] for field in Turn._fields)),
-                    row["predicted"] and tuple(map(tuple, row["predicted"])),
-                    row["puzzle"],
-                    parse_state(row["goal"]),
-                )
-                for row in stored["played"]
-            )
+            played = tuple(map(Played.from_row, stored["played"]))
+            undone = tuple(map(Played.from_row, stored.get("undone", ())))
             state, goal = parse_state(stored["state"]), parse_state(stored["goal"])
             learner, seed, puzzle = stored["learner"], stored["seed"], stored["puzzle"]
-            return Game(learner, seed, puzzle, state, goal, played, stored["revision"])
+            return Game(learner, seed, puzzle, state, goal, played, stored["revision"], undone)
         except (InputError, KeyError, TypeError) as error:
             raise InputError(f"{path}: this game is damaged: {error}") from None
+
+    def session_file(self, name: str) -> Path:
+        return self.folder / "sessions" / f"{name}.jsonl"
 
     def _path(self, name: str) -> Path:
         return self.folder / "games" / f"{name}.json"

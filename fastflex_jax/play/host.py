@@ -1,23 +1,26 @@
-"""Runs many games at once. The files are the truth, and learners in memory only save replaying."""
+"""Runs many games at once. Each request reads its game from disk, and writes any change."""
 
-import collections
 import contextlib
+import logging
 import secrets
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from fastflex_jax import api
+from fastflex_jax import catalog
 from fastflex_jax.errors import FastflexError, InputError, require_choice
-from fastflex_jax.play import levels
+from fastflex_jax.play import glossary, levels
 from fastflex_jax.play.games import Game, GameStore
-from fastflex_jax.tasks.blocks.learners.prior.learner import WORD_LENGTHS
-from fastflex_jax.tasks.blocks.readers.turns import parse_turn
+from fastflex_jax.play.learner_cache import LearnerCache
+from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks.readers.turns import parse_turn, parse_utterance
+from fastflex_jax.tasks.blocks.world import Guess, Request
 
 GUESSES = 50
 MAX_GAMES = 100_000
-_SHOWN_TURNS, _SHOWN_WORDS, _LATELY = 30, 200, 10
+_SHOWN_TURNS, _LATELY = 30, 10
+_LOG = logging.getLogger(__name__)
 
 
 class NoSuchGameError(FastflexError):
@@ -36,30 +39,29 @@ class Host:
     """
 
     def __init__(
-        self, store: GameStore, learner: str, max_learners: int, models: Mapping[str, api.Model]
+        self, store: GameStore, learner: str, max_learners: int, models: Mapping[str, catalog.Model]
     ) -> None:
-        self._store, self._default, self._max_learners = store, learner, max_learners
-        self._models = models
-        self._learners: collections.OrderedDict[str, api.Learner] = collections.OrderedDict()
+        self._store, self._default = store, learner
+        self._learners = LearnerCache(store.folder / "learners", max_learners, models)
         self._locks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
         self._games = store.count()
 
     def warm_up(self) -> None:
         """Compiles the default learner's programs, so that no player waits for them."""
-        learner = self._fresh(self._default)
-        for piles, words in zip((2, 6, 6), WORD_LENGTHS, strict=True):
-            learner.rank([[0]] * piles, "x " * words)
-        learner.learn([[0]], "x", [[]])
+        learner = self._learners.fresh(self._default)
+        for piles, words in ((2, 8), (6, 16), (6, 64)):
+            learner.rank(Request(((0,),) * piles, "x " * words), 1)
+        learner.learn(Request(((0,),), "x"), ((),))
 
     def create(self, learner: str | None) -> dict[str, Any]:
-        require_choice("learner", learner := learner or self._default, api.KINDS)
+        require_choice("learner", learner := learner or self._default, catalog.LEARNERS)
         with self._guard:
             if self._games >= MAX_GAMES:
                 raise InputError(f"this server holds its limit of {MAX_GAMES:,} games")
             self._games += 1
         name = secrets.token_hex(16)
-        self._store.save(name, Game.new(learner, secrets.randbelow(10**9)))
+        self._save(name, Game.new(learner, secrets.randbelow(10**9)))
         return self.view(name)
 
     def view(self, name: str) -> dict[str, Any]:
@@ -68,30 +70,45 @@ class Host:
 
     def guesses(self, name: str, utterance: Any, revision: Any) -> dict[str, Any]:
         with self._held(name, revision) as game:
-            ranked = self._learner(name, game).rank(game.state, utterance, GUESSES)
+            ranked = self._rank(name, game, Request(game.state, parse_utterance(utterance)))
         return {"guesses": [guess._asdict() for guess in ranked]}
 
     def confirm(self, name: str, utterance: Any, target: Any, revision: Any) -> dict[str, Any]:
-        def change(game: Game) -> Game:
+        """The answer's `recalled` is the turn's place among the guesses, now that it is learned."""
+        with self._held(name, revision) as game:
             turn = parse_turn(game.state, utterance, target)
-            return game.after(turn, self._learner(name, game).predict(game.state, turn.utterance))
-
-        return self._change(name, revision, change)
+            predicted = self._learners.of(name, game).predict(turn.request).output
+            self._save(name, game := game.after(turn, predicted))
+            states = [guess.state for guess in self._rank(name, game, turn.request)]
+            recalled = states.index(turn.target) + 1 if turn.target in states else None
+            return {**self._describe(name, game), "recalled": recalled}
 
     def undo(self, name: str, revision: Any) -> dict[str, Any]:
-        return self._change(name, revision, Game.undone)
+        return self._change(name, revision, Game.undo)
+
+    def redo(self, name: str, revision: Any) -> dict[str, Any]:
+        return self._change(name, revision, Game.redo)
 
     def go_to(self, name: str, puzzle: Any, revision: Any) -> dict[str, Any]:
         return self._change(name, revision, lambda game: game.at_puzzle(puzzle))
 
-    def rows(self, name: str) -> list[dict[str, Any]]:
-        with self._held(name) as game:
-            return [played.row() for played in game.played]
+    def session(self, name: str) -> bytes:
+        """The game's turns as a session file. A damaged game gives the one last written."""
+        try:
+            with self._held(name) as game:
+                return files.json_lines(played.row() for played in game.played).encode()
+        except InputError:
+            with _without_paths(NoSuchGameError, "this game's turns cannot be read"):
+                return files.read_bytes(self._store.session_file(name))
 
     def _change(self, name: str, revision: Any, change: Callable[[Game], Game]) -> dict[str, Any]:
         with self._held(name, revision) as game:
-            self._store.save(name, changed := change(game))
+            self._save(name, changed := change(game))
             return self._describe(name, changed)
+
+    def _save(self, name: str, game: Game) -> None:
+        with _without_paths(FastflexError, "nothing was saved, since the server's disk failed: {}"):
+            self._store.save(name, game)
 
     @contextlib.contextmanager
     def _held(self, name: str, *revision: Any) -> Iterator[Game]:
@@ -100,45 +117,45 @@ class Host:
         with self._guard:
             lock = self._locks.setdefault(name, threading.RLock())
         with lock:
-            game = self._store.load(name)
+            with _without_paths(InputError, "this game is damaged, or is from a newer release"):
+                game = self._store.load(name)
             if revision and revision[0] != game.revision:
-                raise StaleError("the game has moved on since this page last saw it")
+                raise StaleError("the game has moved on, so this request changed nothing")
             yield game
 
-    def _learner(self, name: str, game: Game) -> api.Learner:
-        """One that has learned exactly the game's turns."""
-        turns = tuple(played.turn for played in game.played)
-        with self._guard:
-            learner = self._learners.pop(name, None)
-        if learner is None or learner.turns != turns[: len(learner.turns)]:
-            learner = self._fresh(game.learner)
-        for turn in turns[len(learner.turns) :]:
-            learner.learn(*turn)
-        with self._guard:
-            self._learners[name] = learner
-            while len(self._learners) > self._max_learners:
-                self._learners.popitem(last=False)
-        return learner
-
-    def _fresh(self, kind: str) -> api.Learner:
-        return api.make_learner(kind, model=self._models.get(kind))
+    def _rank(self, name: str, game: Game, request: Request) -> list[Guess]:
+        return self._learners.of(name, game).rank(request, GUESSES)
 
     def _describe(self, name: str, game: Game) -> dict[str, Any]:
-        rows = [played.row() for played in game.played]
-        meanings = list(self._learner(name, game).meanings().items())[-_SHOWN_WORDS:]
+        rows, level = [played.row() for played in game.played], levels.level_of(game.puzzle)
+        correct, learner = [row["correct"] for row in rows], self._learners.of(name, game)
+        meanings = glossary.entries(game.turns, lambda request: learner.rank(request, GUESSES))
         return {
             "id": name,
-            **{
-                key: getattr(game, key)
-                for key in ("learner", "revision", "puzzle", "state", "goal")
-            },
-            "learners": api.KINDS,
-            "level": levels.level_of(game.puzzle),
+            **{n: getattr(game, n) for n in ("learner", "revision", "puzzle", "state", "goal")},
+            "learners": tuple(catalog.LEARNERS),
+            "descriptions": {kind: each.description for kind, each in catalog.LEARNERS.items()},
+            "level": level,
             "levels": [title for title, _ in levels.LEVELS],
+            "moves": levels.LEVELS[level][1],
             "puzzles_in_a_level": levels.PUZZLES_IN_A_LEVEL,
+            "finished": game.is_finished,
+            "solved": len({row["puzzle"] for row in rows if row["target"] == row["goal"]}),
             "turns": len(rows),
-            "right": sum(row["correct"] for row in rows),
-            "lately": [row["correct"] for row in rows[-_LATELY:]],
+            "undone": len(game.undone),
+            "right": sum(correct),
+            "correct": correct,
+            "lately": correct[-_LATELY:],
             "history": rows[-_SHOWN_TURNS:],
-            "meanings": [{"word": word, **meaning._asdict()} for word, meaning in meanings],
+            "meanings": [entry._asdict() for entry in meanings],
         }
+
+
+@contextlib.contextmanager
+def _without_paths(kind: type[FastflexError], message: str) -> Iterator[None]:
+    """An error about a file goes to the server's log. The player gets `message`, with its cause."""
+    try:
+        yield
+    except FastflexError as error:
+        _LOG.warning("%s", error)
+        raise kind(message.format(str(error).rpartition(": ")[2])) from None

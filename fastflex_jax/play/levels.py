@@ -16,6 +16,8 @@ LEVELS = (
     ("Towers", 3),
 )
 PUZZLES_IN_A_LEVEL = 10
+# The game ends after these. Players who play on stay in the last level.
+PUZZLES = PUZZLES_IN_A_LEVEL * len(LEVELS)
 
 
 class Puzzle(NamedTuple):
@@ -24,7 +26,7 @@ class Puzzle(NamedTuple):
 
 
 def level_of(number: int) -> int:
-    """Both count from 0. The last level never ends."""
+    """Both count from 0."""
     return min(number // PUZZLES_IN_A_LEVEL, len(LEVELS) - 1)
 
 

@@ -18,7 +18,6 @@ from starlette.staticfiles import StaticFiles
 
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.play.host import Host, NoSuchGameError, StaleError
-from fastflex_jax.storage import files
 
 MAX_BODY_BYTES = 64 * 2**10
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -41,9 +40,9 @@ def make_app(host: Host, names: Collection[str] = LOOPBACK) -> Starlette:
         return response
 
     async def download(request: Request) -> Response:
-        rows = await run_in_threadpool(host.rows, name := request.path_params["name"])
+        content = await run_in_threadpool(host.session, name := request.path_params["name"])
         saved_as = {"Content-Disposition": f'attachment; filename="game-{name[:8]}.jsonl"'}
-        return Response(files.json_lines(rows), 200, saved_as, "application/x-ndjson")
+        return Response(content, 200, saved_as, "application/x-ndjson")
 
     def post(path: str, method: Callable[..., Any], *fields: str) -> Route:
         return Route(f"/api/games{path}", _calling(method, fields), methods=["POST"])
@@ -57,6 +56,7 @@ def make_app(host: Host, names: Collection[str] = LOOPBACK) -> Starlette:
         post("/{name}/guesses", host.guesses, "utterance", "revision"),
         post("/{name}/turns", host.confirm, "utterance", "target", "revision"),
         post("/{name}/undo", host.undo, "revision"),
+        post("/{name}/redo", host.redo, "revision"),
         post("/{name}/puzzle", host.go_to, "puzzle", "revision"),
     ]
     return Starlette(

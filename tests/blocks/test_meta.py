@@ -91,7 +91,7 @@ def test_the_simulator_is_seeded_and_has_each_wider_kind_of_turn():
         for session in sessions
         for turn in session.turns
     }
-    nothing, red_and_remove, two_colours = frozenset(), frozenset({4, 6}), frozenset({2, 3})
+    nothing, red_and_remove, two_colours = frozenset(), frozenset({4, 6}), frozenset({2, 5})
     assert {nothing, red_and_remove, two_colours} <= kinds
 
 

@@ -1,120 +1,314 @@
 """The game in real Chromium."""
 
+import contextlib
+import http.client
+import http.server
 import json
-import shutil
+import threading
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
-from fastflex_jax.play.games import Game, GameStore
+from fastflex_jax.play import levels
+from fastflex_jax.play.games import Game
+from fastflex_jax.play.host import Host
 from tests import helpers
+from tests.play.test_learners import game_of, whole_game
 
-COLOUR_WORDS = ("vizu", "mok", "tarri", "pelu")
+COLOUR_WORDS = ("vizu", "mok", "tarri", "Pelu")
 MARKUP = "<img src=x onerror=\"document.title='run'\"> <b>bold</b>"
+CONFIRM = "That’s what I meant"
 
 
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium)
-        opened = browser.new_page(viewport={"width": 360, "height": 640})
-        opened.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-        yield opened
-        browser.close()
-
-
-def board(page, name):
-    return json.loads(page.locator(f"#{name}").get_attribute("data-state"))
-
-
-def settle(page):
-    expect(page.locator("#play")).to_have_attribute("aria-busy", "false")
-
-
-def ask(page, utterance):
-    page.keyboard.type(utterance)
-    page.keyboard.press("Enter")
-    expect(page.locator("#guess")).to_be_visible()
-    settle(page)
-
-
-def press(page, name):
-    """Reaches a button with Tab alone."""
-    button = page.get_by_role("button", name=name, exact=True)
-    for _ in range(80):
-        if button.evaluate("button => button === document.activeElement"):
-            page.keyboard.press("Enter")
-            return settle(page)
-        page.keyboard.press("Tab")
-    pytest.fail(f"Tab never reaches {name}")
-
-
-def solve(page):
+def solve(player):
     """Says a colour's invented name. Returns the first guess, and how far down the goal was."""
-    state, goal = board(page, "now"), board(page, "goal")
+    state, goal = player.board("now"), player.board("goal")
     colour = next(pile[-1] for pile, after in zip(state, goal, strict=True) if pile != after)
-    ask(page, f"{COLOUR_WORDS[colour]} zanka")
-    first, steps = board(page, "guess"), 0
-    while board(page, "guess") != goal:
+    player.ask(f"{COLOUR_WORDS[colour]} zanka")
+    first, steps = player.board("guess"), 0
+    while player.board("guess") != goal:
         steps += 1
         assert steps < 50
-        page.keyboard.press("ArrowDown")
-    page.keyboard.press("Enter")
-    expect(page.locator("#guess")).to_be_hidden()
-    settle(page)
+        player.keys.press("ArrowDown")
+    player.confirm()
     return first, steps
 
 
-def test_a_level_by_keyboard_on_a_phone_through_a_reload_and_a_crash(page, tmp_path, fastflex):
-    requested, errors = [], []
+def test_a_level_by_keyboard_through_a_reload_and_a_crash(player, tmp_path, fastflex):
+    page, requested = player.page, []
     page.on("request", lambda request: requested.append(request.url))
-    page.on("pageerror", lambda error: errors.append(error))
-    GameStore(tmp_path / "games").save(name := "a" * 32, Game.new("prior", seed=0))
     with helpers.Server(tmp_path / "games") as server:
-        page.goto(f"{server.url}#{name}")
-        expect(page.locator("#progress")).to_contain_text("Level 1")
-        played = [solve(page) for _ in range(4)]
+        player.open(server)
+        played = [solve(player) for _ in range(4)]
         page.reload()
-        expect(page.locator("#score")).to_contain_text("of 4 turns")
-        played += [solve(page) for _ in range(3)]
-    press(page, "Skip puzzle")
-    expect(page.locator("#message")).to_contain_text("cannot be reached")
+        player.sees("of 4 turns", "score")
+        played += [solve(player) for _ in range(3)]
+    player.tab_to("Skip puzzle")
+    player.sees("cannot be reached")
     with helpers.Server(tmp_path / "games", f"--port={server.port}"):
         page.reload()
-        expect(page.locator("#score")).to_contain_text("of 7 turns")
-        played += [solve(page) for _ in range(3)]
-        expect(page.locator("#progress")).to_contain_text("Level 2")
+        player.sees("of 7 turns", "score")
+        played += [solve(player) for _ in range(3)]
+        player.sees("Level 2", "progress")
         steps = [count for _, count in played]
         assert sum(steps[:5]) > 0 == sum(steps[-3:])
-        expect(page.locator("#words tr", has_text="pelu")).to_contain_text("orange")
-        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        expect(page.locator("#words tr:has(b:text('Pelu'))")).to_contain_text("orange")
 
-        ask(page, MARKUP)
-        played.append((board(page, "guess"), None))
-        wanted = board(page, "now")
+        player.ask(MARKUP)
+        played.append((player.board("guess"), None))
+        wanted = player.board("now")
         wanted[0].append(0)
         wanted[1].pop()
-        for button in (
-            "Build it by hand",
-            "Add to pile 1",
-            "Remove from pile 2",
-            "That’s what I meant",
-        ):
-            press(page, button)
-        assert board(page, "now") == wanted
+        player.tab_to("Build it by hand")
+        expect(page.get_by_label("Add to pile 1")).to_be_focused()
+        for button in ("Add to pile 1", "Remove from pile 2", "Confirm what I built"):
+            player.tab_to(button)
+        assert player.board("now") == wanted
         assert page.locator("#history bdi").first.text_content() == MARKUP
         assert not page.locator("main img, #history b").count()
         with page.expect_download() as download:
-            page.locator("#download").click()
+            player["download"].click()
         download.value.save_as(tmp_path / "mine.jsonl")
-        press(page, "Undo last turn")
-        expect(page.locator("#score")).to_contain_text("of 10 turns")
+        player.tab_to("Undo last turn")
+        player.sees("of 10 turns", "score")
 
-    fastflex("adapt --sessions mine.jsonl --learner prior --out again")
+    fastflex("adapt --sessions mine.jsonl --learner meta --out again")
     rows = map(json.loads, (tmp_path / "again" / "predictions.jsonl").read_text().splitlines())
     assert [row["predicted"] for row in rows] == [first for first, _ in played]
     assert all(url.startswith(server.url) for url in requested)
-    assert not errors
+
+
+def teach_a_double_move(player, server, learner):
+    seeds = {len(levels.puzzle(seed, 0).start): seed for seed in range(20)}
+    six = next(n for n in range(1, 10) if len(levels.puzzle(seeds[7], n).start) == 6)
+    player.open(server, Game.new(learner, seeds[7]))
+    player.keys.type("add red on the first and remove the last")
+    player.click("Build it by hand")
+    player.page.get_by_role("radio", name="red").check()
+    player.click("Add to pile 1", "Remove from pile 7", CONFIRM)
+    said = player["message"].text_content()
+    player.click(*["Skip puzzle"] * six)
+    return said
+
+
+def test_the_page_tells_the_truth_about_what_was_learned(player, server):
+    assert "has not learned it" in teach_a_double_move(player, server, "prior")
+    assert "has not learned it" not in teach_a_double_move(player, server, "meta")
+    first, *middle, _ = player.board("now")
+    player.ask("add red on the first and remove the last")
+    offered = [player.board("guess")]
+    for _ in range(2):
+        player.keys.press("ArrowDown")
+        offered.append(player.board("guess"))
+    assert [[*first, 2], *middle, []] in offered
+
+
+def test_the_game_ends_and_can_go_on(player, server):
+    player.open(server, game_of("meta", whole_game(0)[:25]).at_puzzle(levels.PUZZLES - 1))
+    player.sees("up to 3 moves", "moves")
+    player.click("Skip puzzle")
+    player.sees("in 25 turns", "summary")
+    assert player["curve"].locator("polyline").evaluate("line => line.points.length") == 25
+    with player.page.expect_download() as download:
+        player["final-download"].click()
+    assert len(download.value.path().read_text().splitlines()) == 25
+    player.click("Play on")
+    player.sees("Extra puzzle 1", "progress")
+
+
+def test_no_control_moves_on_a_phone_and_all_stay_in_view(phone, server):
+    def places(selector):
+        script = "all => all.map(e => e.getBoundingClientRect()).map(b => [b.x, b.y + scrollY])"
+        return phone.page.locator(selector).evaluate_all(script)
+
+    phone.open(server, Game.new("meta", 0).at_puzzle(50))
+    start = places(controls := "#ask, #confirm, #build, #previous, #next")
+    phone.ask("ponu")
+    box, heights = phone["next"].bounding_box(), set()
+    for _ in range(8):
+        phone.page.touchscreen.tap(box["x"] + 5, box["y"] + 5)
+        heights.add(max(map(len, phone.board("guess"))))
+        assert places(controls) == start
+    phone.sees("Guess 9", "caption")
+    assert len(heights) > 1
+    assert not phone.stored.played
+    for name in ("goal", "guess", "confirm", "next"):
+        expect(phone[name]).to_be_in_viewport(ratio=1)
+    assert places("#now")[0][1] == places("#goal")[0][1]
+    phone["build"].tap()
+    editor = places("#edits button")
+    for _ in range(5):
+        phone.page.get_by_label("Add to pile 2").tap()
+    assert len(phone.board("guess")[1]) == 8
+    assert (places("#edits button"), places(controls)) == (editor, start)
+    assert phone.page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_slips_of_the_hand_lose_nothing(player, server):
+    player.open(server, game := game_of("meta", whole_game(0)[:3]))
+    player["level"].press("ArrowDown")
+    player.settle()
+    assert player.stored == game
+    player["undo"].dblclick(delay=300)
+    player.settle()
+    assert len(player.stored.played) == 2
+    player.click("Redo")
+    assert player.stored.played == game.played
+
+    player["utterance"].fill("zanka")
+    player.keys.down("Enter")
+    expect(player["guess"]).to_be_visible()
+    player.settle()
+    player.keys.down("Enter")  # This one is a repeat, as the key is still down.
+    player.keys.up("Enter")
+    player.settle()
+    assert len(player.stored.played) == 3
+
+    player.click("Build it by hand", "Add to pile 1")
+    built = player.board("guess")
+    player.keys.press("End")
+    player["utterance"].press_sequentially("!")
+    player.click("Guess", "↓ Next", "Build it by hand")
+    assert player.board("guess") == built != player.board("now")
+
+
+def test_the_keys_work_after_clicks_and_not_while_composing(player, server):
+    player.open(server)
+    devtools, requests = player.page.context.new_cdp_session(player.page), []
+    player.page.on("request", lambda request: requests.append(request))
+    devtools.send(
+        "Input.imeSetComposition", {"text": "hong", "selectionStart": 4, "selectionEnd": 4}
+    )
+    player.keys.press("Enter")
+    devtools.send("Input.insertText", {"text": "红"})
+    player.click("Guess")
+    assert [request.post_data_json["utterance"] for request in requests] == ["红"]
+    player.keys.press("ArrowDown")
+    player.click("↓ Next")
+    player.keys.press("ArrowDown")
+    player.sees("Guess 4", "caption")
+    shown = player.board("guess")
+    player.confirm()
+    assert json.loads(json.dumps(player.stored.turns[0].target)) == shown
+
+
+def test_a_wait_is_explained_and_keeps_what_is_typed(player, server):
+    player.open(server)
+    player.keys.type("one")
+    with player.delayed("guesses"):
+        player.keys.press("Enter")
+        player.sees("Guessing…")
+        expect(player["skip"]).to_be_disabled()
+        player.keys.type(" more")
+    expect(player["message"]).to_be_empty()
+    expect(player["guess"]).to_be_hidden()
+    player.ask("")
+    with player.delayed("turns"):
+        player.keys.press("Enter")
+        player.keys.type("two")
+        player.keys.press("Enter")
+        player.sees("up to a minute")
+    player.sees("of 1 turn", "score")
+    player.sees("Guess 1", "caption")
+    expect(player["utterance"]).to_have_value("two")
+    assert [turn.utterance for turn in player.stored.turns] == ["one more"]
+    with player.delayed(player.name):
+        player.page.reload()
+        player.sees("Opening the game", "door-title")
+        expect(player["play"]).to_be_hidden()
+    player.sees("meta", "kind")
+
+
+def test_back_and_the_plain_address_return_to_an_earlier_game(player, server):
+    page = player.page
+    player.open(server, game_of("meta", whole_game(0)[:2]))
+    player["learner"].select_option("memory")
+    player.sees("most similar instruction", "description")
+    player.click("New game")
+    with player.delayed("puzzle"):
+        player["skip"].click()
+        page.go_back()
+        player.sees("of 2 turns", "score")
+    player.ask("zanka")
+    assert page.url.endswith(player.name)
+    page.goto(server.url)
+    page.get_by_role("link", name="Resume your game").click()
+    player.sees("of 2 turns", "score")
+
+
+def test_a_conflict_says_whether_the_turn_was_saved(player, server):
+    player.open(server)
+    player.ask("zanka")
+    with player.delayed("turns", lose_reply=True):
+        player.keys.press("Enter")
+    player.sees("may not be saved")
+    player.confirm()
+    player.sees("already saved")
+    player.ask("ponu")
+    Host(player.store, "meta", 1, {}).undo(player.name, player.stored.revision)
+    player.confirm()
+    player.sees("was not saved")
+    expect(player["utterance"]).to_have_value("ponu")
+    assert not player.stored.played
+
+
+def test_a_damaged_game_offers_its_turns(player, server):
+    player.open(server, game_of("memory", whole_game(0)[:2]))
+    (server.folder / "games" / f"{player.name}.json").write_text("{")
+    player.page.reload()
+    player.sees("damaged", "door-text")
+    with player.page.expect_download() as download:
+        player["rescue"].click()
+    assert download.value.path().read_text() == player.store.session_file(player.name).read_text()
+    player["start"].click()
+    player.sees("Level 1", "progress")
+
+
+def test_each_screen_passes_an_accessibility_check(phone, server):
+    def check():
+        results = Axe().run(phone.page)
+        assert not results.violations_count, results.generate_report()
+
+    phone.open(server, game_of("meta", whole_game(0)[:25]).at_puzzle(levels.PUZZLES - 1))
+    expect(phone["words"]).to_be_visible()
+    phone.ask("Zanka")
+    phone.click("Build it by hand")
+    check()
+    phone.click("Skip puzzle")
+    check()
+    phone.page.goto(server.url)
+    phone.sees("Welcome back", "door-title")
+    check()
+
+
+@contextlib.contextmanager
+def proxy(port, prefix):
+    """Serves the game under a path, and passes on the `Host` header."""
+
+    class Forward(http.server.BaseHTTPRequestHandler):
+        def forward(self):
+            if not self.path.startswith(prefix):
+                return self.send_error(404)
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as game:
+                game.request(self.command, self.path[len(prefix) - 1 :], body, dict(self.headers))
+                self.send_response_only((answer := game.getresponse()).status)
+                for header in answer.getheaders():
+                    self.send_header(*header)
+                self.end_headers()
+                return self.wfile.write(answer.read())
+
+    Forward.do_GET = Forward.do_POST = Forward.forward
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Forward) as front:
+        threading.Thread(target=front.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{front.server_port}{prefix}"
+        front.shutdown()
+
+
+def test_playing_through_a_reverse_proxy(player, server):
+    with proxy(server.port, "/lab/game/") as url:
+        player.open(server, url=url)
+        solve(player)
+        with player.page.expect_download() as download:
+            player["download"].click()
+        assert "zanka" in download.value.path().read_text()

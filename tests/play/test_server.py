@@ -10,13 +10,6 @@ from fastflex_jax.play import levels
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
 from fastflex_jax.tasks.blocks.readers.turns import parse_state
-from tests import helpers
-
-
-@pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    with helpers.Server(tmp_path_factory.mktemp("games"), "--max_learners=4") as running:
-        yield running
 
 
 @pytest.fixture
@@ -52,7 +45,7 @@ def test_twenty_players_at_once_lose_no_turn_and_mix_none(server, client):
         played = dict(pool.map(play, range(20)))
     sessions = [s for s in ff.read_sessions(server.folder / "sessions") if s.name in played]
     assert len(sessions) == 20
-    for outcome in ff.run_sessions(sessions):
+    for outcome in ff.run_sessions(sessions, ff.make_learner("meta")):
         pairs = zip(outcome.session.turns, outcome.predictions, strict=True)
         assert [(t.utterance, t.target, first) for t, first in pairs] == played[
             outcome.session.name
@@ -67,16 +60,41 @@ def test_a_repeated_or_stale_request_changes_nothing(client):
     assert client.get(f"api/games/{game['id']}").json()["turns"] == 1
 
 
-@pytest.mark.parametrize("learner", ["prior", "parser", "memory"])
+@pytest.mark.parametrize("learner", ["meta", "prior", "parser", "memory"])
 def test_undo_returns_to_the_puzzle_and_the_learner_forgets(client, learner):
     game = new_game(client, learner=learner)
     before = act(client, game, "guesses", utterance="zo")
     solved = act(client, game, "turns", utterance="zo", target=game["goal"])
     assert solved["puzzle"] == 1
     undone = act(client, solved, "undo")
-    assert undone == {**game, "revision": 2}
+    assert undone == {**game, "revision": 2, "undone": 1}
     assert act(client, undone, "guesses", utterance="zo") == before
     act(client, undone, "undo", 400)
+    redone = act(client, undone, "redo")
+    assert {**redone, "recalled": solved["recalled"]} == {**solved, "revision": 3}
+    act(client, redone, "redo", 400)
+
+
+@pytest.mark.parametrize(
+    ("learner", "learns"), [("meta", True), ("prior", False), ("parser", False)]
+)
+def test_the_server_says_whether_a_turn_was_learned(client, learner, learns):
+    game = new_game(client, learner=learner)
+    target = [[*game["state"][0], 2], *game["state"][1:-1], []]
+    game = act(client, game, "turns", utterance="add red first and remove last", target=target)
+    assert (game["recalled"] is not None) == learns
+
+
+def test_a_damaged_game_names_no_path_and_its_turns_can_be_downloaded(server, client):
+    game = new_game(client)
+    act(client, game, "turns", utterance="a", target=game["goal"])
+    whole = client.get(download := f"api/games/{game['id']}/session.jsonl").text
+    for content in ("{", "[]", '{"format_version": 1}', None):
+        path = server.folder / "games" / f"{game['id']}.json"
+        path.write_text(content) if content else path.unlink()
+        answer = client.get(f"api/games/{game['id']}")
+        assert (answer.status_code, "damaged" in answer.text, "/" in answer.text) == (400, 1, 0)
+        assert client.get(download).text == whole != ""
 
 
 @pytest.mark.parametrize(

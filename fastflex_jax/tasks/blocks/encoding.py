@@ -40,6 +40,16 @@ def split_words(utterance: str) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", utterance).casefold())
 
 
+def spellings_of(utterance: str) -> dict[str, str]:
+    """Each of `split_words`, and how it was typed.
+
+    >>> spellings_of("Große Blöcke")
+    {'grosse': 'Große', 'blöcke': 'Blöcke'}
+    """
+    typed = {"".join(split_words(word)): word for word in _WORD.findall(utterance)}
+    return {word: typed.get(word, word) for word in split_words(utterance)}
+
+
 def feature_sizes(piles: int, height: int) -> tuple[int, ...]:
     """How many values each feature of `encode_state` takes in states up to this size."""
     return (CLASSES + 1, piles, piles, height + 1)

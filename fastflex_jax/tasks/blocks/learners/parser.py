@@ -8,12 +8,13 @@ Unlike the networks, it is given the game's actions, and learns only which words
 
 import collections
 import functools
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.world import COLOURS, Guess, Meaning, Request, State
 
@@ -120,6 +121,21 @@ class ParserLearner(ReplayingLearner):
             self._squares[gram] = self._squares.get(gram, 0) + gradient**2
             step = _STEP_SIZE * gradient / (np.sqrt(self._squares[gram]) + 1e-8)
             self._weights[gram] = self._weights.get(gram, 0) + step
+
+    def snapshot(self) -> Snapshot:
+        if not self._weights:
+            return {}
+        grams = np.frombuffer(json.dumps([*self._weights]).encode(), np.uint8)
+        weights, squares = (np.stack([*rows.values()]) for rows in (self._weights, self._squares))
+        return {"grams": grams, "weights": weights, "squares": squares}
+
+    def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
+        if not snapshot:
+            super().restore(examples, snapshot)
+            return
+        grams = list(map(tuple, json.loads(snapshot["grams"].tobytes())))
+        self._weights = dict(zip(grams, snapshot["weights"], strict=True))
+        self._squares = dict(zip(grams, snapshot["squares"], strict=True))
 
     def _scores(self, request: Request) -> np.ndarray:
         """Actions that change nothing are ruled out."""

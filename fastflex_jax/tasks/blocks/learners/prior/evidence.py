@@ -1,13 +1,14 @@
 """What a speaker's earlier turns say about a new one. This is all that the reader network sees."""
 
 import collections
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 
 from fastflex_jax.models import prior
+from fastflex_jax.online.learners import Snapshot
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPTS, TRAITS, Candidates, Change
 from fastflex_jax.tasks.blocks.learners.prior.lexicon import Lexicon
@@ -55,8 +56,15 @@ class _Past(NamedTuple):
 
 
 class History:
+    """
+    Attributes:
+      own_changes: by utterance, the change that it last asked for, if no code makes that change.
+    """
+
     def __init__(self, model: prior.PriorModel) -> None:
         self.lexicon = Lexicon()
+        self.own_changes: dict[tuple[str, ...], Change | None] = {}
+        self._found: list[tuple[np.ndarray, bool]] = []
         self._model = model
         self._past: collections.deque[_Past] = collections.deque(maxlen=REMEMBERED_TURNS)
         self._own_masks: list[candidates.Mask] = []
@@ -89,14 +97,32 @@ class History:
 
     def learn(self, state: State, words: Sequence[str], change: Change, seen: Evidence) -> None:
         place = seen.candidates.place(change)
-        concepts = seen.candidates.concepts()[place]
-        if not candidates.candidates_of(self._model, state).offers(change):
-            others = [mask for mask in self._own_masks if mask != change.mask]
-            self._own_masks = [*others, change.mask][-_OWN_MASKS:]
         # How far this speaker's words have lately been from telling what they want.
         by_words = seen.hints[..., :2].sum(-1)
         better = (by_words[seen.candidates.offered] > by_words[place]).sum()
         self._surprise += _HABIT_RATES[:, 0] * (np.log1p(better) / 2 - self._surprise)
+        coded = candidates.candidates_of(self._model, state).offers(change)
+        self._remember(state, words, change, seen.candidates.concepts()[place], coded)
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        concepts, coded = (np.array(column) for column in zip(*self._found, strict=True))
+        return {"concepts": concepts, "coded": coded, "surprise": self._surprise.copy()}
+
+    def restore(
+        self, turns: Iterable[tuple[State, Sequence[str], Change]], saved: Snapshot
+    ) -> None:
+        self._surprise = saved["surprise"].copy()
+        for turn, concepts, coded in zip(turns, saved["concepts"], saved["coded"], strict=True):
+            self._remember(*turn, concepts, coded)
+
+    def _remember(
+        self, state: State, words: Sequence[str], change: Change, concepts: np.ndarray, coded: bool
+    ) -> None:
+        self._found.append((concepts.copy(), coded))
+        self.own_changes[tuple(words)] = None if coded else change
+        if not coded:
+            others = [mask for mask in self._own_masks if mask != change.mask]
+            self._own_masks = [*others, change.mask][-_OWN_MASKS:]
         self._habits += _HABIT_RATES * (concepts - self._habits)
         self.lexicon.learn(words, concepts)
         self._past.append(

@@ -2,6 +2,8 @@
 
 import dataclasses
 import functools
+import re
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -11,7 +13,7 @@ from scipy import special
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import prior
 from fastflex_jax.online import padding
-from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Change
 from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
@@ -22,6 +24,16 @@ _RECORDED_GUESSES = 5
 # No simulated speaker makes a change that no code does, so the reader is slow to believe in one.
 # This is added to its score when the words that last asked for it come again.
 _FOR_AN_OWN_CHANGE = 6.0
+_PLAIN_WORDS = {
+    "anything|a move of the game": "(filler)",
+    "all with room": "every pile under three high",
+    "with room": "under three high",
+    "^1 in all": "one pile",
+    " in all": " piles",
+    r"(pile \d) at an edge": r"starting or ending at \1",
+    ", or all but it": "",
+    "sparing": "not on",
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,7 +77,6 @@ class PriorLearner(ReplayingLearner):
         self._speller = _speller(model.vocabulary)
         self._history = evidence.History(model)
         self._correction = refit.Correction(self._parts.correction or refit.Variances())
-        self._own_changes: dict[tuple[str, ...], Change | None] = {}
 
     def predict(self, request: Request) -> Prediction:
         guesses = self.rank(request, _RECORDED_GUESSES)
@@ -94,16 +105,30 @@ class PriorLearner(ReplayingLearner):
             if self._parts.correction:
                 self._correction.learn(case, case.candidates.place(change))
             if self._parts.history:
-                coded = candidates.candidates_of(self._model, request.state).offers(change)
-                self._own_changes[tuple(case.words)] = None if coded else change
                 self._history.learn(request.state, case.words, change, seen)
+
+    def snapshot(self) -> Snapshot:
+        if not (self._parts.correction and self._history.lexicon.rows):
+            return {}
+        return self._history.snapshot() | self._correction.snapshot()
+
+    def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
+        if not snapshot:
+            super().restore(examples, snapshot)
+            return
+        turns = [
+            (request.state, self._speller.words(request.utterance), change)
+            for request, target in examples
+            if (change := Change.between(request.state, target))
+        ]
+        self._history.restore(turns, snapshot)
+        self._correction.restore([words for _, words, _ in turns], snapshot)
 
     def meanings(self) -> dict[str, Meaning]:
         lexicon = self._history.lexicon
-        names = ["(filler)" if name == "anything" else name for name in CONCEPTS]
         return {
-            word: Meaning(names[belief.argmax()], float(belief.max()))
-            for word, belief in zip(lexicon.rows, lexicon.beliefs.meanings, strict=True)
+            word: Meaning(_in_plain_words(CONCEPTS[belief.argmax()]), float(belief.max()))
+            for word, belief in zip(lexicon.rows, lexicon.names(), strict=True)
         }
 
     def _case(
@@ -124,10 +149,20 @@ class PriorLearner(ReplayingLearner):
                 np.tensordot(concepts, CONCEPT_GRID, 1) @ seen.candidates.traits.T
                 + seen.hints @ hints
             )
-        if (own := self._own_changes.get(tuple(words))) and seen.candidates.offers(own):
+        if (own := self._history.own_changes.get(tuple(words))) and seen.candidates.offers(own):
             scores[seen.candidates.place(own)] += _FOR_AN_OWN_CHANGE
         stacked = np.concatenate([scores[..., None], seen.hints], -1)
         return refit.Case(words, seen.candidates, stacked), seen
+
+
+def _in_plain_words(concept: str) -> str:
+    """
+    >>> [_in_plain_words(name) for name in ("all with room", "1 in all", "add: all piles")]
+    ['every pile under three high', 'one pile', 'add: all piles']
+    """
+    for pattern, plain in _PLAIN_WORDS.items():
+        concept = re.sub(pattern, plain, concept)
+    return concept
 
 
 _speller = functools.lru_cache(maxsize=4)(Speller)

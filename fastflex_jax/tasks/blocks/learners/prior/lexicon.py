@@ -5,6 +5,7 @@ ever otherwise. With Beta priors on the two rates, the posterior follows exactly
 Silence is evidence too: if the word for red is not said, the change is unlikely to be about red.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -47,7 +48,6 @@ class Lexicon:
         self.rows: dict[str, int] = {}
         self._turns, self._held = 0, np.zeros(len(CONCEPTS))
         self._together = np.zeros((0, len(CONCEPTS)))
-        self.beliefs = self._infer()
 
     @property
     def heard(self) -> Float[np.ndarray, " words"]:
@@ -59,9 +59,27 @@ class Lexicon:
         self._together = np.concatenate([self._together, new])
         self._together[said] += concepts
         self._turns, self._held = self._turns + 1, self._held + concepts
-        self.beliefs = self._infer()
+        vars(self).pop("beliefs", None)
 
-    def _infer(self) -> Beliefs:
+    def names(self) -> Float[np.ndarray, "words concepts"]:
+        """The posterior over the concepts that a word could name: those that make it likelier.
+
+        In `beliefs`, a word that avoids a concept is tied to it too, since that helps to predict.
+        """
+        evidence, when_it_holds, otherwise = self._evidence()
+        possible = (when_it_holds > otherwise) & (self._together > 0)
+        possible[:, CONCEPTS.index("anything")] = True
+        return special.softmax(np.where(possible, evidence, -np.inf), axis=1)
+
+    @functools.cached_property
+    def beliefs(self) -> Beliefs:
+        evidence, when_it_holds, otherwise = self._evidence()
+        meanings = special.softmax(evidence, axis=1)
+        base, gain = (meanings * otherwise).sum(1), meanings * (when_it_holds - otherwise)
+        return Beliefs(*(part.astype(np.float32) for part in (meanings, base, gain)))
+
+    def _evidence(self) -> list[Float[np.ndarray, "words concepts"]]:
+        """Each concept's log posterior up to a constant, and the word's two rates under it."""
         apart = self.heard[:, None] - self._together
         cases = (
             (self._together, self._held, _WHEN_IT_HOLDS),
@@ -75,6 +93,4 @@ class Lexicon:
                 evidence = evidence + special.gammaln(counts + extra)[part.astype(int)]
             evidence = evidence - special.gammaln(turns + yes + no)
             rates.append((said + yes) / (turns + yes + no))
-        meanings = special.softmax(evidence, axis=1)
-        base, gain = (meanings * rates[1]).sum(1), meanings * (rates[0] - rates[1])
-        return Beliefs(*(part.astype(np.float32) for part in (meanings, base, gain)))
+        return [evidence, *rates]

@@ -14,6 +14,7 @@ import numpy as np
 from jaxtyping import Float
 
 from fastflex_jax.online import padding
+from fastflex_jax.online.learners import Snapshot
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Candidates
 from fastflex_jax.tasks.blocks.learners.prior.evidence import HINTS, REMEMBERED_TURNS
 
@@ -98,6 +99,21 @@ class Correction:
         self._kernel = kernel[kept, kept]
         by_turn = np.pad(self._point.by_turn, ((0, 1), (0, 0)))[kept]
         self._point = self._fit(self._point._replace(by_turn=by_turn))
+
+    def snapshot(self) -> dict[str, np.ndarray]:
+        turns = map(np.concatenate, zip(*self._turns, strict=True))
+        return {
+            **dict(zip(_Stacked._fields, turns, strict=True)),
+            **self._point._asdict(),
+            "ends": np.cumsum([len(turn.start) for turn in self._turns]),
+            "kernel": self._kernel,
+        }
+
+    def restore(self, utterances: Sequence[Sequence[str]], saved: Snapshot) -> None:
+        self._phrases = list(map(_phrases, utterances[-REMEMBERED_TURNS:]))
+        fields = (np.split(saved[name], saved["ends"][:-1]) for name in _Stacked._fields)
+        self._turns = list(map(_Stacked, *fields))
+        self._kernel, self._point = saved["kernel"], _Point(saved["by_turn"], saved["by_score"])
 
     def _likeness(self, phrases: tuple[frozenset, ...]) -> Float[np.ndarray, " turns"]:
         """Shared words and pairs. Those of long utterances count for less."""

@@ -1,0 +1,116 @@
+"""What a player's words have come to mean, from their turns and any learner's guesses.
+
+A word is tied to a trait of the change, such as "the leftmost", if nearly all of its turns have
+that trait, far more than the other turns would explain, and no second trait fits as well. It is
+listed only if the learner also shows that trait on a board that it was not taught on.
+"""
+
+import collections
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from scipy import special
+
+from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks.world import COLOURS, Guess, Request, State, Turn
+
+_RECENT_TURNS, _MOST_ENTRIES = 200, 12
+# A trait must hold in most of a word's turns, must not be common in the others, and must be
+# unlikely to fit so well by chance.
+_SHARE_OF_TURNS, _COMMON, _BY_CHANCE = 0.8, 0.6, 0.03
+# The probability that the learner must give to the trait.
+_SURE = 0.6
+
+
+class Entry(NamedTuple):
+    """`word` holds several if they were always said together. The last three are an example."""
+
+    word: str
+    text: str
+    strength: float
+    utterance: str
+    state: State
+    result: State
+
+
+def entries(turns: Sequence[Turn], rank: Callable[[Request], Sequence[Guess]]) -> list[Entry]:
+    turns, rank = turns[-_RECENT_TURNS:], functools.cache(rank)
+    traits = [traits_of(turn.state, turn.target) for turn in turns]
+    found = []
+    for words, trait, uses in _ties(turns, traits)[:_MOST_ENTRIES]:
+        clearest = min((n for n in uses if trait in traits[n]), key=lambda n: (len(traits[n]), -n))
+        state, utterance = turns[clearest].state[::-1], turns[clearest].utterance
+        guesses = rank(Request(state, utterance))
+        fitting = [guess for guess in guesses if trait in traits_of(state, guess.state)]
+        strength = min(sum(guess.probability for guess in fitting), 1.0)
+        if strength >= _SURE and fitting[0] == guesses[0]:
+            typed = encoding.spellings_of(utterance)
+            word = " ".join(spelling for word, spelling in typed.items() if word in words)
+            found.append(Entry(word, trait, strength, utterance, state, guesses[0].state))
+    return found
+
+
+@functools.lru_cache(maxsize=2**14)
+def traits_of(state: State, target: State) -> frozenset[str]:
+    """
+    >>> sorted(traits_of(((2,), (1,), (2,)), ((2,), (1, 0), (2, 0))))
+    ['add', 'all but', 'cyan', 'the leftmost']
+    """
+    return frozenset(_traits(state, target))
+
+
+def _traits(state: State, target: State) -> Iterator[str]:
+    changed = [n for n, pile in enumerate(state) if pile != target[n]]
+    added = {block for n in changed for block in target[n][len(state[n]) :]}
+    removes = any(len(target[n]) < len(state[n]) for n in changed)
+    if bool(added) == removes:  # Nothing changed, or it was a move of the player's own.
+        return
+    yield "remove" if removes else "add"
+    yield from (COLOURS[colour] for colour in added)
+    occupied = [n for n, pile in enumerate(state) if pile]
+    if changed == occupied and len({state[n][-1] for n in occupied}) > 1:
+        yield "every pile"
+    for end, place in (("the leftmost", 0), ("the rightmost", -1)):
+        if occupied and changed == [occupied[place]]:
+            yield end
+        elif changed == [n for n in occupied if n != occupied[place]]:
+            yield from (end, "all but")
+    for colour, name in enumerate(COLOURS):
+        alike = [n for n in occupied if state[n][-1] == colour]
+        if changed in (alike, alike[:1], alike[-1:]):
+            yield name
+            if changed != alike:
+                yield "the leftmost" if changed == alike[:1] else "the rightmost"
+
+
+def _ties(
+    turns: Sequence[Turn], traits: Sequence[frozenset[str]]
+) -> list[tuple[list[str], str, frozenset[int]]]:
+    """Words, the one trait that they go with, and the turns that had them. Commonest first."""
+    uses = collections.defaultdict[str, set[int]](set)
+    for number, turn in enumerate(turns):
+        for word in encoding.split_words(turn.utterance) if traits[number] else ():
+            uses[word].add(number)
+    groups = collections.defaultdict[frozenset[int], list[str]](list)
+    for word, said in uses.items():
+        groups[frozenset(said)].append(word)
+    totals = collections.Counter(trait for each in traits for trait in each)
+
+    def fitting(numbers: frozenset[int]) -> Iterator[tuple[str, bool]]:
+        counts = collections.Counter(trait for number in numbers for trait in traits[number])
+        for trait, count in counts.items():
+            overall = totals[trait] / len(turns)
+            elsewhere = (totals[trait] - count + overall) / (len(turns) - len(numbers) + 1)
+            if count >= max(2, _SHARE_OF_TURNS * len(numbers)) and elsewhere < _COMMON:
+                yield trait, special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
+
+    fits = {numbers: dict(fitting(numbers)) for numbers in groups}
+    ties = []
+    for numbers in sorted(groups, key=len, reverse=True):
+        # A trait is explained by a word that these turns all had, and that fits it in more turns.
+        explained = {trait for others in groups if numbers < others for trait in fits[others]}
+        rest = [(t, unlikely) for t, unlikely in fits[numbers].items() if t not in explained]
+        if len(rest) == 1 and rest[0][1]:
+            ties.append((groups[numbers], rest[0][0], numbers))
+    return ties

@@ -1,0 +1,95 @@
+"""Each game's learner, kept so that undoing and reopening cost about as much as a turn.
+
+The games are the truth. A learner that is neither in memory nor in a snapshot learns its game's
+turns again, so any of the snapshots may be deleted.
+"""
+
+import collections
+import contextlib
+import functools
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from fastflex_jax import __version__, catalog
+from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.play.games import Game
+from fastflex_jax.storage import records, snapshots
+from fastflex_jax.tasks.blocks.adaptation import BlocksLearner, Method
+from fastflex_jax.tasks.blocks.world import Turn
+
+_FORMAT_VERSION = 1
+# Snapshots of each game's last turns, and in all. One takes a megabyte or two.
+RECENT_TURNS, MAX_SNAPSHOTS = 8, 400
+
+_Turns = tuple[Turn, ...]
+
+
+class LearnerCache:
+    """Different games may call it from different threads."""
+
+    def __init__(self, folder: Path, limit: int, models: Mapping[str, catalog.Model]) -> None:
+        self._folder, self._limit, self._guard = folder, limit, threading.Lock()
+        self._held = collections.OrderedDict[str, tuple[BlocksLearner, _Turns]]()
+        self._written = 0
+
+        @functools.cache
+        def method(kind: str) -> tuple[Method, str]:
+            made = catalog.method_of(kind, models.get(kind), {})
+            return made, records.digest([__version__, made.describe()])
+
+        self._method = method
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    def fresh(self, kind: str) -> BlocksLearner:
+        return self._method(kind)[0].learner()
+
+    def of(self, name: str, game: Game) -> BlocksLearner:
+        """One that has learned exactly the game's turns."""
+        turns = game.turns
+        with self._guard:
+            learner, learned = self._held.pop(name, (None, ()))
+        if learner is None or learned != turns[: len(learned)]:
+            learner, learned = self._restored(name, game.learner, turns)
+        for count, turn in enumerate(turns[len(learned) :], start=len(learned) + 1):
+            learner.learn(turn.request, turn.target)
+            if count > len(turns) - RECENT_TURNS:
+                self._keep(name, game.learner, turns[:count], learner)
+        with self._guard:
+            self._held[name] = learner, turns
+            while len(self._held) > self._limit:
+                self._held.popitem(last=False)
+        return learner
+
+    def _restored(self, name: str, kind: str, turns: _Turns) -> tuple[BlocksLearner, _Turns]:
+        """From the latest snapshot of a start of these turns, if there is one."""
+        for count in range(len(turns), max(len(turns) - RECENT_TURNS, 0), -1):
+            with contextlib.suppress(InputError):
+                snapshot, entry = snapshots.read(self._path(name, count), _FORMAT_VERSION)
+                if entry.get("digest") == self._digest(kind, start := turns[:count]):
+                    learner = self.fresh(kind)
+                    learner.restore([(turn.request, turn.target) for turn in start], snapshot)
+                    return learner, start
+        return self.fresh(kind), ()
+
+    def _keep(self, name: str, kind: str, turns: _Turns, learner: BlocksLearner) -> None:
+        entry = {"format_version": _FORMAT_VERSION, "digest": self._digest(kind, turns)}
+        with contextlib.suppress(FastflexError, OSError):  # The turn itself is already saved.
+            if snapshot := learner.snapshot():
+                snapshots.write(self._path(name, len(turns)), snapshot, entry)
+                if self._written % RECENT_TURNS == 0:
+                    self._remove_oldest()
+                self._written += 1
+
+    def _remove_oldest(self) -> None:
+        if len(kept := list(self._folder.glob("*.safetensors"))) > MAX_SNAPSHOTS:
+            for path in sorted(kept, key=lambda path: path.stat().st_mtime)[:-MAX_SNAPSHOTS]:
+                path.unlink(missing_ok=True)
+
+    def _digest(self, kind: str, turns: Sequence[Turn]) -> str:
+        return records.digest([self._method(kind)[1], turns])
+
+    def _path(self, name: str, turns: int) -> Path:
+        return self._folder / f"{name}-{turns % RECENT_TURNS}.safetensors"
