@@ -56,9 +56,13 @@ class SoftAutomaton(nn.Module):
         self.moves = nn.Dense(2, bias_init=nn.initializers.constant(_FIRST_MOVE_LOGIT))
 
     def __call__(
-        self, regex: Int[Array, " states"], embedded: Float[Array, "states width"] | None = None
+        self,
+        regex: Int[Array, " states"],
+        embedded: Float[Array, "states width"] | None = None,
+        *,
+        train: bool = False,
     ) -> Weights:
-        """`embedded` replaces the regex's embeddings."""
+        """`embedded` replaces the regex's embeddings. Training follows only short runs of moves."""
         embedded = jnp.asarray(self.symbols)[regex] if embedded is None else embedded
         spans, place = self.spans(embedded)
         both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)[place]
@@ -67,7 +71,8 @@ class SoftAutomaton(nn.Module):
         # As is usual, nothing leads back to the start or on from the end. Such shortcuts fit most
         # regexes, and then fail on the rest.
         free *= (real & (regex != BEGIN)) & (real & (regex != END))[:, None]
-        return Weights(nearness(self.symbols, embedded), free, _closure(free), 1.0 * (regex == END))
+        reach = _short_runs(free) if train else _all_runs(_short_runs(free))
+        return Weights(nearness(self.symbols, embedded), free, reach, 1.0 * (regex == END))
 
 
 def nearness(
@@ -94,13 +99,25 @@ def log_odds(weights: Weights, strings: Int[Array, "length strings"]) -> Float[A
     return _SLOPE * jnp.log(accepted + _LEAST_WEIGHT) + _OFFSET
 
 
-def _closure(free: Float[Array, "states states"]) -> Float[Array, "states states"]:
-    """Runs of up to 16 moves. Their number is fixed, so that padding changes no result."""
+def _short_runs(free: Float[Array, "states states"]) -> Float[Array, "states states"]:
+    """Sums over runs of up to 16 moves. That number is fixed, so padding changes no result."""
     stay = jnp.eye(len(free), dtype=bool)
     reach = jnp.where(stay, 1.0, free)
     for _ in range(4):
         reach = _saturate(reach @ reach)
     return reach
+
+
+def _all_runs(reach: Float[Array, "states states"]) -> Float[Array, "states states"]:
+    """The heaviest chain of short runs between each two states, by Floyd and Warshall's algorithm.
+
+    A sum over long runs would multiply the small weight of every closed move until it was open.
+    """
+
+    def through(state: Array, best: Array) -> Array:
+        return jnp.maximum(best, best[:, state, None] * best[state])
+
+    return jax.lax.fori_loop(0, len(reach), through, reach)
 
 
 @jax.custom_vjp

@@ -102,6 +102,12 @@ def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):
     )
 
 
+def test_long_runs_of_epsilon_transitions_are_followed_and_unmeasured_sizes_warn():
+    pairs = [("a*b*" * n + "c", string) for n in (9, 49) for string in ("c", "abc", "ab")]
+    with pytest.warns(ff.DataWarning, match="unreliable on the 6 rows"):
+        assert ff.match_regexes(pairs) == ["True", "True", "False"] * 2
+
+
 def test_padding_changes_no_score(model):
     regex, string = automaton_recipe.tokens_of(model, "(a|bb)*b", "abbb")
 

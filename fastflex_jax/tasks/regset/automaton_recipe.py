@@ -83,7 +83,7 @@ class _Problem:
 
     def loss(self, params: Params, batch: Batch, key: PRNGKeyArray) -> Total:
         batch = _shuffle_letters(batch, self._module.tokens, key)
-        weights = _build(self._module, params, batch["regex"])
+        weights = _build(self._module, params, batch["regex"], train=True)
         total = _cross_entropy(jax.vmap(automaton.log_odds)(weights, batch["strings"]), batch)
         cost = self._recipe.sparsity * _openness(weights.free) @ (batch["labels"] > 0).sum(-1)
         return total._replace(value=total.value + cost)
@@ -171,8 +171,8 @@ def _logits(module: SoftAutomaton, params: Params, batch: Batch) -> Float[Array,
     return jax.vmap(automaton.log_odds)(_build(module, params, batch["regex"]), batch["strings"])
 
 
-def _build(module: SoftAutomaton, params: Params, regexes: Array) -> Any:
-    return jax.vmap(functools.partial(module.apply, {"params": params}))(regexes)
+def _build(module: SoftAutomaton, params: Params, regexes: Array, *, train: bool = False) -> Any:
+    return jax.vmap(functools.partial(module.apply, {"params": params}, train=train))(regexes)
 
 
 def _cross_entropy(logits: Array, batch: Batch) -> Total:

@@ -15,6 +15,8 @@ from fastflex_jax.training import loop
 
 Classifier = T5Model | AutomatonModel
 Recipe = byt5_recipe.Recipe | automaton_recipe.Recipe
+# The largest sizes in the sweep of launch/bundle_automaton.py.
+_MEASURED_OPERATORS, _MEASURED_LETTERS = 30, 200
 
 
 class Fitted(NamedTuple):
@@ -110,5 +112,15 @@ def predict(model: Classifier, examples: Sequence[Example]) -> list[str]:
         files.warn(
             "the automaton does not know the signs for the empty string, so its answers are "
             f"unreliable on the {count:,} rows that have one"
+        )
+    operators = {text: syntax.count_operators(text) for text in {row.regex for row in examples}}
+    if count := sum(
+        operators[row.regex] > _MEASURED_OPERATORS or len(row.string) > _MEASURED_LETTERS
+        for row in examples
+    ):
+        files.warn(
+            f"the automaton was measured only up to {_MEASURED_OPERATORS} operators and strings of "
+            f"{_MEASURED_LETTERS} letters, and errs more as it nears those sizes; its answers are "
+            f"unreliable on the {count:,} rows past them"
         )
     return automaton_recipe.predict(model, examples)

@@ -34,7 +34,8 @@ def task(model: AutomatonModel) -> Task:
         )
         mixed, old = meanings[inputs["regex"]], params["model"]["symbols"]
         embedded = mixed @ old[: len(meanings)]
-        weights: Any = model.module.apply({"params": params["model"]}, inputs["regex"], embedded)
+        variables = {"params": params["model"]}
+        weights: Any = model.module.apply(variables, inputs["regex"], embedded, train=True)
         # A mixture of embeddings is near no letter, so it is the chances of reading that are mixed.
         weights = weights._replace(reads=automaton.nearness(old, old[: len(meanings)]) @ mixed.T)
         return jnp.pad(automaton.log_odds(weights, inputs["string"][:, None]), (1, 0))

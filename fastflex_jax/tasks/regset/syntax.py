@@ -40,8 +40,12 @@ class Regex(NamedTuple):
 
     @property
     def operators(self) -> int:
-        """Stars, unions and concatenations. Each of the last two joins one more letter."""
-        return self.text.count("*") + sum(map(str.isalnum, self.text)) - 1
+        return count_operators(self.text)
+
+
+def count_operators(text: str) -> int:
+    """Stars, unions and concatenations. Each of the last two joins one more letter."""
+    return text.count("*") + sum(map(str.isalnum, text)) - 1
 
 
 def standard(text: str) -> str:
