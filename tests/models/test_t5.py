@@ -165,7 +165,7 @@ def test_a_folder_with_only_sentence_pieces_is_not_read_as_bytes(folder):
         ids = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1}
         lines = iter(["the red block", "the brown block"] * 9)
         library.SentencePieceTrainer.train(
-            sentence_iterator=lines, model_writer=file, vocab_size=20, minloglevel=2, **ids
+            sentence_iterator=lines, model_writer=file, vocab_size=18, minloglevel=2, **ids
         )
     config = helpers.read_json(folder / "config.json") | {"vocabulary": None}
     (folder / "config.json").write_text(json.dumps(config))

@@ -14,6 +14,16 @@ from tests import helpers
 
 SERVE = """
 import sys, threading
+from gcp_storage_emulator.handlers import objects
+
+# The real service names a download's generation, and TensorStore needs it when it reads back.
+def download(request, response, storage, plain=objects.download):
+    plain(request, response, storage)
+    if response.status < 300:
+        stored = storage.get_file_obj(request.params["bucket_name"], request.params["object_id"])
+        response["x-goog-generation"] = stored["generation"]
+
+objects.download = download
 from gcp_storage_emulator.server import create_server
 create_server("127.0.0.1", int(sys.argv[1]), in_memory=True, default_bucket="lab").start()
 print("ready", flush=True)
