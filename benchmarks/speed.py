@@ -3,8 +3,8 @@
     pip install -e ".[benchmarks]"
     python benchmarks/speed.py --out runs/speed
 
-About 20 minutes on two idle cores, much of it compiling. Needs Linux and a C++ compiler.
-Where there is a GPU, every contender uses it; pass --paper there, for enough work to fill it.
+20 to 40 minutes on two idle cores, and half that with --only defaults,encoder. Needs Linux and a
+C++ compiler. On a GPU, every contender uses it; pass --paper there, for enough work to fill it.
 """
 
 import contextlib
@@ -69,12 +69,13 @@ class Size:
 
 _AUTHORS = Architecture(width=256, lstm_layers=2, conv_layers=5)
 _CASES = (
-    Case("adapt's defaults", optimizer=None, speakers=8, turns=48, batched_turns=48),
+    Case("defaults", optimizer=None, speakers=8, turns=48, batched_turns=48),
     Case("encoder", steps=200, speakers=8, turns=48, batched_turns=48),
     Case("embeddings", "embeddings", "adam"),
-    Case("whole network", "all"),
-    Case("encoder, authors' size", architecture=_AUTHORS, steps=50, turns=9, batched_turns=4),
+    Case("all", "all"),
+    Case("wide", architecture=_AUTHORS, steps=50, turns=9, batched_turns=4),
 )
+_TITLES = {"defaults": "adapt's defaults", "all": "whole network", "wide": "encoder, authors' size"}
 SIZES = {
     "two_cores": Size(_CASES),
     "paper": Size(
@@ -214,7 +215,6 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int | None) -> 
         }
         peak = ours_alone.submit(workers.matrix_product_flops).result()
     return {
-        "name": case.name,
         "settings": method.settings.describe(),
         "turns": len(turns),
         "steps_per_turn": steps / len(turns),
@@ -233,15 +233,15 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int | None) -> 
 def measure(context: Context, size: Size) -> Figures:
     if not importlib.util.find_spec("torch"):
         raise FastflexError('this needs PyTorch: pip install -e ".[benchmarks]"')
-    speakers, cases = context.sessions("shrdlurn", "test", "paper"), []
-    for number, case in enumerate(size.cases):
-        kept = context.progress / f"case{number}.json"
+    speakers, rows = context.sessions("shrdlurn", "test", "paper"), context.earlier.get("rows", {})
+    for case in (case for case in size.cases if case.name in context.parts):
+        kept = context.progress / f"{case.name}.json"
         if context.engine.stop.is_set():
-            raise StoppedError(f"stopped after {number} cases")
+            raise StoppedError(f"stopped before the case {case.name}")
         if not kept.exists():
             files.write_json(kept, measure_case(case, speakers, context.engine.tile_width))
-        cases.append(json.loads(kept.read_text()))
-    return {"torch": importlib.metadata.version("torch"), "cases": cases}
+        rows[case.name] = json.loads(kept.read_text())
+    return {"torch": importlib.metadata.version("torch"), "rows": rows}
 
 
 def rounds_of(case: Figures) -> dict[str, np.ndarray]:
@@ -255,7 +255,7 @@ def rounds_of(case: Figures) -> dict[str, np.ndarray]:
 
 
 def by_case(figures: Figures, column: Callable[[Figures], dict[str, str]]) -> Table:
-    columns = {case["name"]: column(case) for case in figures["cases"]}
+    columns = {_TITLES.get(name, name): column(case) for name, case in figures["rows"].items()}
     names = next(iter(columns.values()))
     return Table(["", *columns], [[name, *(c[name] for c in columns.values())] for name in names])
 
@@ -318,6 +318,7 @@ EXPERIMENT = Experiment(
     measure,
     present,
     datasets=("shrdlurn",),
+    parts=tuple(case.name for case in _CASES),
 )
 
 if __name__ == "__main__":
