@@ -12,7 +12,7 @@ from typing import Any
 import jax
 import numpy as np
 import optax
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
 import fastflex_jax as ff
 from fastflex_jax.models.encoder_decoder import Params
@@ -78,10 +78,16 @@ class _Rollouts:
         return jax.device_put(self._start.params)
 
     def loss(self, params: Params, batch: Any, key: PRNGKeyArray) -> Total:
-        return self._totals(params, batch, key)[1]
+        losses = jax.vmap(lambda *rows: ff.rollout(self._algorithm, params, key, *rows).loss)(
+            *batch
+        )
+        real = batch[1]["labels"].any(-1)
+        return Total((losses * real).sum(), real.sum())
 
     def score(self, params: Params, batch: Any) -> tuple[Total, Total]:
-        return self._totals(params, batch, jax.random.key(0))
+        """It gives no accuracy, so that the start is chosen by MAML's own objective."""
+        loss = self.loss(params, batch, jax.random.key(0))
+        return loss._replace(value=0 * loss.value), loss
 
     def training_batch(self, step: int) -> Any:
         count, seed = self._recipe.schedule.micro_batches, self._recipe.schedule.seed
@@ -89,16 +95,6 @@ class _Rollouts:
 
     def validation_batches(self) -> Iterator[Any]:
         return (self._batch(f"start validation {n}", 1) for n in range(self._recipe.held_out_size))
-
-    def _totals(self, params: Params, batch: Any, key: PRNGKeyArray) -> tuple[Total, Total]:
-        def play(inputs: Any, answers: Any) -> tuple[Array, Array | None]:
-            trace = ff.rollout(self._algorithm, params, key, inputs, answers)
-            return trace.probabilities.argmax(-1) + 1, trace.loss
-
-        (predicted, losses), labels = jax.vmap(play)(*batch), batch[1]["labels"]
-        real = labels.any(-1)
-        right = ((predicted == labels) | (labels == 0)).all(-1) & real
-        return Total(right.sum(), real.sum()), Total((losses * real).sum(), real.sum())
 
     def _batch(self, name: str, count: int) -> Any:
         sessions = filter(None, map(self._encode, wide.sessions(name, _TURNS)))
