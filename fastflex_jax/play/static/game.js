@@ -51,6 +51,7 @@ async function attempt(action, doing = "Working") {
   try {
     say((await action()) ?? "");
   } catch (error) {
+    asksNext = false; // Its answer would replace this message.
     if (error.status === 409) await call(`/${game.id}`).then(show, () => {});
     const conflict = "This game changed in another tab, so that was not done. Here it is now.";
     if (!signal.aborted) say(error.advice ?? (error.status === 409 ? conflict : sentence(error.message)), true);
