@@ -3,7 +3,7 @@
     python launch/bundle_meta.py --out runs/bundle_meta
     cp runs/bundle_meta/model/* fastflex_jax/bundled/meta/
 
-About an hour on one core. The kept run was quicker for these settings, which only suit a CPU:
+60 to 90 minutes on one core. The kept run was quicker for these settings, which only suit a CPU:
 
     XLA_FLAGS="--xla_cpu_experimental_ynn_fusion_type=individual_dot
                --xla_cpu_prefer_vector_width=512"

@@ -2,7 +2,7 @@
 
     python launch/meta_learner.py --out runs/meta_learner
 
-About 5 minutes on two cores.
+About 8 minutes on one core.
 """
 
 import dataclasses

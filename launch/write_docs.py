@@ -27,6 +27,7 @@ from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Figures
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports.page import Item, Plot, Table, percent
+from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.storage import files, paths, runs
 
 TAKES_OPERANDS = True
@@ -114,39 +115,39 @@ def headline(figures: Mapping[str, Figures]) -> Table:
     recovery = figures["table2"]["accuracy"][table2.FIRST]
     humans, best = figures["table3"]["rows"], figures["table3"]["best"]
     scratch = table3.SCRATCH
+    meta = [row["top_1"] for row in figures["meta_learner"]["people"].values()]
+    people = figures["prior_learner"]["people"].values()
+    prior = [row["ablation"][prior_learner.WHOLE] for row in people]
+    parser = f"{prior_learner.PUBLISHED_PARSER}, by a parser"
+    estimates = [
+        ("96 human speakers, **our meta-learner**", meta[0], ""),
+        ("the same, with every word made random", meta[1], parser),
+        ("96 human speakers, **our hand-made prior**", prior[0], ""),
+        ("the same, with every word made random", prior[1], parser),
+        (
+            "the paper's method, on its subset of those turns",
+            humans[best]["accuracy"],
+            max(table3.PUBLISHED.values())[0],
+        ),
+        ("the same, averaging the k copies", humans[best]["vote"], ""),
+        (
+            "the same, with no pre-training",
+            humans[scratch]["accuracy"],
+            table3.PUBLISHED[scratch][0],
+        ),
+    ]
     rows: list[list[object]] = [
+        *([name, Estimate(*ours).text(), published] for name, ours, published in estimates),
         [
-            "unseen instructions, seq2conv",
-            percent(seq2conv["test"]),
-            table1.PUBLISHED["seq2conv"][1],
-        ],
-        [
-            "1, 2, 3 and all words corrupted",
+            "the paper's method, on a grammar with 1, 2, 3 and all words replaced (3 seeds)",
             ", ".join(map(percent, recovery.values())),
             ", ".join(map(str, table2.ROWS[table2.FIRST][1])),
         ],
         [
-            "96 human speakers, best regime",
-            percent(humans[best]["accuracy"][0]),
-            max(table3.PUBLISHED.values())[0],
+            "its pre-trained model, on unseen instructions of that grammar (1 seed)",
+            percent(seq2conv["test"]),
+            table1.PUBLISHED["seq2conv"][1],
         ],
-        ["the same, averaging the copies", percent(humans[best]["vote"][0]), ""],
-        [
-            "the same, with no pre-training",
-            percent(humans[scratch]["accuracy"][0]),
-            table3.PUBLISHED[scratch][0],
-        ],
-    ]
-    typed, random = (
-        percent(row["ablation"][prior_learner.WHOLE][0])
-        for row in figures["prior_learner"]["people"].values()
-    )
-    meta = [percent(row["top_1"][0]) for row in figures["meta_learner"]["people"].values()]
-    rows += [
-        ["**our meta-learner**, full logs, as typed", meta[0], ""],
-        ["the same, with every word made random", meta[1], prior_learner.PUBLISHED_PARSER],
-        ["**our hand-made prior**, full logs, as typed", typed, ""],
-        ["the same, with every word made random", random, prior_learner.PUBLISHED_PARSER],
     ]
     return Table(["blocks world, accuracy (%)", "ours", "published"], rows)
 
