@@ -109,7 +109,8 @@ def usual(session: Session, turns: int) -> Session:
 
 def peer_rates(method: EnsembleMethod, sessions: Sequence[Session], width: int) -> Figures:
     """Steps a second on one device. Both peers are spared the rare long utterances."""
-    work = next(workloads.work_of(method, [usual(sessions[0], 48)], wide=True))
+    # The last turn has varied examples. On a single one, Adam magnifies the contenders' rounding.
+    *_, work = workloads.work_of(method, [usual(sessions[0], 48)], wide=True)
     with contextlib.ExitStack() as stack:
         caches, cores = stack.enter_context(workers.empty_caches()), os.sched_getaffinity(0)
         worker = stack.enter_context(workers.start(method, sorted(cores), caches))
