@@ -2,7 +2,7 @@
 
     python launch/meta_ablation.py --out runs/meta_ablation
 
-About 45 minutes on two cores.
+About an hour, most of it on one core.
 """
 
 import dataclasses
