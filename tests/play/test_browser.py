@@ -52,7 +52,7 @@ def test_a_level_by_keyboard_through_a_reload_and_a_crash(player, tmp_path, fast
         player.sees("Level 2", "progress")
         steps = [count for _, count in played]
         assert sum(steps[:5]) > 0 == sum(steps[-3:])
-        expect(page.locator("#words tr:has(b:text('Pelu'))")).to_contain_text("orange")
+        expect(page.locator("#words tr:has(b:has-text('Pelu'))")).to_contain_text("orange")
 
         player.ask(MARKUP)
         played.append((player.board("guess"), None))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import DataWarning, InputError
 from fastflex_jax.models import automaton as network
 from fastflex_jax.tasks.regset import (
     attributes,
@@ -104,7 +104,7 @@ def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):
 
 def test_long_runs_of_epsilon_transitions_are_followed_and_unmeasured_sizes_warn():
     pairs = [("a*b*" * n + "c", string) for n in (9, 49) for string in ("c", "abc", "ab")]
-    with pytest.warns(ff.DataWarning, match="unreliable on the 6 rows"):
+    with pytest.warns(DataWarning, match="unreliable on the 6 rows"):
         assert ff.match_regexes(pairs) == ["True", "True", "False"] * 2
 
 
