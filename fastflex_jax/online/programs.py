@@ -53,6 +53,9 @@ class Template(NamedTuple):
     def holding(cls, turns: Sequence[Encoded], shape: Shape) -> "Template":
         return cls(*(padding.template(part, shape) for part in zip(*turns, strict=True)))
 
+    def pad(self, turn: Encoded) -> Encoded:
+        return jax.tree.map(lambda rows: rows[0], self.stack([turn]))
+
     def stack(self, turns: Sequence[Encoded], rows: int = 0) -> Encoded:
         inputs, answers = ([turn[part] for turn in turns] for part in (0, 1))
         return padding.stack(inputs, self.inputs, rows), padding.stack(answers, self.answer, rows)

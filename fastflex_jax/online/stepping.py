@@ -36,7 +36,7 @@ class SteppingLearner(ReplayingLearner):
         example = question, self.program.codec.any_answer(question)
         _, turn = self.program.encode_turn(self._context, example)
         (template, _), state = self._with_room_for(turn, len(self._turns))
-        predict, inputs = self.program.algorithm.predict, _padded(template, turn)[0]
+        predict, inputs = self.program.algorithm.predict, template.pad(turn)[0]
         return jax.device_get(_predict(predict, self.program.params, state, inputs))
 
     def predict(self, question: Any) -> Prediction:
@@ -71,8 +71,8 @@ class SteppingLearner(ReplayingLearner):
         if (layout := self._layout_for(turn, turns)) == self._layout:
             return layout, self._state
         fresh = self._fresh(layout)
-        same_turns = self._layout and layout[0] == self._layout[0]
-        if same_turns and shapes_of(fresh) == shapes_of(self._state):
+        same_padding = self._layout and layout[0] == self._layout[0]
+        if same_padding and shapes_of(fresh) == shapes_of(self._state):
             return layout, self._state  # This algorithm's state does not grow with the session.
         return layout, self._learned(fresh, layout[0], self._turns)
 
@@ -83,12 +83,8 @@ class SteppingLearner(ReplayingLearner):
     def _learned(self, state: PyTree, template: Template, turns: Sequence[Encoded]) -> PyTree:
         for turn in turns:
             learn = self.program.algorithm.learn
-            state = _learn(learn, self.program.params, state, *_padded(template, turn))
+            state = _learn(learn, self.program.params, state, *template.pad(turn))
         return state
-
-
-def _padded(template: Template, turn: Encoded) -> Encoded:
-    return jax.tree.map(lambda rows: rows[0], template.stack([turn]))
 
 
 @jax.jit

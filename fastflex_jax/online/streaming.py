@@ -125,12 +125,11 @@ class EnsembleLearner:
         if state is None or template != self._template or count == len(state.buffer.lengths):
             carried = self.snapshot() if state else self._restored
             state = self._rebuilt(template, count + 1, carried)
-        padded = jax.tree.map(lambda rows: rows[0], template.stack([turn]))
         self._state = _compiled(_learn)(
             self._algorithm(cpu_branches(self.program.shapes, classes)).learn,
             self._params,
             state,
-            *padded,
+            *template.pad(turn),
         )
         self.context, self._longest, self._size_classes = context, longest, classes
         self._template = template
