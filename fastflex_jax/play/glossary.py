@@ -2,7 +2,7 @@
 
 A word is tied to a trait of the change, such as "the leftmost", if nearly all of its turns have
 that trait, far more than the other turns would explain, and no second trait fits as well. It is
-listed only if the learner also shows that trait on a board that it was not taught on.
+listed only if the learner also shows that trait on the mirror image of one of those boards.
 """
 
 import collections

@@ -1,6 +1,6 @@
-"""Each game's learner, kept so that undoing and reopening cost about as much as a turn.
+"""Each game's learner, kept so that undoing and reopening need not learn its turns again.
 
-The games are the truth. A learner that is neither in memory nor in a snapshot learns its game's
+A learner that is neither in memory nor in a snapshot learns its game's
 turns again, so any of the snapshots may be deleted.
 """
 
@@ -64,7 +64,7 @@ class LearnerCache:
         return learner
 
     def _restored(self, name: str, kind: str, turns: _Turns) -> tuple[BlocksLearner, _Turns]:
-        """From the latest snapshot of a start of these turns, if there is one."""
+        """From the snapshot of the longest prefix of these turns, if there is one."""
         for count in range(len(turns), max(len(turns) - RECENT_TURNS, 0), -1):
             with contextlib.suppress(InputError):
                 snapshot, entry = snapshots.read(self._path(name, count), _FORMAT_VERSION)
