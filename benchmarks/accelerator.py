@@ -26,10 +26,12 @@ from fastflex_jax.online import packing
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.engine import devices as engine_devices
 from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.blocks import adaptation, encoding, outcomes
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import SHAPES
-from fastflex_jax.tasks.blocks.world import Session
 
 _TOLERANCE = 1e-3
 
@@ -101,7 +103,7 @@ def usual(session: Session, turns: int) -> Session:
     kept = [
         turn
         for turn in session.turns
-        if len(encoding.split_words(turn.utterance)) <= SHAPES[-2]["words"]
+        if len(split_words(turn.utterance)) <= SHAPES[-2]["words"]
         and len(encoding.encode_state(turn.state)) <= SHAPES[-2]["cells"]
     ]
     return Session("", tuple(kept[:turns]))

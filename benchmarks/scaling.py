@@ -15,9 +15,9 @@ from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Session
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 FACTOR = 10
 

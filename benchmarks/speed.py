@@ -30,12 +30,12 @@ from fastflex_jax.models.encoder_decoder import Architecture, initial_params
 from fastflex_jax.online import packing
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files
 from fastflex_jax.tasks.blocks import grammar
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Session
 
 _TOLERANCE = 1e-3
 

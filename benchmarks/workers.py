@@ -17,8 +17,8 @@ import workloads
 
 from fastflex_jax import runtime
 from fastflex_jax.online.engine import Engine, Job
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.world import Session
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 # A worker's own copy of the method. Sending it anew would make the engine set it up anew.
 _held: dict[str, EnsembleMethod] = {}

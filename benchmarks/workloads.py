@@ -12,9 +12,9 @@ from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.descent import Rates
 from fastflex_jax.online.programs import CAPACITIES, Template
 from fastflex_jax.online.task import Task
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES, Word, own_row
-from fastflex_jax.tasks.blocks.world import Session
 
 Arrays = dict[str, np.ndarray]
 

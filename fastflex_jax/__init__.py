@@ -34,19 +34,19 @@ if TYPE_CHECKING:
     from fastflex_jax.online.user_runs import TaskLearner as TaskLearner
     from fastflex_jax.online.user_runs import run_algorithm as run_algorithm
     from fastflex_jax.runtime import one_core_per_program as one_core_per_program
-    from fastflex_jax.tasks.blocks.outcomes import Outcome as Outcome
-    from fastflex_jax.tasks.blocks.world import Guess as Guess
-    from fastflex_jax.tasks.blocks.world import Meaning as Meaning
-    from fastflex_jax.tasks.blocks.world import Session as Session
-    from fastflex_jax.tasks.blocks.world import Turn as Turn
+    from fastflex_jax.sessions.outcomes import Outcome as Outcome
+    from fastflex_jax.sessions.turns import Guess as Guess
+    from fastflex_jax.sessions.turns import Meaning as Meaning
+    from fastflex_jax.sessions.turns import Session as Session
+    from fastflex_jax.sessions.turns import Turn as Turn
 
 __version__ = "0.2.0"
 
 _EXPORTS = {
     "api": "Learner load_learner load_model make_learner match_regexes pretrain read_sessions "
     "run_sessions sweep",
-    "tasks.blocks.outcomes": "Outcome",
-    "tasks.blocks.world": "Guess Meaning Session Turn",
+    "sessions.outcomes": "Outcome",
+    "sessions.turns": "Guess Meaning Session Turn",
     "errors": "FastflexError InputError",
     "online.selection": "Rule",
     "online.settings": "Settings",

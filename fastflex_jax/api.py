@@ -1,4 +1,4 @@
-"""The library's front door for the two built-in tasks. It checks what callers pass."""
+"""The library's front door for the built-in tasks. It checks what callers pass."""
 
 import contextlib
 import dataclasses
@@ -17,14 +17,15 @@ from fastflex_jax.online.engine import Engine, default_width
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
+from fastflex_jax.sessions import adaptation, discovery, run_folders
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Guess, Meaning, Session, Turn
 from fastflex_jax.storage import files, runs, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate
-from fastflex_jax.tasks.blocks import adaptation, pretraining, readers, run_folders
+from fastflex_jax.tasks.blocks import pretraining
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.outcomes import Outcome
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn, parse_utterance
-from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, Session, State, Turn
+from fastflex_jax.tasks.blocks.world import State
 from fastflex_jax.tasks.regset import classifiers, syntax
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
@@ -39,8 +40,9 @@ StateLike = str | Sequence[Sequence[int | str]]
 def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> Model:
     """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
 
-    The strings "seq2conv", "meta", "prior" and "automaton" name the bundled models. A model that
-    has your own `encoder` or `adapter` needs that module again, since a folder holds no code.
+    The strings "seq2conv", "meta", "prior", "strings", "automaton" and "byt5-tiny" name the bundled
+    models. A model that has your own `encoder` or `adapter` needs that module again, since a folder
+    holds no code.
     """
     modules = {"encoder": encoder, "adapter": adapter}
     given = {part: module for part, module in modules.items() if module is not None}
@@ -57,7 +59,9 @@ def pretrain(
     callback: Callable[[dict[str, float]], object] | None = None,
     **options: Any,
 ) -> Model:
-    """Trains on the blocks corpus. `options` are the flags of `fastflex pretrain`.
+    """`options` are the flags of `fastflex pretrain`, such as `task="text"` and `data`.
+
+    `model`, `encoder` and `trains` are only for the blocks world.
 
     Args:
       model: one to go on from. By default, a random one of the architecture that `options` give.
@@ -66,15 +70,17 @@ def pretrain(
       folder: becomes a run and model folder, from which the same call resumes.
       callback: is given each row of `metrics.jsonl`, as training goes.
     """
+    require_choice("task", task := options.pop("task", "blocks"), catalog.TASKS)
     if model is None and encoder is None and trains is None:
-        require_choice("arch", arch := options.get("arch", "seq2conv"), catalog.TRAININGS)
-        training = catalog.TRAININGS[arch](**options)
+        training = catalog.TASKS[task].training(**options)
     else:
         training = _own_training(model, encoder, trains, options)
     config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
     with contextlib.ExitStack() as stack:
         place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
-        with runs.open_run(place, "pretrain", config, overwrite=overwrite, outputs=outputs) as run:
+        with runs.open_run(
+            place, "pretrain", config, overwrite=overwrite, outputs=outputs, inputs=training.inputs
+        ) as run:
             if run.results is None:
                 run_folders.pretrain(run, training, Hooks(on_progress=callback))
         hosts.wait_for_all()
@@ -99,9 +105,10 @@ def _own_training(model: Any, encoder: Any, trains: Any, options: dict) -> pretr
 
 
 class Learner:
-    """Learns one speaker of the blocks world. `make_learner` and `load_learner` give one.
+    """Learns one speaker. `make_learner` and `load_learner` give one.
 
-    A state is a list of piles such as `[[3, 1], [], [0]]`, or any spelling that session files take.
+    In the blocks world a state is a list of piles such as `[[3, 1], [], [0]]`, or any spelling that
+    session files take. In the text task it is a string.
     """
 
     def __init__(self, method: adaptation.Method) -> None:
@@ -119,15 +126,15 @@ class Learner:
 
     def predict(self, state: StateLike, utterance: str) -> State | None:
         """None if the ensemble's output is no valid state. Asking changes nothing."""
-        return self._inner.predict(_request(state, utterance)).output
+        return self._inner.predict(self._method.domain.parse_request(state, utterance)).output
 
     def rank(self, state: StateLike, utterance: str, limit: int = 5) -> list[Guess]:
         """Up to `limit` distinct states with their probabilities, the prediction first."""
         require_range("limit", limit, 1, 1000)
-        return self._inner.rank(_request(state, utterance), limit)
+        return self._inner.rank(self._method.domain.parse_request(state, utterance), limit)
 
     def learn(self, state: StateLike, utterance: str, target: StateLike) -> None:
-        turn = parse_turn(state, utterance, target)
+        turn = self._method.domain.parse_turn(state, utterance, target)
         self._inner.learn(turn.request, turn.target)
         self._turns.append(turn)
 
@@ -145,22 +152,28 @@ class Learner:
 
 
 def make_learner(
-    kind: str | Callable[[], Any] = "prior", *, model: Model | None = None, **options: Any
+    kind: str | Callable[[], Any] | None = None, *, model: Model | None = None, **options: Any
 ) -> Learner:
     """`kind` is "prior", "meta", "ensemble", "parser" or "memory". `model` defaults to the bundled.
+
+    The model decides the task and, without a `kind`, the learner. With neither, it is the prior.
 
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
 
     `kind` may also be your own class, or any function that makes a fresh object with
-    `predict(state, utterance)` and `learn(state, utterance, target)`.
+    `predict(state, utterance)` and `learn(state, utterance, target)`. For states that are text,
+    pass `task="text"`.
     """
     if callable(kind):
+        domain = catalog.domain_of({name: options.pop(name, None) for name in ("task", "tokens")})
         if model or options:
             raise InputError("give your own learner its options with functools.partial")
         name = getattr(getattr(kind, "func", kind), "__name__", type(kind).__name__)
-        return Learner(adaptation.OutsideMethod(kind, name))
-    return Learner(catalog.method_of(kind, model, options))
+        return Learner(adaptation.OutsideMethod(domain, kind, name))
+    kind = (catalog.learner_for(model, options) or "prior") if kind is None else kind
+    task = options.pop("task", None) or catalog.task_of(model) or "blocks"
+    return Learner(catalog.method_of(kind, model, options, task))
 
 
 def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -> Learner:
@@ -176,10 +189,10 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
     if "source" in entry:
         if code.keys() != {"learner"}:
             raise InputError(f"{path}: pass the class {entry['learner']} as learner")
-        learner = make_learner(code["learner"])
+        learner = make_learner(code["learner"], task=entry.get("task"), tokens=entry.get("tokens"))
     else:
         learner = _built_in_learner(path, entry, select, code)
-    learner._turns = [parse_turn(*turn) for turn in entry["turns"]]
+    learner._turns = [learner._method.domain.parse_turn(*turn) for turn in entry["turns"]]
     learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
     return learner
 
@@ -200,14 +213,18 @@ def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) 
     return make_learner(entry["learner"], model=model, **options | code)
 
 
-def read_sessions(*paths: PathLike, split: str = "all", subset: str = "all") -> list[Session]:
-    """Session files, or folders of them. `split` and `subset` are as in `fastflex adapt`."""
+def read_sessions(
+    *paths: PathLike, split: str = "all", subset: str = "all", task: str = "blocks"
+) -> list[Session]:
+    """Session files, or folders of them. The options are as in `fastflex adapt`."""
     if not paths:
         raise InputError("name at least one session file or folder")
     _require_each(
         "each path", [p for p in paths if not in_bucket(p)], str | os.PathLike, "text or a Path"
     )
-    return readers.read_sessions(map(locate, paths), split, subset)
+    return discovery.read_sessions(
+        catalog.domain_of({"task": task}), map(locate, paths), split, subset
+    )
 
 
 def run_sessions(
@@ -246,7 +263,7 @@ def run_sessions(
         )
         if run.results is None:
             name = catalog.bundled_name(method.model) or (method.model and repr(method.model))
-            run_folders.finish_adaptation(run, played, name, journal.figures())
+            run_folders.finish_adaptation(run, method.domain, played, name, journal.figures())
     return played
 
 
@@ -262,12 +279,17 @@ def _checked(
     sessions, learners = list(sessions), list(learners)
     _require_each("each session", sessions, Session, "a Session")
     _require_each("each learner", learners, Learner, "one that make_learner gave")
+    domains = [learner._method.domain for learner in learners]
+    if len({domain.record.get("task") for domain in domains}) > 1:
+        raise InputError("the learners of a sweep must have one task")
     checked = []
     for session in sessions:
         if not session.turns:
             raise InputError(f"session {session.name!r} has no turns")
-        turns = tuple(parse_turn(*turn) for turn in session.turns)
-        checked.append(dataclasses.replace(session, turns=turns))
+        for domain in dict.fromkeys(domains):
+            turns = tuple(domain.parse_turn(*turn) for turn in session.turns)
+            session = dataclasses.replace(session, turns=turns)
+        checked.append(session)
     return checked, [learner._method for learner in learners]
 
 
@@ -292,7 +314,3 @@ def _require_each(name: str, values: Iterable[object], kind: Any, wanted: str) -
     for value in values:
         if not isinstance(value, kind):
             raise InputError(f"{name} must be {wanted}, not {reprlib.repr(value)}")
-
-
-def _request(state: StateLike, utterance: str) -> Request:
-    return Request(parse_state(state), parse_utterance(utterance))

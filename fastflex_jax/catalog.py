@@ -1,9 +1,10 @@
-"""Every kind of learner and of model, each declared once. `api`, `cli` and `play` read these."""
+"""Every kind of task, learner and model, each declared once. `api`, `cli` and `play` read these."""
 
 import dataclasses
+import functools
 import json
 import reprlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,14 +12,26 @@ from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.models import encoder_decoder, folders, meta_model, prior
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.sessions import adaptation, run_folders
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.blocks import adaptation, pretraining, run_folders
+from fastflex_jax.tasks.blocks import pretraining
+from fastflex_jax.tasks.blocks.methods import (
+    BaselineMethod,
+    EnsembleMethod,
+    MetaMethod,
+    PriorMethod,
+)
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.readers import BLOCKS
 from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.tasks.regset import classifiers
+from fastflex_jax.tasks.text import text_methods, text_model, texts
+from fastflex_jax.tasks.text.text_model import TextModel
+from fastflex_jax.tasks.text.text_training import TextTraining
 
-Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | classifiers.Classifier
+Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
 
 
 class ModelKind(NamedTuple):
@@ -27,24 +40,59 @@ class ModelKind(NamedTuple):
     type: type
     load: Callable[[Path], Any]
     bundled: Callable[[], Any]
+    task: str = "blocks"
 
 
 class LearnerKind(NamedTuple):
     """`method` takes the model, or None if `model` is None, and any of the `options` by name.
 
-    `description` is for the game's players.
+    `description` is for the game's players. `takes` tells which models of its kind it can use.
     """
 
     description: str
     method: Callable[..., adaptation.Method]
     model: ModelKind | None = None
     options: tuple[str, ...] = ()
+    takes: Callable[[Any], object] = bool
 
 
-def _ensemble(model: BlocksModel, reuse: str = "all", **options: Any) -> adaptation.Method:
+class TaskKind(NamedTuple):
+    """`domain` takes `--tokens`, and `training` takes the flags of `pretrain` by name."""
+
+    domain: Callable[[str | None], Domain]
+    training: Callable[..., run_folders.Training]
+    learners: Mapping[str, LearnerKind]
+
+
+_ENSEMBLE_OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings)))
+
+
+def _ensemble(
+    method: Callable[..., adaptation.Method],
+    defaults: Callable[[Regime], Settings],
+    model: Model,
+    reuse: str = "all",
+    **options: Any,
+) -> adaptation.Method:
     regime = Regime(reuse, options.pop("adapt")) if "adapt" in options else Regime.default(reuse)
-    settings = dataclasses.replace(bundled.tuned_settings(regime), **options)
-    return adaptation.EnsembleMethod(model, regime, settings)
+    return method(model, regime, dataclasses.replace(defaults(regime), **options))
+
+
+def _no_text_model() -> None:
+    raise InputError("the text task needs a model: a folder that pretrain wrote, or strings")
+
+
+def _blocks_domain(tokens: str | None) -> Domain:
+    if tokens:
+        raise InputError("tokens is only for the text task")
+    return BLOCKS
+
+
+def _blocks_training(**options: Any) -> run_folders.Training:
+    if given := options.keys() & {"data", "validation", "tokens"}:
+        raise InputError(f"{min(given)} is only for the text task; the blocks world makes its own")
+    require_choice("arch", arch := options.get("arch", "seq2conv"), TRAININGS)
+    return TRAININGS[arch](**options)
 
 
 # By the `kind` in a model folder's config.json. Any other model classifies strings for RegSet.
@@ -52,71 +100,118 @@ MODELS = {
     folders.KIND: ModelKind(BlocksModel, BlocksModel.load, bundled.model),
     prior.KIND: ModelKind(prior.PriorModel, prior.load_prior, bundled.prior_model),
     meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
+    text_model.KIND: ModelKind(TextModel, TextModel.load, _no_text_model, texts.TASK),
 }
 LEARNERS = {
     "prior": LearnerKind(
         "Knows the game's kinds of move, and some English. It is quick to learn your words, but it "
         "cannot learn a turn that both adds and removes, or that adds two colours.",
-        adaptation.PriorMethod,
+        PriorMethod,
         MODELS[prior.KIND],
     ),
     "meta": LearnerKind(
         "A network that practised on simulated players. It knows some English, is quick to learn "
         "your words, and can learn moves that you invent.",
-        adaptation.MetaMethod,
+        MetaMethod,
         MODELS[meta_model.KIND],
     ),
     "ensemble": LearnerKind(
         "The paper's method: seven networks that train on your turns. It needs many examples, and "
         "takes up to a minute to prepare on its first turns and when boards or instructions grow.",
-        _ensemble,
+        functools.partial(_ensemble, EnsembleMethod, bundled.tuned_settings),
         MODELS[folders.KIND],
-        ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings))),
+        _ENSEMBLE_OPTIONS,
     ),
     "parser": LearnerKind(
         "The original game's parser. It starts with no words, and knows only single moves.",
-        lambda _: adaptation.BaselineMethod("parser"),
+        lambda _: BaselineMethod("parser"),
     ),
     "memory": LearnerKind(
         "Repeats, pile by pile, what your most similar instruction did. It makes one guess.",
-        lambda _: adaptation.BaselineMethod("memory"),
+        lambda _: BaselineMethod("memory"),
     ),
 }
-# By `pretrain --arch`. Each takes that command's flags by name.
+# For the blocks world, by `pretrain --arch`. Each takes that command's flags by name.
 TRAININGS: Mapping[str, Callable[..., run_folders.Training]] = {
     **dict.fromkeys(encoder_decoder.ARCHITECTURES, pretraining.Training.of),
     meta_model.KIND: MetaTraining.of,
 }
+_TEXT_LEARNERS = {
+    "meta": LearnerKind(
+        "", text_methods.TextMeta, MODELS[text_model.KIND], takes=lambda model: model.window
+    ),
+    "ensemble": LearnerKind(
+        "",
+        functools.partial(_ensemble, text_methods.TextEnsemble, text_methods.default_settings),
+        MODELS[text_model.KIND],
+        _ENSEMBLE_OPTIONS,
+    ),
+}
+TASKS = {
+    "blocks": TaskKind(_blocks_domain, _blocks_training, LEARNERS),
+    texts.TASK: TaskKind(texts.domain, TextTraining, _TEXT_LEARNERS),
+}
+# The public sessions, with the bundled model that decides their task. None means blocks.
+DATASETS = {"shrdlurn": None, "word_recovery": None, "strings": "strings"}
+# In `load_model`, these names have always come before any folder that has them.
+_RESERVED_NAMES = ("seq2conv", "prior", "automaton")
 
 
 def load_model(name: str | Path, **modules: Any) -> Model:
     """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
-    name = bundled.FOLDERS.get(name, name) if isinstance(name, str) else name
-    kind = MODELS.get(str(folders.kind_of(folder := paths.locate(name))))
+    if isinstance(name, str) and name in bundled.FOLDERS:
+        name = bundled.FOLDERS[name] if name in _RESERVED_NAMES else bundled.locate(name)
+    kind = kind_in(folder := paths.locate(name))
     if modules:
         return BlocksModel.load(folder, **modules)
     return kind.load(folder) if kind else classifiers.load(name)
 
 
-def learner_for(folder: Path) -> str | None:
-    """The first learner that takes the kind of model in this folder."""
-    kind = MODELS.get(str(folders.kind_of(folder)))
-    return next((name for name, each in LEARNERS.items() if kind and each.model is kind), None)
+def kind_in(folder: Path) -> ModelKind | None:
+    return MODELS.get(str(folders.kind_of(folder)))
+
+
+def task_of(model: object) -> str | None:
+    return next((kind.task for kind in MODELS.values() if isinstance(model, kind.type)), None)
+
+
+def domain_of(record: Mapping[str, Any]) -> Domain:
+    """The one that a run's configuration, or a user's options, name."""
+    require_choice("task", task := record.get("task") or "blocks", TASKS)
+    return TASKS[task].domain(record.get("tokens"))
+
+
+def learner_for(model: Model | None, options: Collection[str] = ()) -> str | None:
+    """The first learner that takes this model. One that has these options comes before the rest."""
+    able = {
+        name: kind
+        for name, kind in TASKS[task_of(model) or "blocks"].learners.items()
+        if kind.model and isinstance(model, kind.model.type) and kind.takes(model)
+    }
+    return min(able, key=lambda name: len({*options} - {*able[name].options}), default=None)
+
+
+def learner_kind(name: str, task: str) -> LearnerKind:
+    require_choice("learner", name, LEARNERS)
+    require_choice("task", task, TASKS)
+    if name not in (learners := TASKS[task].learners):
+        raise InputError(f"the {task} task has no {name} learner; use {' or '.join(learners)}")
+    return learners[name]
 
 
 def bundled_name(model: Model | None) -> str | None:
     """The name by which `load_model` gives this model, if it is a bundled one."""
+    config = model and json.loads(json.dumps(model.describe()))
     for folder in bundled.FOLDERS.values() if model else ():
-        if model and files.read_json(folder / folders.CONFIG) == json.loads(
-            json.dumps(model.describe())
-        ):
+        if files.read_json(folder / folders.CONFIG) == config:
             return folder.name
     return None
 
 
-def method_of(learner: str, model: Model | None, options: Mapping[str, Any]) -> adaptation.Method:
-    require_choice("learner", learner, LEARNERS)
-    kind = LEARNERS[learner]
+def method_of(
+    learner: str, model: Model | None, options: Mapping[str, Any], task: str = "blocks"
+) -> adaptation.Method:
+    kind = learner_kind(learner, task)
     if not isinstance(model, Model | None):
         raise InputError(f"model must be one that load_model gave, not {reprlib.repr(model)}")
     if unknown := options.keys() - kind.options:

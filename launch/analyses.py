@@ -13,10 +13,14 @@ import numpy as np
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.blocks import adaptation, drawing, outcomes, report, tuning
+from fastflex_jax.sessions import adaptation, outcomes, report
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turn_tables import draw_turns
+from fastflex_jax.tasks.blocks import tuning
+from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod, EnsembleMethod
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.readers import BLOCKS
 
 FIGURE_3A_SESSION = "remove_brown_every"
 ORIGINALS = {"braun": "brown", "rmv": "remove", "evr": "every"}
@@ -24,7 +28,7 @@ ORIGINALS = {"braun": "brown", "rmv": "remove", "evr": "every"}
 
 def relearned_words(context: Context, size: common.Size, model: BlocksModel) -> Figures:
     regime = Regime("all", "new_words")
-    learner = adaptation.EnsembleMethod(model, regime, size.default_settings(regime)).learner()
+    learner = EnsembleMethod(model, regime, size.default_settings(regime)).learner()
     session = {session.name: session for session in context.sessions("word_recovery")}[
         FIGURE_3A_SESSION
     ]
@@ -52,10 +56,10 @@ def worst_failures(ours: Sequence[Outcome], parser: Sequence[Outcome]) -> list[F
 def measure(context: Context, size: common.Size) -> Figures:
     model, regime = context.model_or(size.pretraining), Regime()
     test = context.sessions("shrdlurn", "test", "paper")
-    method = adaptation.EnsembleMethod(model, regime, size.default_settings(regime))
+    method = EnsembleMethod(model, regime, size.default_settings(regime))
     played = {"network": tuning.with_and_without_vote(method, test, context.engine)[0]}
-    for name in adaptation.BASELINES:
-        played[name] = adaptation.adapt(adaptation.BaselineMethod(name), test, context.engine)
+    for name in BASELINES:
+        played[name] = adaptation.adapt(BaselineMethod(name), test, context.engine)
     by_speaker = {
         name: [round(o.accuracy, 4) for o in played[name]] for name in ("network", "parser")
     }
@@ -132,7 +136,7 @@ def present(figures: Figures) -> list[Section]:
             "For the speakers on whom the network trails most, late turns that only the parser got."
         )
         sections.append(
-            Section("The worst failures", [text, drawing.draw_turns(figures["quotations"])])
+            Section("The worst failures", [text, draw_turns(BLOCKS, figures["quotations"])])
         )
     return sections
 

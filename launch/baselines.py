@@ -14,15 +14,16 @@ from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import adaptation
-from fastflex_jax.tasks.blocks.outcomes import accuracies
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.outcomes import accuracies
+from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod
 
 SUBSETS = {"full logs": "all", "paper's subset": "paper"}
 PUBLISHED_PARSER = {"full logs": 33.3, "all words": 55}
 
 
 def measure(context: Context, _size: common.Size) -> Figures:
-    methods = [adaptation.BaselineMethod(name) for name in adaptation.BASELINES]
+    methods = [BaselineMethod(name) for name in BASELINES]
     speakers: Figures = {}
     for name, subset in SUBSETS.items():
         sessions = context.sessions("shrdlurn", "test", subset)
@@ -37,7 +38,7 @@ def measure(context: Context, _size: common.Size) -> Figures:
     played = adaptation.sweep(methods, sessions, context.engine)
     scores = np.array([accuracies(method) for method in played])
     recovery = {
-        name: dict(zip(adaptation.BASELINES, part.mean(1), strict=True))
+        name: dict(zip(BASELINES, part.mean(1), strict=True))
         for name, part in table2.by_condition(sessions, scores).items()
     }
     return {"speakers": speakers, "word_recovery": recovery}

@@ -8,12 +8,13 @@ from fastflex_jax.cli.experiments import Context, Figures
 from fastflex_jax.models.encoder_decoder import Architecture
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Table, percent
-from fastflex_jax.tasks.blocks import outcomes, tuning
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.sessions import outcomes
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.blocks import tuning
 from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training.loop import Schedule
 
 # The game has 2 to 7 piles. With always 6, a model cannot tell "rightmost" from "6th".
@@ -66,12 +67,14 @@ SIZES = {
 
 
 def tune(
-    context: Context, size: Size, method: EnsembleMethod, validation: Sequence[Session]
+    context: Context, size: Size, row: str, method: EnsembleMethod, validation: Sequence[Session]
 ) -> tuple[EnsembleMethod, Figures]:
     """The best of the paper's settings, and a record of the search.
 
     The record's `default` is those settings with `vote`, if that does better on validation.
     """
+    if known := context.searches.get(row):
+        return dataclasses.replace(method, settings=Settings(**known["settings"])), known
     search = tuning.full_search if size.exhaustive else tuning.staged_search
     grid = size.grid
     if method.regime.adapts("decoder") and not size.exhaustive:
@@ -97,7 +100,8 @@ def settings_text(settings: Figures) -> str:
     return text.format(**settings)
 
 
-def search_tables(searches: dict[str, Figures]) -> list[Table]:
+def search_table(searches: dict[str, Figures]) -> Table:
+    """What each search chose. Its trials are in the run's results.json."""
     chosen = [
         [
             name,
@@ -107,15 +111,7 @@ def search_tables(searches: dict[str, Figures]) -> list[Table]:
         ]
         for name, search in searches.items()
     ]
-    trials = [
-        [name, settings, percent(accuracy)]
-        for name, search in searches.items()
-        for settings, accuracy in search["trials"]
-    ]
-    return [
-        Table(["", "chosen settings", "validation", "with vote"], chosen),
-        Table(["", "settings", "validation"], trials, fold="Every trial on whole sessions"),
-    ]
+    return Table(["", "chosen settings", "validation", "with vote"], chosen)
 
 
 def correlation_text(r: float | None) -> str:

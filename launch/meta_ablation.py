@@ -21,13 +21,14 @@ from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import adaptation, outcomes
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod, MetaMethod, Method
+from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.sessions.adaptation import Method
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.corpus import Corpus
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod, MetaMethod
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.regimes import Regime
 from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training.loop import Hooks, Schedule, Trained
 
 # Each row, and the one from which it differs in one thing.

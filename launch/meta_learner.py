@@ -25,10 +25,11 @@ from fastflex_jax.online import padding, user_runs
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import adaptation, outcomes
+from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.learners import in_context
+from fastflex_jax.tasks.blocks.methods import MetaMethod
 from fastflex_jax.tasks.blocks.simulation import wide
-from fastflex_jax.tasks.blocks.world import Session
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +102,7 @@ def with_algorithm_1(context: Context, size: Size, speakers: dict[str, list[Sess
 
 
 def measure(context: Context, size: Size) -> Figures:
-    method = adaptation.MetaMethod(bundled.meta_model())
+    method = MetaMethod(bundled.meta_model())
 
     def played(sessions: Sequence[Session]) -> dict[str, list[outcomes.Outcome]]:
         ways = prior_learner.both_ways(sessions)

@@ -19,12 +19,13 @@ from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import adaptation, outcomes, report
+from fastflex_jax.sessions import adaptation, outcomes, report
+from fastflex_jax.sessions.outcomes import accuracies
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
 from fastflex_jax.tasks.blocks.learners.prior.refit import Variances
-from fastflex_jax.tasks.blocks.outcomes import accuracies
+from fastflex_jax.tasks.blocks.methods import BaselineMethod, PriorMethod
 from fastflex_jax.tasks.blocks.simulation import speakers
-from fastflex_jax.tasks.blocks.world import Session
 
 TYPED, RANDOM, WHOLE = "as typed", "random words", "the whole learner"
 PUBLISHED_PARSER = 33.3
@@ -63,9 +64,9 @@ def milliseconds_a_turn(turn: int) -> float:
 
 def measure(context: Context, size: Size) -> Figures:
     model = bundled.prior_model()
-    methods = {name: adaptation.PriorMethod(model, parts) for name, parts in ABLATIONS.items()}
+    methods = {name: PriorMethod(model, parts) for name, parts in ABLATIONS.items()}
     test = context.sessions("shrdlurn", "test")
-    parser = adaptation.adapt(adaptation.BaselineMethod("parser"), test, context.engine)
+    parser = adaptation.adapt(BaselineMethod("parser"), test, context.engine)
     people: Figures = {}
     for way, sessions in both_ways(test).items():
         played = adaptation.sweep(list(methods.values()), sessions, context.engine)

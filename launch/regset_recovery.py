@@ -22,7 +22,7 @@ from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import report
+from fastflex_jax.sessions import report
 from fastflex_jax.tasks.regset import classifiers, metrics, renaming
 from fastflex_jax.tasks.regset.examples import Example
 

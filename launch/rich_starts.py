@@ -17,11 +17,12 @@ from jaxtyping import PRNGKeyArray
 import fastflex_jax as ff
 from fastflex_jax.models.encoder_decoder import Params
 from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.tasks.blocks.simulation import wide
-from fastflex_jax.tasks.blocks.world import Session, Turn
 from fastflex_jax.training import loop
 from fastflex_jax.training.steps import Total
 
@@ -40,7 +41,7 @@ class Pooled(Pretraining):
     def split(self, name: str) -> list[Turn]:
         known = set(self.vocabulary())
         turns = (turn for session in wide.sessions(name, _TURNS) for turn in _short_turns(session))
-        usable = (turn for turn in turns if known.issuperset(encoding.split_words(turn.utterance)))
+        usable = (turn for turn in turns if known.issuperset(split_words(turn.utterance)))
         size = self.corpus.train_size if name == "train" else self.corpus.held_out_size
         return list(itertools.islice(usable, size))
 
@@ -120,7 +121,7 @@ def _short_turns(session: Session) -> list[Turn]:
     return [
         turn
         for turn in session.turns
-        if 0 < len(encoding.split_words(turn.utterance)) <= _WORDS
+        if 0 < len(split_words(turn.utterance)) <= _WORDS
         and sum(len(pile) + 1 for pile in turn.state) <= _CELLS
         and encoding.can_express(turn.state, turn.target)
     ]
@@ -132,6 +133,6 @@ def _common_words() -> tuple[str, ...]:
     speakers = collections.Counter(
         word
         for session in itertools.islice(wide.sessions("vocabulary", _TURNS), 600)
-        for word in {w for turn in session.turns for w in encoding.split_words(turn.utterance)}
+        for word in {w for turn in session.turns for w in split_words(turn.utterance)}
     )
     return tuple(sorted(word for word, count in speakers.items() if count >= 4))

@@ -13,10 +13,10 @@ from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.sessions.outcomes import accuracies
+from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.outcomes import accuracies
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 PUBLISHED = {"the grammar": 23.0, "a scrambled language": 20.7}
 
@@ -32,7 +32,7 @@ def measure(context: Context, size: common.Size) -> Figures:
     for model in models:
         method = EnsembleMethod(model, regime, size.default_settings(regime))
         if size.exhaustive:
-            method, _ = common.tune(context, size, method, validation)
+            method, _ = common.tune(context, size, model.fingerprint(), method, validation)
         played, _ = tuning.with_and_without_vote(method, test, context.engine)
         scores.append(accuracies(played))
         settings.append(method.settings.describe())

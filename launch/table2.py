@@ -6,6 +6,7 @@ About 12 minutes on two cores. Expect row 1 above 85% for one to three words, an
 """
 
 import dataclasses
+import itertools
 from collections.abc import Sequence
 
 import common
@@ -14,18 +15,23 @@ import numpy as np
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.blocks import adaptation, corruption
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.outcomes import accuracies
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Session
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.outcomes import accuracies
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.blocks import corruption
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 CONDITIONS = ("1 word", "2 words", "3 words", "all words")
 FIRST, SINGLE = "1. reuse all, adapt new words", "4. as row 1, with k = 1"
+_RANDOM_ENCODER, _ALL_RANDOM = (93.8, 85.9, 82.4, 55.5), (43.3, 35.5, 36.1, 36.7)
+# The authors' code copies the trained encoder even where the paper says that it is random.
 ROWS = {
     FIRST: (Regime("all", "new_words"), (90.9, 88.1, 86.1, 73.3)),
-    "2. reuse decoder, adapt encoder": (Regime("decoder", "encoder"), (93.8, 85.9, 82.4, 55.5)),
-    "3. reuse nothing, adapt all": (Regime("none", "all"), (43.3, 35.5, 36.1, 36.7)),
+    "2. reuse decoder, adapt encoder": (Regime("decoder", "encoder"), _RANDOM_ENCODER),
+    "2. as coded: reuse all, adapt encoder": (Regime("all", "encoder"), _RANDOM_ENCODER),
+    "3. reuse nothing, adapt all": (Regime("none", "all"), _ALL_RANDOM),
+    "3. as coded: reuse encoder, adapt all": (Regime("encoder", "all"), _ALL_RANDOM),
     SINGLE: (Regime("all", "new_words"), (86.1, 84.3, 81.8, 55.0)),
 }
 
@@ -53,7 +59,7 @@ def measure(context: Context, size: common.Size) -> Figures:
         ]
         start = dataclasses.replace(size.settings(), copies=1 if row == SINGLE else size.copies)
         method, searches[row] = common.tune(
-            context, size, EnsembleMethod(model, regime, start), validation
+            context, size, row, EnsembleMethod(model, regime, start), validation
         )
         repeats = [
             dataclasses.replace(method, settings=dataclasses.replace(method.settings, seed=seed))
@@ -73,6 +79,11 @@ def measure(context: Context, size: common.Size) -> Figures:
         "gain_from_copies": {
             name: statistics.estimate(gain.mean(0) if gain.shape[1] > 1 else gain[:, 0])
             for name, gain in gains.items()
+        },
+        "gain_from_trained_encoder": {
+            row[:1]: statistics.paired_difference(scores[row].mean(0), scores[printed].mean(0))
+            for printed, row in itertools.pairwise(ROWS)
+            if row[:1] == printed[:1]
         },
         "searches": searches,
     }
@@ -105,6 +116,13 @@ def present(figures: Figures) -> list[Section]:
                 "In percent, as a mean over sessions and seeds. Published figures are in brackets.",
                 Table(["", "seeds", *gains], rows),
                 plots.bars("accuracy by condition", list(gains), series),
+                "The rows marked as coded start from the trained encoder, as the authors' code "
+                "does. Over all sessions that adds "
+                + " and ".join(
+                    f"{statistics.Estimate(*gain).text('+')} points to row {row}"
+                    for row, gain in figures["gain_from_trained_encoder"].items()
+                )
+                + ", with 95% intervals from resampling sessions.",
             ],
         ),
         Section(
@@ -121,7 +139,7 @@ def present(figures: Figures) -> list[Section]:
             [
                 "Chosen on generated sessions, one for each seed, that corrupt the paper's "
                 "validation words.",
-                *common.search_tables(figures["searches"]),
+                common.search_table(figures["searches"]),
             ],
         ),
     ]

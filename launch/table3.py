@@ -1,24 +1,23 @@
-"""Table 3: six regimes on the 96 human test speakers (section 4.3).
+"""Table 3: seven regimes on the 96 human test speakers (section 4.3).
 
     python launch/table3.py --out runs/table3
 
-Allow 100 minutes on two cores, most of it for the three regimes whose decoder adapts. Expect the
-best regime above 21%, and 4 points above no pre-training.
+Allow two hours on two cores, most of it for the four regimes whose decoder adapts. Expect the best
+regime above 21%, and 4 points above no pre-training.
 """
 
-import dataclasses
 from collections.abc import Sequence
 
 import common
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
-from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.sessions.outcomes import Outcome, accuracies
+from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.outcomes import Outcome, accuracies
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 SCRATCH = "none/all"
 # Accuracy and Pearson's r, by reuse/adapt.
@@ -30,8 +29,14 @@ PUBLISHED = {
     "all/all": (21.3, 0.72),
     "decoder/all": (21.0, 0.70),
 }
+# The authors' code copies the trained encoder even where the paper says that it is random. So each
+# of these published rows has a second counterpart here.
+AS_CODED = {"decoder/encoder": "all/encoder", "decoder/all": "all/all", SCRATCH: "encoder/all"}
+REGIMES = (*PUBLISHED, "encoder/all")
 CONTRASTS = {
     "random minus pre-trained encoder": ("decoder/encoder", "all/encoder"),
+    "the same, with the decoder adapting too": ("decoder/all", "all/all"),
+    "the same, with a random decoder": (SCRATCH, "encoder/all"),
     "adapting the encoder minus only embeddings": ("all/encoder", "all/embeddings"),
     "frozen minus adapted decoder": ("all/encoder", "all/all"),
 }
@@ -43,6 +48,7 @@ def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:
         "speakers": len(selected),
         "turns": sum(len(outcome.predictions) for outcome in selected),
         "accuracy": statistics.estimate(accuracies(selected)),
+        "by_speaker": [round(accuracy, 5) for accuracy in accuracies(selected)],
         "r": statistics.pearson(accuracies(selected), live),
         "vote": statistics.estimate(accuracies(voted)),
         "vote_gain": statistics.paired_difference(accuracies(voted), accuracies(selected)),
@@ -55,39 +61,28 @@ def measure(context: Context, size: common.Size) -> Figures:
         context.sessions("shrdlurn", split, "paper") for split in ("validation", "test")
     )
     searches, rows = (dict(context.earlier.get(part, {})) for part in ("searches", "rows"))
-    scores = {}
     for name in context.parts:
         start = EnsembleMethod(model, Regime(*name.split("/")), size.settings())
-        method, searches[name] = common.tune(context, size, start, validation)
-        selected, voted = tuning.with_and_without_vote(method, test, context.engine)
-        rows[name], scores[name] = summarise(selected, voted), accuracies(selected)
+        method, searches[name] = common.tune(context, size, name, start, validation)
+        rows[name] = summarise(*tuning.with_and_without_vote(method, test, context.engine))
 
     def gain(name: str, over: str) -> Estimate | None:
         if name == over or name not in rows or over not in rows:
             return None
-        if name in scores and over in scores:
-            return statistics.paired_difference(scores[name], scores[over])
-        return Estimate(rows[name]["accuracy"][0] - rows[over]["accuracy"][0], None, None)
+        first, second = rows[name], rows[over]
+        if "by_speaker" in first and "by_speaker" in second:  # Runs of 0.1.0 kept only the mean.
+            return statistics.paired_difference(first["by_speaker"], second["by_speaker"])
+        return Estimate(first["accuracy"][0] - second["accuracy"][0], None, None)
 
     for name, row in rows.items():
-        row["over_scratch"] = row.get("over_scratch") or gain(name, SCRATCH)
-    contrasts = context.earlier.get("contrasts", {})
-    best = max(rows, key=lambda name: rows[name]["accuracy"][0])
-    if best == context.earlier.get("best"):
-        whole = context.earlier["full_logs"]
-    else:
-        settings = dataclasses.replace(size.settings(), **searches[best]["settings"])
-        method = EnsembleMethod(model, Regime(*best.split("/")), settings)
-        logs = context.sessions("shrdlurn", "test")
-        whole = summarise(*tuning.with_and_without_vote(method, logs, context.engine))
+        row["over_scratch"] = gain(name, SCRATCH)
     return {
         "model": model.fingerprint(),
         "seed": size.seeds[0],
         "rows": rows,
-        "best": best,
+        "best": max(rows, key=lambda name: rows[name]["accuracy"][0]),
         "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
-        "full_logs": whole,
-        "contrasts": {text: contrasts.get(text) or gain(*pair) for text, pair in CONTRASTS.items()},
+        "contrasts": {text: gain(*pair) for text, pair in CONTRASTS.items()},
         "searches": searches,
     }
 
@@ -97,69 +92,59 @@ def gain_text(gain: Estimate | None) -> str:
 
 
 def present(figures: Figures) -> list[Section]:
-    rows, best, whole = figures["rows"], figures["best"], figures["full_logs"]
+    rows, best = figures["rows"], figures["best"]
+
+    def accuracy(name: str) -> str:
+        return Estimate(*rows[name]["accuracy"]).text() if name in rows else "not run"
+
     main = [
         [
             name,
-            Estimate(*row["accuracy"]).text(),
-            PUBLISHED[name][0],
-            common.correlation_text(row["r"]),
-            f"{PUBLISHED[name][1]:.2f}",
-            gain_text(row["over_scratch"]),
+            accuracy(name),
+            f"{AS_CODED[name]}: {accuracy(AS_CODED[name])}" if name in AS_CODED else "the same",
+            published,
+            common.correlation_text(rows.get(name, {}).get("r")),
+            f"{published_r:.2f}",
         ]
-        for name, row in rows.items()
+        for name, (published, published_r) in PUBLISHED.items()
     ]
-    votes = [
-        [name, Estimate(*row["vote"]).text(), gain_text(row["vote_gain"])]
+    gains = [
+        [name, *(gain_text(row[gain]) for gain in ("over_scratch", "vote_gain"))]
         for name, row in rows.items()
-    ]
-    main += [
-        [name, "not run", row[0], "", f"{row[1]:.2f}", ""]
-        for name, row in PUBLISHED.items()
-        if name not in rows
     ]
     contrasts = [
         [
             text,
-            gain_text(figures["contrasts"][text]) or "not run",
-            f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}",
+            gain_text(figures["contrasts"].get(text)) or "not run",
+            f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}" if b in PUBLISHED else "",
         ]
         for text, (a, b) in CONTRASTS.items()
     ]
+    shown = [name for name in PUBLISHED if name in rows and AS_CODED.get(name, name) in rows]
     series = {
-        "ours": [row["accuracy"][0] for row in rows.values()],
-        "published": [PUBLISHED[name][0] / 100 for name in rows],
+        "ours, as the paper says": [rows[name]["accuracy"][0] for name in shown],
+        "ours, as its code does": [rows[AS_CODED.get(name, name)]["accuracy"][0] for name in shown],
+        "published": [PUBLISHED[name][0] / 100 for name in shown],
     }
     method = (
         f"Mean online accuracy in percent over {rows[best]['speakers']} test speakers, on the "
         f"{rows[best]['turns']:,} turns of the paper's subset, with seed {figures['seed']}. "
-        "Intervals are 95%, from resampling speakers. r is Pearson's, by speaker, against the "
-        "game's live parser; the published r is against Wang et al.'s own figures, which are not "
-        "public. A difference between rows of two runs, joined by --extend, has no interval."
+        "Intervals are 95%, from resampling speakers. r is Pearson's, by speaker, between the "
+        "first column and the game's live parser; the published r is against Wang et al.'s own "
+        f"figures, which are not public. The best regime is {best}, and on the validation speakers "
+        f"it was {figures['best_on_validation']}."
     )
-    full = (
-        f"The table's best regime is {best}; on the validation speakers it was "
-        f"{figures['best_on_validation']}. On the full logs, {whole['turns']:,} turns, {best} gets "
-        f"{percent(whole['accuracy'][0])}% (r = {common.correlation_text(whole['r'])}), and "
-        f"{percent(whole['vote'][0])}% with vote."
-    )
-    header = ["reuse/adapt", "ours", "published", "r", "published r", "over no pre-training"]
+    header = ["reuse/adapt", *series, "r", "published r"]
+    plot = [plots.bars("accuracy by regime", shown, series)] if shown else []
     return [
+        Section("Online accuracy", [method, Table(header, main), *plot]),
         Section(
-            "Online accuracy",
+            "Contrasts",
             [
-                method,
-                Table(header, main),
-                plots.bars("accuracy by regime", list(rows), series),
-                full,
-            ],
-        ),
-        Section("The paper's contrasts", [Table(["points", "ours", "published"], contrasts)]),
-        Section(
-            "Averaging the copies",
-            [
-                "The same settings with --select vote, which the paper does not try.",
-                Table(["reuse/adapt", "with vote", "gain"], votes),
+                "In points, paired by speaker. The paper does not try --select vote, which "
+                "averages the copies.",
+                Table(["", "ours", "published"], contrasts),
+                Table(["reuse/adapt", "over no pre-training", "gain from vote"], gains),
             ],
         ),
         Section(
@@ -167,7 +152,7 @@ def present(figures: Figures) -> list[Section]:
             [
                 "Chosen on the three validation speakers. They are adapt's defaults, with vote "
                 "wherever that did better on them.",
-                *common.search_tables(figures["searches"]),
+                common.search_table(figures["searches"]),
             ],
         ),
     ]
@@ -182,7 +167,7 @@ EXPERIMENT = Experiment(
     present,
     datasets=("shrdlurn",),
     takes_model=True,
-    parts=tuple(PUBLISHED),
+    parts=REGIMES,
 )
 
 if __name__ == "__main__":

@@ -98,6 +98,8 @@ def provenance(results: Figures) -> str:
     options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
     options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
     options += [f"--only {','.join(config['only'])}"] if config.get("only") else []
+    if "earlier_searches" in config:
+        options.append(f"--settings docs/results/{Path(results['command']).stem}.json")
     earlier = results.get("extends")
     options += ["--extend FIRST/results.json"] if earlier else []
     out = f"--out runs/{Path(results['command']).stem}"

@@ -1,23 +1,31 @@
-"""What ships with the package: four trained models, and tuned settings for each regime."""
+"""What ships with the package: six trained models, and tuned settings for each regime."""
 
 import functools
 import json
 from pathlib import Path
 
-from fastflex_jax.models import prior
+from fastflex_jax.models import folders, prior
 from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.storage import paths
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.regimes import Regime
 
-# The scripts `launch/bundle_*.py` make the models, and `launch/write_docs.py` copies the
+# The scripts in `launch/` make the models, and `launch/write_docs.py` copies the
 # settings here from the searches of Tables 2 and 3.
 MODEL_FOLDER = Path(__file__).parent / "seq2conv"
 AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
 PRIOR_FOLDER = Path(__file__).parent / "prior"
 META_FOLDER = Path(__file__).parent / "meta"
-FOLDERS = {f.name: f for f in (MODEL_FOLDER, AUTOMATON_FOLDER, PRIOR_FOLDER, META_FOLDER)}
+_NAMES = ("seq2conv", "automaton", "prior", "meta", "strings", "byt5-tiny")
+FOLDERS = {name: Path(__file__).parent / name for name in _NAMES}
 TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
+
+
+def locate(name: str) -> Path:
+    """The model folder at this path if there is one, or else the bundled model of this name."""
+    folder = paths.locate(name)
+    return folder if (folder / folders.CONFIG).is_file() else FOLDERS.get(name, folder)
 
 
 @functools.cache

@@ -2,9 +2,11 @@
 
     fastflex adapt --sessions FILE_OR_FOLDER --out DIR
     fastflex adapt --dataset shrdlurn --split validation --out DIR
+    fastflex adapt --model DIR --sessions PATH --out DIR
     fastflex adapt --sessions PATH --learner my_learner.py:Name --out DIR
     fastflex adapt --sessions PATH --predictions FILE --out DIR
 
+The model decides the task and, without --learner, the learner.
 Settings left out take the values tuned for the regime that --reuse and --adapt name.
 """
 
@@ -18,11 +20,11 @@ from fastflex_jax.cli import learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.journal import Journal
+from fastflex_jax.sessions import adaptation, outside, report, run_folders
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import paths, records, runs
-from fastflex_jax.tasks.blocks import adaptation, report, run_folders
-from fastflex_jax.tasks.blocks.learners import outside
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.world import Session
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -38,16 +40,17 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     shell.start_devices(values, online=True)
     given = {name: values[name].value for name in learner_flags.OPTIONS if values[name].present}
+    choose = learner_flags.Chooser(values)
     if values.predictions:
         if unused := sorted(given.keys() - {"seed"}):
             raise InputError(f"give --predictions or --{unused[0]}, not both")
-        _score(call, paths.locate(values.predictions))
+        _score(call, choose.domain({}), paths.locate(values.predictions))
         return
-    choice = learner_flags.Chooser()({"seed": values.seed, **given})
+    choice = choose({"seed": values.seed, **given})
     if choice.unused:
         name = choice.method.describe()["learner"]
         shell.warn(f"--learner {name} does not use --{', --'.join(choice.unused)}")
-    sessions, read = learner_flags.read_sessions(values)
+    sessions, read = learner_flags.read_sessions(values, choice.method.domain)
     for session in sessions:
         for note in choice.method.warnings(session):
             shell.warn(note)
@@ -84,18 +87,21 @@ def run_sessions(
             with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
                 played, *others = adaptation.sweep(methods, sessions, engine)
             named = dict(zip(beside or {}, others, strict=True))
-            run_folders.finish_adaptation(run, played, choice.model_name, journal.figures(), named)
+            run_folders.finish_adaptation(
+                run, choice.method.domain, played, choice.model_name, journal.figures(), named
+            )
     _print_result(run.results or {}, run.folder)
 
 
-def _score(call: shell.Call, path: Path) -> None:
+def _score(call: shell.Call, domain: Domain, path: Path) -> None:
     values = call.flags
     if not (values.sessions or values.dataset):  # The rows may hold their turns too.
         values["sessions"].parse([str(path)])
-    sessions, read = learner_flags.read_sessions(values)
-    played = list(map(Outcome.of, sessions, outside.read_predictions(path, sessions)))
+    sessions, read = learner_flags.read_sessions(values, domain)
+    played = list(map(Outcome.of, sessions, outside.read_predictions(domain, path, sessions)))
     config = {
         "learner": "another system",
+        **domain.record,
         "predictions": records.digest([outcome.predictions for outcome in played]),
         "seed": values.seed,
         "split": values.split,
@@ -103,7 +109,7 @@ def _score(call: shell.Call, path: Path) -> None:
         "sessions": run_folders.fingerprints(sessions),
     }
     with shell.open_run(call, "adapt", config, inputs=[*read, path]) as run:
-        results = run.results or run_folders.finish_adaptation(run, played, None, {})
+        results = run.results or run_folders.finish_adaptation(run, domain, played, None, {})
     _print_result(results, run.folder)
 
 

@@ -13,13 +13,13 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import hosts
+from fastflex_jax import catalog, hosts
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports import exports, groups, page
+from fastflex_jax.sessions import comparison as sessions
+from fastflex_jax.sessions import outcomes
 from fastflex_jax.storage import files, paths, runs
-from fastflex_jax.tasks.blocks import comparison as blocks
-from fastflex_jax.tasks.blocks import outcomes
 from fastflex_jax.tasks.regset import regex_comparison as regset
 
 TAKES_OPERANDS = True
@@ -34,7 +34,7 @@ def main(call: shell.Call) -> None:
     folders = _named([paths.locate(operand) for operand in call.operands])
     read = [_read(name, folder) for name, folder in folders.items()]
     if len({comparison for comparison, _ in read}) > 1:
-        raise InputError("runs of the blocks world cannot be compared with runs of RegSet")
+        raise InputError("runs on sessions cannot be compared with runs of RegSet")
     comparison = read[0][0]
     found = _told_apart(groups.group([trial for _, trials in read for trial in trials]))
     rows = comparison.compare(found)
@@ -98,11 +98,10 @@ def _read(name: str, folder: Path) -> tuple[Any, list[groups.Trial]]:
         raise InputError(
             f"{folder}: a run of {results.get('command')} has no predictions to compare"
         )
-    played, records = (
-        outcomes.read_outcomes(folder / runs.PREDICTIONS),
-        results.get("trials", [results]),
-    )
+    records = results.get("trials", [results])
+    domain = catalog.domain_of(records[0]["config"])
+    played = outcomes.read_outcomes(domain, folder / runs.PREDICTIONS)
     turns = sum(len(outcome.predictions) for each in played for outcome in each)
     if (turns, len(played)) != (results["turns"], len(records)):
         raise InputError(f"{folder / runs.PREDICTIONS}: its turns do not match {runs.RESULTS}")
-    return blocks, [blocks.trial(name, *pair) for pair in zip(records, played, strict=True)]
+    return sessions, [sessions.trial(name, *pair) for pair in zip(records, played, strict=True)]

@@ -10,8 +10,9 @@ from absl import flags
 from fastflex_jax import bundled
 from fastflex_jax.cli import adapt, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
-from fastflex_jax.tasks.blocks import adaptation, corruption, grammar
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.tasks.blocks import corruption, grammar
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod, MetaMethod
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -30,8 +31,6 @@ def main(call: shell.Call) -> None:
     shell.say(f"This speaker says things like {examples}. No learner knows the words.")
     meanings = corruption.invent_words(grammar.WORDS, settings.seed)
     shell.say(f"They mean: {', '.join(f'{new} = {word}' for word, new in meanings.items())}.")
-    ensemble = Choice(
-        adaptation.EnsembleMethod(bundled.model(), regime, settings), "seq2conv", [], []
-    )
-    beside = {"the meta-learner": adaptation.MetaMethod(bundled.meta_model())}
+    ensemble = Choice(EnsembleMethod(bundled.model(), regime, settings), "seq2conv", [], [])
+    beside = {"the meta-learner": MetaMethod(bundled.meta_model())}
     adapt.run_sessions(call, "demo", ensemble, [speaker], beside=beside)

@@ -20,10 +20,10 @@ from fastflex_jax.models import folders
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files, paths, records, runs
 from fastflex_jax.tasks.blocks import pretraining, readers
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.tasks.regset import readers as regset_readers
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
@@ -38,6 +38,7 @@ class Context:
 
     Attributes:
       earlier: the figures of the run that `--extend` names, if any.
+      searches: the searches for settings that the run named by `--settings` made, by row.
     """
 
     folder: Path
@@ -47,6 +48,7 @@ class Context:
     parts: Sequence[str]
     progress: Path
     earlier: Figures
+    searches: Figures
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
@@ -137,6 +139,8 @@ class Experiment:
                 flag_values=values,
             )
             flags.DEFINE_string("model", None, "A model folder to start from.", flag_values=values)
+            help_text = "An earlier run's results.json. What it searched is not searched again."
+            flags.DEFINE_string("settings", None, help_text, flag_values=values)
         if self.parts:
             help_text = f"Run only these of {', '.join(self.parts)}."
             flags.DEFINE_list("only", [], help_text, flag_values=values)
@@ -175,7 +179,11 @@ class Experiment:
             "data": {name: sources.SOURCES[name].content_digest(data[name])[:16] for name in data},
         }
         earlier = self._extended(getattr(values, "extend", None), config)
-        inputs = [folder.parent / runs.STARTED for folder in shared]
+        searches, inputs = {}, [folder.parent / runs.STARTED for folder in shared]
+        if searched := getattr(values, "settings", None):
+            searches = self._earlier("--settings", searched, config)["figures"].get("searches", {})
+            config["earlier_searches"] = records.digest(searches)
+            inputs.append(paths.locate(searched))
         inputs += [paths.locate(values.model) / name for name in folders.FILES if model]
         inputs += [data[name] / file for name in data for file in sources.SOURCES[name].first_files]
         inputs += [paths.locate(values.extend)] if earlier else []
@@ -184,7 +192,7 @@ class Experiment:
                 journal = Journal(saved := run.begin(), shared)
                 with progress.engine(call, journal, None) as engine:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
-                    context = Context(run.folder, engine, data, model, parts, saved, kept)
+                    context = Context(run.folder, engine, data, model, parts, saved, kept, searches)
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 html = page.render(self.title, self.present(figures))
                 made = {**journal.figures(), "figures": figures, "extends": earlier or None}
@@ -195,15 +203,19 @@ class Experiment:
                     shell.say(f"\n{section.title}\n{item.text()}")
         shell.say(f"\nReport: {run.folder / runs.REPORT}")
 
+    def _earlier(self, flag: str, path: str, config: Figures) -> Figures:
+        earlier = files.read_stored(paths.locate(path), runs.FORMAT_VERSION)
+        if earlier.get("command") != self.script or "figures" not in earlier:
+            raise InputError(f"{flag} {path}: these are not the results of {self.script}")
+        for name in ("size", "model", "data"):
+            if earlier["config"][name] != config[name]:
+                raise InputError(f"{flag} {path}: that run had another {name}")
+        return earlier
+
     def _extended(self, path: str | None, config: Figures) -> Figures:
         if not path:
             return {}
-        earlier = files.read_stored(paths.locate(path), runs.FORMAT_VERSION)
-        if earlier.get("command") != self.script or "figures" not in earlier:
-            raise InputError(f"--extend {path}: these are not the results of {self.script}")
-        for name in ("size", "model", "data"):
-            if earlier["config"][name] != config[name]:
-                raise InputError(f"--extend {path}: that run had another {name}")
+        earlier = self._earlier("--extend", path, config)
         if again := set(config["only"] or self.parts) & set(earlier["figures"]["rows"]):
             raise InputError(f"--extend {path} has {min(again)} already; leave it out of --only")
         return earlier

@@ -12,15 +12,17 @@ from typing import Any, NamedTuple
 
 from absl import flags
 
-from fastflex_jax import catalog
+from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders
 from fastflex_jax.online import descent, selection
+from fastflex_jax.sessions import adaptation, discovery, regimes
+from fastflex_jax.sessions.domains import SPLITS, Domain
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import paths
-from fastflex_jax.tasks.blocks import adaptation, readers, regimes
-from fastflex_jax.tasks.blocks.world import Session
+from fastflex_jax.tasks.text import texts
 
 
 class _LearnerParser(flags.EnumParser):
@@ -46,12 +48,13 @@ OPTIONS = {
         "ensemble",
     ),
     "model": Option(
-        flags.ArgumentParser(), "The learner's model folder. By default, the bundled one."
+        flags.ArgumentParser(),
+        "A model folder, or a bundled model's name. By default, the learner's.",
     ),
     "reuse": Option(_choice(regimes.REUSED_PARTS), "The pre-trained weights to keep.", "all"),
     "adapt": Option(
         _choice(regimes.ADAPTED_PARTS),
-        "The weights to train. By default encoder, or all with --reuse none.",
+        "The weights to train. By default encoder, or all if the decoder is not reused.",
     ),
     "copies": Option(_INTEGER, "Copies trained side by side (k)."),
     "steps": Option(_INTEGER, "Gradient steps for each copy after each turn."),
@@ -71,9 +74,11 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
     flags.DEFINE_multi_string(
         "sessions", None, "A session file or a folder of them. Repeatable.", flag_values=values
     )
-    choice("dataset", None, ["shrdlurn", "word_recovery"], "Public data to download instead.")
-    choice("split", "all", readers.SPLITS, "Which speakers of a folder with turkers.txt.")
-    choice("subset", "all", readers.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
+    choice("dataset", None, list(catalog.DATASETS), "Public data to download instead.")
+    choice("split", "all", SPLITS, "Which speakers of shrdlurn or strings.")
+    choice("subset", "all", discovery.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
+    choice("task", None, list(catalog.TASKS), "The kind of state, where no --model decides it.")
+    choice("tokens", None, texts.TOKENS, "With --task text. words ignores how words are spaced.")
     shell.define_output_flags(values)
     for name, (parser, help_text, default) in OPTIONS.items():
         if names := getattr(parser, "enum_values", None):
@@ -88,13 +93,13 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
     shell.define_host_flags(values)
 
 
-def read_sessions(values: flags.FlagValues) -> tuple[list[Session], list[Path]]:
+def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Session], list[Path]]:
     """The sessions, and their files."""
     if bool(values.sessions) == bool(values.dataset):
         raise InputError("give either --sessions PATH or --dataset NAME")
     named = [sources.fetch(values.dataset)] if values.dataset else values.sessions
-    found = readers.session_files(map(paths.locate, named), values.split)
-    sessions = readers.read_files(found, values.subset)
+    found = discovery.session_files(domain, map(paths.locate, named), values.split)
+    sessions = discovery.read_files(domain, found, values.subset)
     for session in sessions:
         for note in session.skipped:
             shell.warn(note)
@@ -113,32 +118,53 @@ class Choice(NamedTuple):
 class Chooser:
     """Turns flags into learners. It reads each model once, so that their sessions share batches."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: flags.FlagValues) -> None:
+        self._values = values
         self._load = functools.cache(lambda kind, folder: kind.load(folder))
         self._own = functools.cache(_own_method)
 
     def __call__(self, given: Mapping[str, Any]) -> Choice:
         """`given` has "seed", and any other `OPTIONS` that the user gave."""
         require_range("seed", given["seed"], 0, 2**32 - 1)
-        implied = catalog.learner_for(paths.locate(given["model"])) if "model" in given else None
-        name = given.get("learner") or implied or OPTIONS["learner"].default
         others = [option for option in given if option not in ("learner", "seed")]
-        if (kind := catalog.LEARNERS.get(name)) is None:
-            return Choice(self._own(name), None, [], others)
-        folder = paths.locate(given["model"]) if kind.model and "model" in given else None
+        domain, (named, folder, model) = self.domain(given), self._model(given)
+        name = given.get("learner") or catalog.learner_for(model, others) or "ensemble"
+        if name not in catalog.LEARNERS:
+            return Choice(self._own(name, domain), None, [], others)
+        kind = catalog.learner_kind(name, task := domain.record.get("task", "blocks"))
+        folder = folder if kind.model else None
         options = {option: given[option] for option in given if option in kind.options}
-        method = catalog.method_of(
-            name, self._load(kind.model, folder) if folder else None, options
-        )
+        model = self._load(kind.model, folder) if folder else None
+        method = catalog.method_of(name, model, options, task)
         return Choice(
             method,
-            given["model"] if folder else catalog.bundled_name(method.model),
+            named if folder else catalog.bundled_name(method.model),
             [folder / file for file in folders.FILES] if folder else [],
             [n for n in others if n not in kind.options and not (n == "model" and folder)],
         )
 
+    def domain(self, given: Mapping[str, Any]) -> Domain:
+        """That of the model, or else the one that the flags name."""
+        asked = {name: self._values[name].value for name in ("task", "tokens")}
+        named, _, model = self._model(given)
+        found = {
+            "task": catalog.task_of(model),
+            **(model.domain.record if hasattr(model, "domain") else {}),
+        }
+        for name, value in asked.items():
+            if model and value not in (None, found.get(name)):
+                raise InputError(f"--{name} {value} does not suit the model {named}")
+        return catalog.domain_of(found if model else asked)
 
-def _own_method(spec: str) -> adaptation.Method:
+    def _model(self, given: Mapping[str, Any]) -> tuple[str | None, Path | None, Any]:
+        """Its name, its folder, and the model, if that is one that learns from sessions."""
+        if not (named := given.get("model") or catalog.DATASETS.get(self._values.dataset)):
+            return None, None, None
+        folder = bundled.locate(named) if "model" in given else bundled.FOLDERS[named]
+        return named, folder, (kind := catalog.kind_in(folder)) and self._load(kind, folder)
+
+
+def _own_method(spec: str, domain: Domain) -> adaptation.Method:
     """Runs the code that the user named. Its file's digest tells an edited learner from the old."""
     place, _, name = spec.rpartition(":")
     if place.endswith(".py"):
@@ -158,6 +184,6 @@ def _own_method(spec: str) -> adaptation.Method:
         raise InputError(f"--learner {spec}: {place} defines no class {name}")
     sources = {getattr(each, "__file__", None) for each in (module, inspect.getmodule(make))}
     code = b"".join(Path(file).read_bytes() for file in sorted(filter(None, sources)))
-    method = adaptation.OutsideMethod(make, spec, hashlib.sha256(code).hexdigest()[:16])
+    method = adaptation.OutsideMethod(domain, make, spec, hashlib.sha256(code).hexdigest()[:16])
     method.learner()  # So that a class without the two methods is refused before a run begins.
     return method

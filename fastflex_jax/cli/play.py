@@ -15,7 +15,7 @@ import platformdirs
 import uvicorn
 from absl import flags
 
-from fastflex_jax import api, catalog
+from fastflex_jax import api, bundled, catalog
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server
@@ -46,9 +46,9 @@ def main(call: shell.Call) -> None:
     require_range("--max_learners", values.max_learners, 1, 10**6)
     folder = paths.locate(values.out or platformdirs.user_data_path("fastflex") / "play")
     shell.start_devices(values, online=True)
-    model = values.model and paths.locate(values.model)
-    learner = values.learner or (model and catalog.learner_for(model)) or "meta"
-    models = {learner: api.load_model(model)} if model else {}
+    model = values.model and api.load_model(bundled.locate(values.model))
+    learner = values.learner or catalog.learner_for(model) or "meta"
+    models = {learner: model} if model else {}
     with _listening(values.host, values.port) as listener, runs.locked(folder):
         host = Host(GameStore(folder), learner, values.max_learners, models)
         host.warm_up()

@@ -18,9 +18,9 @@ from fastflex_jax.cli.learner_flags import OPTIONS, Choice
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import exports, groups, page
+from fastflex_jax.sessions import adaptation, comparison, outcomes, run_folders
+from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.storage import files, records, runs
-from fastflex_jax.tasks.blocks import adaptation, comparison, outcomes, run_folders
-from fastflex_jax.tasks.blocks.outcomes import Outcome
 
 SWEEP = "sweep.csv"
 
@@ -34,8 +34,10 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     shell.start_devices(values, online=True)
     grid = _grid(values)
-    sessions, read = learner_flags.read_sessions(values)
     choices = [choice for _, choice in grid]
+    if len({str(choice.method.domain.record) for choice in choices}) > 1:
+        raise InputError("the models of a sweep must have one task, and split states alike")
+    sessions, read = learner_flags.read_sessions(values, choices[0].method.domain)
     for note in dict.fromkeys(n for c in choices for s in sessions for n in c.method.warnings(s)):
         shell.warn(note)
     shared = {
@@ -72,7 +74,7 @@ def _grid(values: flags.FlagValues) -> list[tuple[dict[str, Any], Choice]]:
                 axes[name] = [option.parser.parse(text) for text in values[name].value or [""]]
             except ValueError as error:
                 raise InputError(f"--{name} {','.join(getattr(values, name))}: {error}") from None
-    choose, found, unused = learner_flags.Chooser(), {}, set(axes)
+    choose, found, unused = learner_flags.Chooser(values), {}, set(axes)
     for combination in itertools.product(*axes.values()):
         choice = choose(given := dict(zip(axes, combination, strict=True)))
         config = {**choice.method.describe(), "seed": given["seed"]}

@@ -1,11 +1,11 @@
-"""TFDS builders for the blocks world and RegSet. They need no TensorFlow.
+"""TFDS builders for the blocks world, string editing and RegSet. They need no TensorFlow.
 
     builder = Shrdlurn()
     builder.download_and_prepare()
     sessions = to_sessions(builder.as_data_source("validation"))
 
 TFDS shuffles examples, so a session is one example, and every example carries its `index`.
-States are JSON text, such as `[[3, 1], [], [0]]`.
+States of the blocks world are JSON text, such as `[[3, 1], [], [0]]`.
 """
 
 import dataclasses
@@ -18,14 +18,15 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from fastflex_jax.datasets import sources
+from fastflex_jax.sessions import discovery
+from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage.paths import locate
 from fastflex_jax.tasks.blocks import corpus, readers
-from fastflex_jax.tasks.blocks.readers.turns import parse_turn
-from fastflex_jax.tasks.blocks.world import Session, Turn
 from fastflex_jax.tasks.regset import examples as regset
 from fastflex_jax.tasks.regset import generation
 from fastflex_jax.tasks.regset import readers as regset_readers
 from fastflex_jax.tasks.regset.generation import Generation, HardFilter
+from fastflex_jax.tasks.text import texts
 
 __all__ = [
     "BlocksOffline",
@@ -34,6 +35,7 @@ __all__ = [
     "Regset",
     "RegsetGenerated",
     "Shrdlurn",
+    "Strings",
     "WordRecovery",
     "to_examples",
     "to_sessions",
@@ -83,18 +85,18 @@ class _SessionsBuilder(_Builder, skip_registration=True):  # type: ignore[call-a
         super().__init__(**options)
         self._folder = folder
 
-    def _describe_sessions(self, homepage: str) -> tfds.core.DatasetInfo:
+    def _describe_sessions(self, homepage: str, **more: Any) -> tfds.core.DatasetInfo:
         turns = tfds.features.Sequence({**_turn_features(), "live_rank": np.int32})
-        return self._describe({"name": tfds.features.Text(), "turns": turns}, homepage)
+        return self._describe({"name": tfds.features.Text(), "turns": turns, **more}, homepage)
 
-    def _generate_examples(self, sessions: Sequence[Session]) -> _Examples:
+    def _generate_examples(self, sessions: Sequence[Session], **more: Any) -> _Examples:
         for index, session in enumerate(sessions):
             ranks = session.live_ranks or (-1,) * len(session.turns)
             turns = [
                 {**_turn_fields(turn), "live_rank": rank}
                 for turn, rank in zip(session.turns, ranks, strict=True)
             ]
-            yield index, {"index": index, "name": session.name, "turns": turns}
+            yield index, {"index": index, "name": session.name, "turns": turns, **more}
 
 
 class WordRecovery(_SessionsBuilder):
@@ -118,6 +120,23 @@ class Shrdlurn(_SessionsBuilder):
         folder = self._folder or sources.fetch("shrdlurn")
         return {
             split: self._generate_examples(readers.read_sessions([locate(folder)], split))
+            for split in ("validation", "test")
+        }
+
+
+class Strings(_SessionsBuilder):
+    """38 people describe edits to words. Collected by Andreas, Klein and Levine (NAACL 2018)."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        homepage = "https://github.com/jacobandreas/l3"
+        return self._describe_sessions(homepage, task=tfds.features.Text())
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        folder = locate(self._folder or sources.fetch("strings"))
+        return {
+            split: self._generate_examples(
+                discovery.read_sessions(texts.domain(), [folder], split), task=texts.TASK
+            )
             for split in ("validation", "test")
         }
 
@@ -181,13 +200,15 @@ def to_examples(examples: Iterable[Mapping[str, Any]]) -> list[regset.Example]:
 
 
 def to_sessions(examples: Iterable[Mapping[str, Any]]) -> list[Session]:
-    """The sessions of a `WordRecovery` or `Shrdlurn` split, in their first order."""
+    """The sessions of a `WordRecovery`, `Shrdlurn` or `Strings` split, in their first order."""
     sessions = []
     for example in sorted(examples, key=lambda example: example["index"]):
         columns = example["turns"]
-        texts = ([text.decode() for text in columns[field]] for field in Turn._fields)
+        fields = ([text.decode() for text in columns[field]] for field in Turn._fields)
         ranks = tuple(map(int, columns["live_rank"]))
-        turns = tuple(map(parse_turn, *texts))
+        turns = tuple(
+            map((texts.domain() if "task" in example else readers.BLOCKS).parse_turn, *fields)
+        )
         sessions.append(
             Session(example["name"].decode(), turns, ranks if max(ranks) >= 0 else None)
         )
@@ -199,8 +220,4 @@ def _turn_features() -> dict[str, Any]:
 
 
 def _turn_fields(turn: Turn) -> dict[str, str]:
-    return {
-        "state": json.dumps(turn.state),
-        "utterance": turn.utterance,
-        "target": json.dumps(turn.target),
-    }
+    return {n: v if isinstance(v, str) else json.dumps(v) for n, v in turn._asdict().items()}

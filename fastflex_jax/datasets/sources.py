@@ -1,9 +1,10 @@
 """The published data sets: where they are, how they are checked, and where they are kept.
 
-They are other people's work, with no licence to redistribute, so the package holds only digests.
+They are other people's work, mostly with no licence to redistribute. We hold only digests.
 """
 
 import dataclasses
+import functools
 import hashlib
 import json
 import os
@@ -16,17 +17,20 @@ import filelock
 
 from fastflex_jax import runtime
 from fastflex_jax.errors import FastflexError, InputError, require_choice
+from fastflex_jax.sessions import discovery
+from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.storage import files
 from fastflex_jax.tasks.blocks import readers
-from fastflex_jax.tasks.blocks.readers import discovery
+from fastflex_jax.tasks.blocks.readers import shrdlurn
 from fastflex_jax.tasks.regset.examples import SPLITS
+from fastflex_jax.tasks.text import string_edits, texts
 
 _HOST = "https://raw.githubusercontent.com"
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
 
 
-def _sessions(folder: Path) -> object:
-    sessions = readers.read_sessions([folder])
+def _sessions(folder: Path, domain: Domain = readers.BLOCKS) -> object:
+    sessions = discovery.read_sessions(domain, [folder])
     return [(session.name, session.turns, session.live_ranks) for session in sessions]
 
 
@@ -70,7 +74,7 @@ def _regset(name: str, splits: tuple[str, ...], digest: str) -> Source:
 
 
 def _speaker_logs(folder: Path) -> list[str]:
-    return [log.relative_to(folder).as_posix() for log in discovery.speaker_logs(folder)]
+    return [log.relative_to(folder).as_posix() for log in shrdlurn.speaker_logs(folder)]
 
 
 SOURCES = {
@@ -79,7 +83,7 @@ SOURCES = {
         "ac1e7cb62ae94c76f545bf942f0c8febce43891f",
         path="shrdlurn",
         local_path="shrdlurn",
-        first_files=(discovery.SPEAKER_LIST,),
+        first_files=(shrdlurn.SPEAKER_LIST,),
         other_files=_speaker_logs,
         digest="487a482996765153c2b04bd1403475df115fba7bf7eb1c570903bcd0a6abc13d",
     ),
@@ -88,7 +92,7 @@ SOURCES = {
         path="dataset/word-recovery",
         local_path="blocks/word-recovery",
         first_files=("out.txt",),
-        other_files=lambda folder: discovery.listed_names(folder / "out.txt"),
+        other_files=lambda folder: shrdlurn.listed_names(folder / "out.txt"),
         digest="d186ac0dc78d57305cce564e322331c3be486fc667e8940ee07794b09de36024",
     ),
     "offline": Source(
@@ -98,6 +102,16 @@ SOURCES = {
         first_files=("valid.txt", "test.txt"),
         other_files=lambda _: [],
         digest="c53c1e60e3b1ee6c33bd7febfcefb8ff222f6ca97e5d11788d73902cde2b7008",
+    ),
+    "strings": Source(
+        "jacobandreas/l3",
+        "e1748ef42f37d3eff090223e413465440b2daa12",
+        path="data/re2/turk",
+        local_path="strings",
+        first_files=(string_edits.FILE,),
+        other_files=lambda _: [],
+        digest="a5784786200082fd150504fdb47201763971ddf9504698b48839facaf8a1f29c",
+        read=functools.partial(_sessions, domain=texts.domain()),
     ),
     "regset_explore": _regset(
         "explore", SPLITS, "d03d24ac0305b055bdbeb35b184c736f42b158dd6e7dbcd21cecc85235987723"

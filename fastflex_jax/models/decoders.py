@@ -5,11 +5,20 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float, Int
 
-from fastflex_jax.models.layers import LSTM, Attention, Mask, Memory, ResidualConv, Sequence
+from fastflex_jax.models.layers import (
+    LSTM,
+    Attention,
+    Mask,
+    Memory,
+    ResidualConv,
+    Sequence,
+    TransformerBlock,
+    rms_norm,
+)
 
 
 class Decoder(nn.Module):
-    """What both decoders share: the embedding of cells, one attention, and the output layer."""
+    """What all decoders share: the embedding of cells, one attention, and the output layer."""
 
     width: int
     layers: int
@@ -23,11 +32,12 @@ class Decoder(nn.Module):
         cells: Int[Array, "*batch length features"],
         words: Sequence,
         word_mask: Mask,
+        vectors: Sequence | float = 0.0,
         *,
         train: bool,
     ) -> Float[Array, "*batch length classes"]:
-        """A cell whose first feature is 0 is padding."""
-        hidden = nn.Dropout(self.dropout, deterministic=not train)(self._embed(cells))
+        """A cell whose first feature is 0 is padding. `vectors` add to the cells' embeddings."""
+        hidden = nn.Dropout(self.dropout, deterministic=not train)(self._embed(cells) + vectors)
         attention = Attention(self.width, name="attention")
         memory = attention.remember(words, word_mask)
         for layer in range(self.layers):
@@ -58,6 +68,15 @@ class ConvDecoder(Decoder):
         self, index: int, hidden: Sequence, mask: Mask, attention: Attention, memory: Memory
     ) -> Sequence:
         return ResidualConv(name=f"conv_{index}")(attention(hidden, memory), mask)
+
+
+class TransformerDecoder(Decoder):
+    @nn.nowrap
+    def layer(
+        self, index: int, hidden: Sequence, mask: Mask, attention: Attention, memory: Memory
+    ) -> Sequence:
+        hidden = TransformerBlock(name=f"block_{index}")(hidden, mask, memory)
+        return rms_norm(hidden) if index == self.layers - 1 else hidden
 
 
 class LSTMDecoder(Decoder):

@@ -11,8 +11,13 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.models.decoders import ConvDecoder, Decoder, LSTMDecoder
-from fastflex_jax.models.encoders import BagOfWordsEncoder, ConvEncoder, LSTMEncoder
+from fastflex_jax.models.decoders import ConvDecoder, Decoder, LSTMDecoder, TransformerDecoder
+from fastflex_jax.models.encoders import (
+    BagOfWordsEncoder,
+    ConvEncoder,
+    LSTMEncoder,
+    TransformerEncoder,
+)
 from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.storage.records import stored_fields
 
@@ -20,13 +25,15 @@ ENCODERS: Mapping[str, Callable[["Architecture"], nn.Module]] = {
     "seq": lambda arch: LSTMEncoder(arch.lstm_layers, arch.dropout, name="encoder"),
     "conv": lambda arch: ConvEncoder(arch.conv_layers, arch.dropout, name="encoder"),
     "bow": lambda arch: BagOfWordsEncoder(arch.dropout, name="encoder"),
+    "attn": lambda arch: TransformerEncoder(arch.conv_layers, arch.dropout, name="encoder"),
 }
 # Each decoder, and its number of layers.
 DECODERS: Mapping[str, Callable[["Architecture"], tuple[type[Decoder], int]]] = {
     "seq": lambda arch: (LSTMDecoder, arch.lstm_layers),
     "conv": lambda arch: (ConvDecoder, arch.conv_layers),
+    "attn": lambda arch: (TransformerDecoder, arch.conv_layers),
 }
-ARCHITECTURES = ("seq2conv", "seq2seq", "conv2seq", "conv2conv", "bow2seq", "bow2conv")
+ARCHITECTURES = ("seq2conv", "seq2seq", "conv2seq", "conv2conv", "bow2seq", "bow2conv", "attn2attn")
 
 # Weights by path, such as "decoder/output/bias". Flat, so that subsets are easy to take and merge.
 Params = dict[str, Array]
@@ -34,7 +41,10 @@ Params = dict[str, Array]
 
 @dataclasses.dataclass(frozen=True)
 class Architecture:
-    """The choices that section 4.1 searches. `seq` is an LSTM and `bow` a bag of words."""
+    """The choices that section 4.1 searches. `seq` is an LSTM and `bow` a bag of words.
+
+    `attn` is ours: a transformer of `conv_layers` blocks, each of which holds a convolution.
+    """
 
     name: str = "seq2conv"
     width: int = 64

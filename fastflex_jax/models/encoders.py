@@ -3,7 +3,14 @@
 import jax.numpy as jnp
 from flax import linen as nn
 
-from fastflex_jax.models.layers import LSTM, Mask, ResidualConv, Sequence
+from fastflex_jax.models.layers import (
+    LSTM,
+    Mask,
+    ResidualConv,
+    Sequence,
+    TransformerBlock,
+    rms_norm,
+)
 
 _WORD_POSITIONS = 16
 
@@ -33,6 +40,18 @@ class ConvEncoder(nn.Module):
         for layer in range(self.layers):
             words = ResidualConv(name=f"conv_{layer}")(words, mask)
         return words, mask
+
+
+class TransformerEncoder(nn.Module):
+    layers: int
+    dropout: float
+
+    @nn.compact
+    def __call__(self, words: Sequence, mask: Mask, *, train: bool) -> tuple[Sequence, Mask]:
+        words = nn.Dropout(self.dropout, deterministic=not train)(words)
+        for layer in range(self.layers):
+            words = TransformerBlock(name=f"block_{layer}")(words, mask)
+        return rms_norm(words), mask
 
 
 class BagOfWordsEncoder(nn.Module):

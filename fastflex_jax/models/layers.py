@@ -4,15 +4,17 @@ They are ordinary Linen modules with loops of fixed length, so they run on any d
 differentiated to any order. `cpu_layers` holds faster equivalents for training on a CPU.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, Bool, Float
 
 Sequence = Float[Array, "*batch length width"]
 Mask = Bool[Array, "*batch length"]
+_FAR = 1e9
 
 
 def gru_step(
@@ -65,6 +67,50 @@ def windows(hidden: Sequence) -> Float[Array, "*batch length 3*width"]:
     """As a product with these shifted copies, a convolution stays a product under `vmap`."""
     edged = jnp.pad(hidden, [(0, 0)] * (hidden.ndim - 2) + [(1, 1), (0, 0)])
     return jnp.concatenate([edged[..., :-2, :], hidden, edged[..., 2:, :]], axis=-1)
+
+
+class TransformerBlock(nn.Module):
+    """Attention, and then a feed-forward layer that also sees each position's two neighbours.
+
+    Of its four heads, one favours near positions to the left, and one those to the right. That
+    suits rules such as "the last heading before this token", at any length.
+    """
+
+    @nn.compact
+    def __call__(self, hidden: Sequence, mask: Mask, memory: "Memory | None" = None) -> Sequence:
+        width, places = hidden.shape[-1], np.arange(hidden.shape[-2])
+        ahead = (places - places[:, None]).astype(np.float32)
+        sides = [np.where(each > 0, -each / 2, -_FAR) for each in (-ahead, ahead)]
+        normed = rms_norm(hidden)
+        hidden += _heads(normed, Memory(normed, normed, mask), [*sides, 0.0, 0.0])
+        if memory:
+            hidden += _heads(rms_norm(hidden), memory, [0.0] * 4)
+        nearby = windows(jnp.where(mask[..., None], rms_norm(hidden), 0))
+        return hidden + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(nearby)))
+
+
+def _heads(queries: Sequence, memory: "Memory", biases: list[Any]) -> Sequence:
+    """A head for each bias. They are slices, since a CPU is slow to transpose small arrays."""
+    width, count = queries.shape[-1], len(biases)
+    size = max(width // count, 1)
+    sources = (queries * size**-0.5, memory.keys, memory.values)
+    parts = (jnp.split(nn.Dense(count * size)(each), count, -1) for each in sources)
+    heads = [
+        softmax_or_none(jnp.where(memory.mask[..., None, :], q @ k.mT + bias, -_FAR)) @ v
+        for q, k, v, bias in zip(*parts, biases, strict=True)
+    ]
+    return nn.Dense(width)(jnp.concatenate(heads, -1))
+
+
+def softmax_or_none(scores: Array) -> Array:
+    """A softmax with a further choice, of score 0, that attends to nothing."""
+    top = jax.lax.stop_gradient(scores.max(-1, keepdims=True, initial=0))
+    weights = jnp.exp(scores - top)
+    return weights / (weights.sum(-1, keepdims=True) + jnp.exp(-top))
+
+
+def rms_norm(x: Array) -> Array:
+    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-5)
 
 
 class Memory(NamedTuple):

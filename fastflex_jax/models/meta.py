@@ -21,6 +21,7 @@ from jaxtyping import Array, Bool, Float, Int
 
 from fastflex_jax.errors import require_range
 from fastflex_jax.models import spellings
+from fastflex_jax.models.layers import rms_norm, softmax_or_none
 
 # What each turn leaves for later ones, by name, with a first axis of turns.
 Memory = dict[str, Array]
@@ -61,15 +62,20 @@ class Turns(NamedTuple):
     labels: Int[Array, "turns cells"]
 
 
+class Read(NamedTuple):
+    cells: Float[Array, "turns cells width"]
+    words: Float[Array, "turns words width"]
+
+
 class Reader(nn.Module):
-    """Gives a vector for each cell of each turn, without seeing that turn's labels."""
+    """Gives a vector for each cell and word of each turn, without seeing that turn's labels."""
 
     sizes: MetaSizes
 
     @nn.compact
     def __call__(
         self, turns: Turns, ages: Int[Array, "turns earlier"], memory: Memory | None = None
-    ) -> tuple[Float[Array, "turns cells width"], Memory]:
+    ) -> tuple[Read, Memory]:
         """Also gives what these turns leave. Without a `memory`, they are their own earlier turns.
 
         `ages` is how many turns ago each earlier turn was. One with an age under 1 is not seen.
@@ -95,11 +101,11 @@ class Reader(nn.Module):
         relevance, recalled = self._earlier_turns(tokens[:, 0], change, overlap, ages, recall)
         tokens = _Block()(tokens.at[:, 0].add(recalled), is_token)
 
-        asked = cells + nn.Dense(self.sizes.width)(_norm(tokens[:, :1]))
+        asked = cells + nn.Dense(self.sizes.width)(rms_norm(tokens[:, :1]))
         asked += self._earlier_cells(asked, cells, edits, is_cell, relevance, recall)
         for _ in range(2):
             asked = _Block()(asked, is_cell, (tokens, is_token))
-        return asked, left
+        return Read(asked, tokens[:, 1:]), left
 
     def _embed_cells(self, cells: Array) -> Array:
         """Each feature, and how many cells on either side have the same value of it."""
@@ -116,10 +122,10 @@ class Reader(nn.Module):
         """A vector for what happened to each cell, and one for the whole turn."""
         width, is_cell = self.sizes.width, labels > 0
         label = jax.nn.one_hot(labels - 1, self.sizes.classes)
-        each = nn.relu(nn.Dense(2 * width)(_norm(cells)) + 4 * nn.Dense(2 * width)(label))
+        each = nn.relu(nn.Dense(2 * width)(rms_norm(cells)) + 4 * nn.Dense(2 * width)(label))
         # A maximum can say that no cell breaks a pattern, which a mean cannot.
         pooled = jnp.concatenate([(each * is_cell[..., None]).max(1), _mean(each, is_cell)], -1)
-        return jnp.concatenate([each, 4 * label], -1), _norm(_mlp(pooled, width))
+        return jnp.concatenate([each, 4 * label], -1), rms_norm(_mlp(pooled, width))
 
     def _turn_token(self, state: Array, changes: Array, ages: Array) -> Array:
         seen = ages > 0
@@ -127,7 +133,7 @@ class Reader(nn.Module):
             _weighted(seen * rate ** (ages - 1.0).clip(0), changes) for rate in (0.2, 0.8, 0.97)
         ]
         count = _counts(seen.sum(-1))
-        return _mlp(jnp.concatenate([_norm(state), *recent, count], -1), self.sizes.width)
+        return _mlp(jnp.concatenate([rms_norm(state), *recent, count], -1), self.sizes.width)
 
     def _embed_words(self, words: Array, overlap: "_Overlap", changes: Array, ages: Array) -> Array:
         """A word's spelling, and what happened in earlier turns with it and without it."""
@@ -159,7 +165,7 @@ class Reader(nn.Module):
         A word pools those of its own uses. The turn pools those of the words that it left unsaid.
         """
         width = self.sizes.width
-        hidden = nn.Dense(2 * width)(_norm(words)) + nn.Dense(2 * width)(change)[:, None]
+        hidden = nn.Dense(2 * width)(rms_norm(words)) + nn.Dense(2 * width)(change)[:, None]
         message = nn.Dense(width + 1)(nn.relu(hidden))
         weight = nn.softplus(message[..., :1])
         messages = recall("messages", jnp.concatenate([weight, weight * message[..., 1:]], -1))
@@ -180,7 +186,7 @@ class Reader(nn.Module):
         self, turn: Array, change: Array, overlap: "_Overlap", ages: Array, recall: _Recall
     ) -> tuple[Float[Array, "heads turns earlier"], Array]:
         """Attention over whole turns. The scores of further heads guide attention over cells."""
-        heads, width, turn = _TURN_HEADS + _CELL_HEADS, self.sizes.width, _norm(turn)
+        heads, width, turn = _TURN_HEADS + _CELL_HEADS, self.sizes.width, rms_norm(turn)
         both, size = jnp.concatenate([turn, change], -1), width // _TURN_HEADS
         queries = nn.Dense(heads * size)(turn).reshape(-1, heads, size)
         keys = recall("turn keys", nn.Dense(heads * size)(both).reshape(-1, heads, size))
@@ -189,7 +195,7 @@ class Reader(nn.Module):
         bias += overlap.features[..., :1] * self.param("overlap", nn.initializers.ones, (heads,))
         scores = jnp.einsum("thd,shd->hts", queries, keys) / size + 3 * jnp.moveaxis(bias, -1, 0)
         scores = jnp.where(ages > 0, scores, _MASKED)
-        mixed = jnp.einsum("hts,shd->thd", _softmax_or_none(scores[:_TURN_HEADS]), values)
+        mixed = jnp.einsum("hts,shd->thd", softmax_or_none(scores[:_TURN_HEADS]), values)
         return scores[_TURN_HEADS:], nn.Dense(width)(mixed.reshape(len(turn), width))
 
     def _earlier_cells(
@@ -203,11 +209,11 @@ class Reader(nn.Module):
     ) -> Array:
         """What happened to cells like this one, in turns like this one."""
         size, mixed = self.sizes.width // 4, []
-        asked, cells = _norm(asked), _norm(cells)
-        for head, relevance in enumerate(_softmax_or_none(turns)):
+        asked, cells = rms_norm(asked), rms_norm(cells)
+        for head, relevance in enumerate(softmax_or_none(turns)):
             # Scores are bounded, so their softmax needs no pass to find their maximum.
-            queries = _norm(nn.Dense(size)(asked)) * nn.sigmoid(nn.Dense(1)(asked)) * 12 / size
-            keys = recall(f"cell keys {head}", _norm(nn.Dense(size)(cells)))
+            queries = rms_norm(nn.Dense(size)(asked)) * nn.sigmoid(nn.Dense(1)(asked)) * 12 / size
+            keys = recall(f"cell keys {head}", rms_norm(nn.Dense(size)(cells)))
             values = jnp.pad(nn.Dense(size)(edits), [(0, 0), (0, 0), (0, 1)], constant_values=1)
             values = recall(f"cell values {head}", values * is_cell[..., None])
             weights = jnp.exp(queries @ keys.reshape(-1, size).T)
@@ -228,7 +234,7 @@ class Labeller(nn.Module):
         self, cells: Float[Array, "rows cells width"], labels: Int[Array, "rows cells"]
     ) -> Float[Array, "rows cells classes"]:
         width, classes = self.sizes.width, self.sizes.classes
-        cells, label = _norm(cells), jax.nn.one_hot(labels - 1, classes)
+        cells, label = rms_norm(cells), jax.nn.one_hot(labels - 1, classes)
         decided = _mlp(jnp.concatenate([cells, 4 * label], -1), width)
         previous = jnp.pad(label, [(0, 0), (1, 0), (0, 0)])[:, :-1]
         before = np.tri(labels.shape[1], k=-1, dtype=bool)
@@ -236,8 +242,8 @@ class Labeller(nn.Module):
         hidden = cells + nn.Dense(width)(2 * jnp.concatenate([previous, used], -1))
         hidden += _attend(hidden, decided, before)
         for _ in range(2):
-            hidden += _mlp(_norm(hidden), width)
-        return nn.Dense(classes)(_norm(hidden))
+            hidden += _mlp(rms_norm(hidden), width)
+        return nn.Dense(classes)(rms_norm(hidden))
 
 
 class _Overlap(NamedTuple):
@@ -286,35 +292,24 @@ class _Block(nn.Module):
         if others:
             seen, mask = (jnp.concatenate(pair, 1) for pair in zip((x, mask), others, strict=True))
         x += _attend(x, seen, mask[:, None])
-        return x + _mlp(_norm(x), x.shape[-1])
+        return x + _mlp(rms_norm(x), x.shape[-1])
 
 
 def _attend(x: Array, seen: Array, mask: Any) -> Array:
     """Two heads, as slices, since a CPU is slow to transpose many small arrays."""
     width = x.shape[-1]
-    queries = jnp.split(nn.Dense(width // 2)(_norm(x)) * (width // 4) ** -0.5, 2, -1)
-    keys = jnp.split(nn.Dense(width // 2)(seen := _norm(seen)), 2, -1)
+    queries = jnp.split(nn.Dense(width // 2)(rms_norm(x)) * (width // 4) ** -0.5, 2, -1)
+    keys = jnp.split(nn.Dense(width // 2)(seen := rms_norm(seen)), 2, -1)
     values = jnp.split(nn.Dense(width)(seen), 2, -1)
     heads = [
-        _softmax_or_none(jnp.where(mask, q @ k.mT, _MASKED)) @ v
+        softmax_or_none(jnp.where(mask, q @ k.mT, _MASKED)) @ v
         for q, k, v in zip(queries, keys, values, strict=True)
     ]
     return nn.Dense(width)(jnp.concatenate(heads, -1))
 
 
-def _softmax_or_none(scores: Array) -> Array:
-    """A softmax with a further choice, of score 0, that attends to nothing."""
-    top = jax.lax.stop_gradient(scores.max(-1, keepdims=True, initial=0))
-    weights = jnp.exp(scores - top)
-    return weights / (weights.sum(-1, keepdims=True) + jnp.exp(-top))
-
-
 def _mlp(x: Array, width: int) -> Array:
     return nn.Dense(width)(nn.relu(nn.Dense(2 * width)(x)))
-
-
-def _norm(x: Array) -> Array:
-    return x * jax.lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-5)
 
 
 def _mean(x: Array, mask: Array) -> Array:

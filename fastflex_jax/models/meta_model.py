@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.models import folders, spellings
 from fastflex_jax.models.folders import Params
-from fastflex_jax.models.meta import Labeller, Memory, MetaSizes, Reader, Turns
+from fastflex_jax.models.meta import Labeller, Memory, MetaSizes, Read, Reader, Turns
 
 KIND = "meta"
 BEAM = 16
@@ -44,31 +44,24 @@ class Recent(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Network:
-    """Pure functions of the weights. `init`, `predict` and `learn` make an `Algorithm`.
+class Reading:
+    """The reader as pure functions of the weights `params["reader"]`.
 
-    A turn's inputs are `words` and `cells`, and its answer is `labels`, as in `Turns`.
+    A turn's inputs hold `words` and `cells`, and its answer holds `labels`, as in `Turns`.
     """
 
     sizes: MetaSizes
 
-    def initial_params(self, key: PRNGKeyArray) -> Params:
+    def initial_reader(self, key: PRNGKeyArray) -> tuple[Read, Params]:
         shapes = (spellings.LETTERS + 1,), (len(self.sizes.feature_sizes),), ()
         turns = Turns(*(jnp.ones((1, 1, *shape), jnp.int32) for shape in shapes))
-        first, second = jax.random.split(key)
-        (cells, _), reader = Reader(self.sizes).init_with_output(first, turns, turns.labels)
-        labeller = Labeller(self.sizes).init(second, cells, turns.labels)
-        return {"reader": reader["params"], "labeller": labeller["params"]}
+        (read, _), variables = Reader(self.sizes).init_with_output(key, turns, turns.labels)
+        return read, variables["params"]
 
-    def read_session(self, params: Params, turns: Turns) -> Float[Array, "turns cells width"]:
+    def read_session(self, params: Params, turns: Turns) -> Read:
         """Every turn in one pass, each from the turns before it."""
         ages = (numbers := jnp.arange(len(turns.labels)))[:, None] - numbers
         return self._read(params, turns, jnp.where(ages > self.sizes.window, 0, ages))[0]
-
-    def logits(
-        self, params: Params, cells: Array, labels: Array
-    ) -> Float[Array, "rows cells classes"]:
-        return Labeller(self.sizes).apply({"params": params["labeller"]}, cells, labels)  # type: ignore[return-value]
 
     def init(self, params: Params, key: PRNGKeyArray, inputs: Any, answers: Any) -> Recent:
         fields = inputs["words"], inputs["cells"], answers["labels"]
@@ -77,18 +70,47 @@ class Network:
         memory = {n: jnp.zeros((self.sizes.window, *a.shape[1:]), a.dtype) for n, a in left.items()}
         return Recent(memory, jnp.int32(0))
 
-    def predict(self, params: Params, state: Recent, inputs: Any) -> tuple[Array, Array]:
-        """The probabilities of the likeliest labellings of all the cells, and those labellings."""
-        unknown = jnp.zeros(len(inputs["cells"]), jnp.int32)
-        cells, _ = self._read_turn(params, state, inputs, unknown)
-        return self.search(params, cells[0], (inputs["cells"][:, 0] > 0).sum())
-
-    def learn(self, params: Params, state: Recent, inputs: Any, answer: Any) -> tuple[Recent, Any]:
-        cells, left = self._read_turn(params, state, inputs, labels := answer["labels"])
+    def read_turn(
+        self, params: Params, state: Recent, inputs: Any, labels: Array | None = None
+    ) -> tuple[Read, Recent]:
+        """One turn of a live session, and the state that remembers it with these labels."""
+        labels = jnp.zeros(len(inputs["cells"]), jnp.int32) if labels is None else labels
+        ages = (state.turns - 1 - jnp.arange(self.sizes.window)) % self.sizes.window + 1
+        turn = Turns(inputs["words"][None], inputs["cells"][None], labels[None])
+        ages = jnp.where(ages > state.turns, 0, ages)[None]
+        read, left = self._read(params, turn, ages, state.memory)
         slot = state.turns % self.sizes.window
         memory = {name: rows.at[slot].set(left[name][0]) for name, rows in state.memory.items()}
-        loss = label_loss(self.logits(params, cells, labels[None]), labels[None])[0]
-        return Recent(memory, state.turns + 1), {"loss": loss}
+        return read, Recent(memory, state.turns + 1)
+
+    def _read(self, params: Params, turns: Turns, ages: Array, memory: Memory | None = None) -> Any:
+        return Reader(self.sizes).apply({"params": params["reader"]}, turns, ages, memory)
+
+
+@dataclasses.dataclass(frozen=True)
+class Network(Reading):
+    """The reader, and a label for each cell. `init`, `predict` and `learn` make an `Algorithm`."""
+
+    def initial_params(self, key: PRNGKeyArray) -> Params:
+        first, second = jax.random.split(key)
+        read, reader = self.initial_reader(first)
+        labeller = Labeller(self.sizes).init(second, read.cells, jnp.ones((1, 1), jnp.int32))
+        return {"reader": reader, "labeller": labeller["params"]}
+
+    def logits(
+        self, params: Params, cells: Array, labels: Array
+    ) -> Float[Array, "rows cells classes"]:
+        return Labeller(self.sizes).apply({"params": params["labeller"]}, cells, labels)  # type: ignore[return-value]
+
+    def predict(self, params: Params, state: Recent, inputs: Any) -> tuple[Array, Array]:
+        """The probabilities of the likeliest labellings of all the cells, and those labellings."""
+        read, _ = self.read_turn(params, state, inputs)
+        return self.search(params, read.cells[0], (inputs["cells"][:, 0] > 0).sum())
+
+    def learn(self, params: Params, state: Recent, inputs: Any, answer: Any) -> tuple[Recent, Any]:
+        read, state = self.read_turn(params, state, inputs, labels := answer["labels"])
+        loss = label_loss(self.logits(params, read.cells, labels[None]), labels[None])[0]
+        return state, {"loss": loss}
 
     def search(
         self, params: Params, cells: Float[Array, "cells width"], count: Int[Array, ""]
@@ -107,17 +129,9 @@ class Network:
         scores, labels = jax.lax.fori_loop(0, len(cells), extend, start)
         return jnp.exp(scores), labels
 
-    def _read_turn(self, params: Params, state: Recent, inputs: Any, labels: Array) -> Any:
-        ages = (state.turns - 1 - jnp.arange(self.sizes.window)) % self.sizes.window + 1
-        turn = Turns(inputs["words"][None], inputs["cells"][None], labels[None])
-        return self._read(params, turn, jnp.where(ages > state.turns, 0, ages)[None], state.memory)
-
-    def _read(self, params: Params, turns: Turns, ages: Array, memory: Memory | None = None) -> Any:
-        return Reader(self.sizes).apply({"params": params["reader"]}, turns, ages, memory)
-
 
 # `jit` remembers its traces, so only the first session's `init` traces the reader.
-_read_jitted = jax.jit(Network._read, static_argnums=0)
+_read_jitted = jax.jit(Reading._read, static_argnums=0)
 
 
 def label_loss(logits: Array, labels: Int[Array, "*batch cells"]) -> Float[Array, "*batch"]:

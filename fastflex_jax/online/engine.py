@@ -172,8 +172,9 @@ def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
     for (_, examples, _, program, _), progress in work:
         assert program
         if (key := (program.batch_key, id(examples))) not in encoded:
-            encoded[key] = program.encode(examples)[1]
-        yield Entry(program, examples, encoded[key], progress)
+            encoded[key] = program.encode(examples)
+        context, turns = encoded[key]
+        yield Entry(program, examples, context, turns, progress)
 
 
 def _this_hosts(work: Sequence[Any]) -> Sequence[Any]:

@@ -75,10 +75,11 @@ class Layout(NamedTuple):
 
 
 class Entry(NamedTuple):
-    """A session in a batch. `turns` are its examples, encoded."""
+    """A session in a batch. `turns` are its examples, encoded, which left `context`."""
 
     program: Program
     examples: Sequence[Example]
+    context: Any
     turns: Sequence[Encoded]
     progress: Progress
 
@@ -158,11 +159,11 @@ class Lanes:
     def _record(self, start: int, predicted: PyTree) -> None:
         leaves, structure = jax.tree.flatten(jax.device_get(predicted))
         for placed in self._in_chunk(start):
-            program, examples, _, progress = placed.entry
+            program, examples, context, _, progress = placed.entry
             for column, turn in placed.turns_from(start):
                 output = jax.tree.unflatten(structure, [f[placed.lane, column] for f in leaves])
                 question, answer = examples[turn]
-                progress.add(program.decode(question, *output).recorded(answer))
+                progress.add(program.decode(context, question, *output).recorded(answer))
 
 
 class _Placed(NamedTuple):

@@ -35,6 +35,15 @@ class Codec:
     def encode_answer(self, question: Any, answer: Any) -> Arrays:
         return as_arrays(answer)
 
+    def encode_turn(self, context: Any, question: Any, answer: Any) -> tuple[Any, Encoded]:
+        """A codec whose context also grows with answers replaces this, and `in_context`."""
+        context, inputs = self.encode(context, question)
+        return context, (inputs, self.encode_answer(question, answer))
+
+    def in_context(self, context: Any) -> "Codec":
+        """The codec that decodes a session's outputs, up to the turn that left this context."""
+        return self
+
     def any_answer(self, question: Any) -> Any:
         """One that has the form of a real answer, or None if only a real one can show that."""
         return None
@@ -83,8 +92,7 @@ class Program:
         return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), self.algorithm)
 
     def encode_turn(self, context: Any, example: Example) -> tuple[Any, Encoded]:
-        context, inputs = self.codec.encode(context, example[0])
-        return context, (inputs, self.codec.encode_answer(*example))
+        return self.codec.encode_turn(context, *example)
 
     def encode(self, examples: Iterable[Example]) -> tuple[Any, list[Encoded]]:
         """A session's turns, and the context after the last."""
@@ -102,8 +110,10 @@ class Program:
         """The tightest padding that holds all of `turns`."""
         return Template.holding(turns, padding.tightest(self.shapes, self.longest(turns)))
 
-    def decode(self, question: Any, probabilities: np.ndarray, info: PyTree) -> Prediction:
-        return self.codec.decode(question, probabilities, info)
+    def decode(
+        self, context: Any, question: Any, probabilities: np.ndarray, info: PyTree
+    ) -> Prediction:
+        return self.codec.in_context(context).decode(question, probabilities, info)
 
     def snapshot(self, state: PyTree) -> Snapshot:
         """Every array of the state, as bytes, since not every type has a stored form."""

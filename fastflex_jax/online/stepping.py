@@ -40,7 +40,7 @@ class SteppingLearner(ReplayingLearner):
         return jax.device_get(_predict(predict, self.program.params, state, inputs))
 
     def predict(self, question: Any) -> Prediction:
-        return self.program.decode(question, *self.infer(question))
+        return self.program.decode(self._context, question, *self.infer(question))
 
     def learn(self, question: Any, answer: Any) -> None:
         self._context, turn = self.program.encode_turn(self._context, (question, answer))

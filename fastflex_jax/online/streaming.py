@@ -60,8 +60,10 @@ class EnsembleProgram(Program):
         probabilities, weights, _ = selection.mix(info.probabilities, weights)
         return probabilities, info._replace(weights=weights)
 
-    def decode(self, question: Any, probabilities: np.ndarray, info: PyTree) -> Prediction:
-        return self.codec.decode(question, *self.select(probabilities, info))
+    def decode(
+        self, context: Any, question: Any, probabilities: np.ndarray, info: PyTree
+    ) -> Prediction:
+        return super().decode(context, question, *self.select(probabilities, info))
 
     def snapshot(self, state: State) -> Snapshot:
         """The copies and any optimiser state. The buffer and the key can be rebuilt."""
@@ -113,7 +115,7 @@ class EnsembleLearner:
         return self.program.select(*self._infer(question))
 
     def predict(self, question: Any) -> Prediction:
-        return self.program.decode(question, *self._infer(question))
+        return self.program.decode(self.context, question, *self._infer(question))
 
     def learn(self, question: Any, answer: Any) -> None:
         context, turn = self.program.encode_turn(self.context, (question, answer))

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from fastflex_jax import catalog
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.play import levels
+from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers.turns import parse_state, parse_turn
-from fastflex_jax.tasks.blocks.world import State, Turn
+from fastflex_jax.tasks.blocks.readers.states import parse_state, parse_turn
+from fastflex_jax.tasks.blocks.world import State
 
 FORMAT_VERSION = 1
 MAX_TURNS = 2_000

@@ -12,8 +12,9 @@ from typing import NamedTuple
 
 from scipy import special
 
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.world import COLOURS, Guess, Request, State, Turn
+from fastflex_jax.sessions.turns import Guess, Request, Turn
+from fastflex_jax.sessions.utterances import spellings_of, split_words
+from fastflex_jax.tasks.blocks.world import COLOURS, State
 
 _RECENT_TURNS, _MOST_ENTRIES = 200, 12
 # A trait must hold in most of a word's turns, must not be common in the others, and must be
@@ -45,7 +46,7 @@ def entries(turns: Sequence[Turn], rank: Callable[[Request], Sequence[Guess]]) -
         fitting = [guess for guess in guesses if trait in traits_of(state, guess.state)]
         strength = min(sum(guess.probability for guess in fitting), 1.0)
         if strength >= _SURE and fitting[0] == guesses[0]:
-            typed = encoding.spellings_of(utterance)
+            typed = spellings_of(utterance)
             word = " ".join(spelling for word, spelling in typed.items() if word in words)
             found.append(Entry(word, trait, strength, utterance, state, guesses[0].state))
     return found
@@ -90,7 +91,7 @@ def _ties(
     """Words, the one trait that they go with, and the turns that had them. Commonest first."""
     uses = collections.defaultdict[str, set[int]](set)
     for number, turn in enumerate(turns):
-        for word in encoding.split_words(turn.utterance) if traits[number] else ():
+        for word in split_words(turn.utterance) if traits[number] else ():
             uses[word].add(number)
     groups = collections.defaultdict[frozenset[int], list[str]](list)
     for word, said in uses.items():

@@ -13,9 +13,10 @@ from fastflex_jax.errors import FastflexError, InputError, require_choice
 from fastflex_jax.play import glossary, levels
 from fastflex_jax.play.games import Game, GameStore
 from fastflex_jax.play.learner_cache import LearnerCache
+from fastflex_jax.sessions.turns import Guess, Request
+from fastflex_jax.sessions.utterances import parse_utterance
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers.turns import parse_turn, parse_utterance
-from fastflex_jax.tasks.blocks.world import Guess, Request
+from fastflex_jax.tasks.blocks.readers.states import parse_turn
 
 GUESSES = 50
 MAX_GAMES = 100_000

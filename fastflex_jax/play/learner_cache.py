@@ -14,9 +14,9 @@ from pathlib import Path
 from fastflex_jax import __version__, catalog
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.play.games import Game
+from fastflex_jax.sessions.adaptation import Method, SessionLearner
+from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import records, snapshots
-from fastflex_jax.tasks.blocks.adaptation import BlocksLearner, Method
-from fastflex_jax.tasks.blocks.world import Turn
 
 _FORMAT_VERSION = 1
 # Snapshots of each game's last turns, and in all. One takes a megabyte or two.
@@ -30,7 +30,7 @@ class LearnerCache:
 
     def __init__(self, folder: Path, limit: int, models: Mapping[str, catalog.Model]) -> None:
         self._folder, self._limit, self._guard = folder, limit, threading.Lock()
-        self._held = collections.OrderedDict[str, tuple[BlocksLearner, _Turns]]()
+        self._held = collections.OrderedDict[str, tuple[SessionLearner, _Turns]]()
         self._written = 0
 
         @functools.cache
@@ -43,10 +43,10 @@ class LearnerCache:
     def __len__(self) -> int:
         return len(self._held)
 
-    def fresh(self, kind: str) -> BlocksLearner:
+    def fresh(self, kind: str) -> SessionLearner:
         return self._method(kind)[0].learner()
 
-    def of(self, name: str, game: Game) -> BlocksLearner:
+    def of(self, name: str, game: Game) -> SessionLearner:
         """One that has learned exactly the game's turns."""
         turns = game.turns
         with self._guard:
@@ -63,7 +63,7 @@ class LearnerCache:
                 self._held.popitem(last=False)
         return learner
 
-    def _restored(self, name: str, kind: str, turns: _Turns) -> tuple[BlocksLearner, _Turns]:
+    def _restored(self, name: str, kind: str, turns: _Turns) -> tuple[SessionLearner, _Turns]:
         """From the snapshot of the longest prefix of these turns, if there is one."""
         for count in range(len(turns), max(len(turns) - RECENT_TURNS, 0), -1):
             with contextlib.suppress(InputError):
@@ -74,7 +74,7 @@ class LearnerCache:
                     return learner, start
         return self.fresh(kind), ()
 
-    def _keep(self, name: str, kind: str, turns: _Turns, learner: BlocksLearner) -> None:
+    def _keep(self, name: str, kind: str, turns: _Turns, learner: SessionLearner) -> None:
         entry = {"format_version": _FORMAT_VERSION, "digest": self._digest(kind, turns)}
         with contextlib.suppress(FastflexError, OSError):  # The turn itself is already saved.
             if snapshot := learner.snapshot():

@@ -92,11 +92,13 @@ def train(
     checkpoint_folder: Path,
     hooks: Hooks = NO_HOOKS,
     params: PyTree[np.ndarray] | None = None,
+    patience: int | None = None,
 ) -> Trained:
     """Trains, or resumes from `checkpoint_folder`, and returns the best weights on validation.
 
     Args:
       params: weights to start from, in place of random ones. They are validated as step 0.
+      patience: stop early, once this many validations in a row have not beaten the best.
     """
     placement = Placement.over_all_devices(schedule.min_sharded_size)
     stepper = Stepper(task, optimizer, placement, schedule.seed, schedule.micro_batches)
@@ -120,6 +122,8 @@ def train(
             history = [] if params is None else [validate(state.params, 0)]
         losses = []
         for step in range(int(state.step) + 1, schedule.steps + 1):
+            if patience and history[:-patience] and _best(history) in history[:-patience]:
+                break
             state, loss = stepper.update(state, stepper.put_batch(task.training_batch(step - 1)))
             losses.append(loss)
             validating = step % schedule.validate_every == 0 or step == schedule.steps

@@ -7,7 +7,7 @@ import optax
 
 from fastflex_jax.errors import InputError, require_choice, require_range
 
-NAMES = ("adamw", "adafactor")
+NAMES = ("adamw", "adafactor", "muon")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,6 +36,8 @@ class Optimizer:
         rate = optax.warmup_cosine_decay_schedule(first, self.learning_rate, rising, steps)
         if self.name == "adamw":
             scaling = [optax.scale_by_adam(b2=0.98)]
+        elif self.name == "muon":
+            scaling = [_scale_by_muon()]
         else:  # `optax.adafactor` would not scale its weight decay by the rate.
             scaling = [
                 optax.scale_by_factored_rms(),
@@ -48,6 +50,33 @@ class Optimizer:
             optax.add_decayed_weights(self.weight_decay, _matrices),
             optax.scale_by_learning_rate(rate),
         )
+
+
+def _scale_by_muon() -> optax.GradientTransformation:
+    """Muon (Jordan et al., 2024) for the matrices inside a network, and Adam for the rest.
+
+    Its orthogonal steps are scaled to the size of Adam's, so one rate serves both.
+    """
+
+    def kind(path: jax.tree_util.KeyPath, weight: jax.Array) -> str:
+        name = jax.tree_util.keystr(path, simple=True, separator="/")
+        is_inner = name.endswith("kernel") and "head" not in name
+        return "muon" if is_inner and weight.ndim == 2 else "adam"
+
+    def resize(steps: optax.Updates, _: optax.Params | None) -> optax.Updates:
+        return jax.tree.map(lambda step: 0.2 * max(step.shape) ** 0.5 * step, steps)
+
+    axes = optax.contrib.MuonDimensionNumbers()
+    orthogonal = optax.contrib.scale_by_muon(
+        weight_dimension_numbers=lambda params: jax.tree.map(lambda _: axes, params)
+    )
+    return optax.partition(
+        {
+            "muon": optax.chain(orthogonal, optax.stateless(resize)),
+            "adam": optax.scale_by_adam(b2=0.98),
+        },
+        lambda params: jax.tree.map_with_path(kind, params),
+    )
 
 
 def _matrices(params: optax.Params) -> optax.Params:

@@ -2,10 +2,12 @@ import pytest
 
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.learners import predict_then_learn
-from fastflex_jax.tasks.blocks import adaptation, outcomes, readers
+from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.sessions.turns import Request
+from fastflex_jax.tasks.blocks import readers
 from fastflex_jax.tasks.blocks.learners import parser
 from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
-from fastflex_jax.tasks.blocks.world import Request
+from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod
 from tests import helpers
 
 RED = ("with", ("red",))
@@ -44,7 +46,7 @@ def test_the_parser_carries_meanings_to_new_states_and_wordings():
 
 def test_the_parser_is_as_good_as_the_games_own_on_the_validation_speakers(public_data):
     sessions = readers.read_sessions([public_data / "shrdlurn"], "validation")
-    played = adaptation.adapt(adaptation.BaselineMethod("parser"), sessions, Engine())
+    played = adaptation.adapt(BaselineMethod("parser"), sessions, Engine())
     live = sum(session.live_accuracy() for session in sessions) / 3
     assert outcomes.online_accuracy(played) == pytest.approx(live, abs=0.03)
 
@@ -58,10 +60,10 @@ def test_memory_repeats_the_closest_utterance_and_the_latest_of_equals():
     assert learner.predict(Request(((0,), (0,), (0,)), "one")).output == ((0,), (0, 3), (0,))
 
 
-@pytest.mark.parametrize("name", adaptation.BASELINES)
+@pytest.mark.parametrize("name", BASELINES)
 def test_a_restored_baseline_carries_on_identically(name):
     examples = [(turn.request, turn.target) for turn in helpers.small_session(0, 20).turns]
-    whole = list(predict_then_learn(adaptation.BASELINES[name](), examples))
-    restored = adaptation.BASELINES[name]()
+    whole = list(predict_then_learn(BASELINES[name](), examples))
+    restored = BASELINES[name]()
     restored.restore(examples[:12], {})
     assert list(predict_then_learn(restored, examples[12:])) == whole[12:]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import encoding
 
 piles = st.lists(st.integers(0, 3), max_size=6).map(tuple)
@@ -39,4 +40,4 @@ def test_the_loss_sums_real_cells_by_hand():
     ],
 )
 def test_words_in_any_script(utterance, words):
-    assert encoding.split_words(utterance) == words
+    assert split_words(utterance) == words

@@ -13,10 +13,12 @@ from fastflex_jax.online import padding, replay, selection
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.learners import predict_then_learn
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.tasks.blocks import adaptation, encoding, regimes
+from fastflex_jax.sessions import adaptation, regimes
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Request, Session, Turn
+from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Request, Session, Turn
 from tests import helpers, reference
 
 VALID = [
@@ -41,7 +43,7 @@ LARGER_TURNS = [
 
 
 def make(model, regime, settings):
-    return adaptation.EnsembleMethod(model, regime, settings).learner()
+    return EnsembleMethod(model, regime, settings).learner()
 
 
 def play(learner, turns):
@@ -117,7 +119,7 @@ def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
             )
 
     if width > 1:
-        learner = paused_in_a_lane(adaptation.EnsembleMethod(model, regime, settings), turns)
+        learner = paused_in_a_lane(EnsembleMethod(model, regime, settings), turns)
     losses = []
     for copy, wanted in enumerate(expected):
         found, first = by_copy(learner, words, copy), by_copy(untrained, words, copy)
@@ -184,7 +186,7 @@ def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
 )
 def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width):
     settings = Settings(copies=3, steps=20, learning_rate=0.1, select=select)
-    method = adaptation.EnsembleMethod(bundled.model(), Regime("all", "new_words"), settings)
+    method = EnsembleMethod(bundled.model(), Regime("all", "new_words"), settings)
 
     def predictions(turns):
         (outcome,) = adaptation.adapt(method, [Session("", tuple(turns))], Engine(width))

@@ -11,8 +11,10 @@ import fastflex_jax as ff
 from fastflex_jax.models.meta import Turns
 from fastflex_jax.models.meta_model import Network, label_loss
 from fastflex_jax.online.engine import Engine
-from fastflex_jax.tasks.blocks import adaptation, pile_edits
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.tasks.blocks import pile_edits
 from fastflex_jax.tasks.blocks.learners import in_context
+from fastflex_jax.tasks.blocks.methods import MetaMethod
 from fastflex_jax.tasks.blocks.simulation import wide
 
 MODEL = ff.load_model("meta")
@@ -52,7 +54,7 @@ def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
 
 
 def test_wide_batches_predict_what_a_live_learner_does():
-    method, sessions = adaptation.MetaMethod(MODEL), [SESSION, ff.Session("", SESSION.turns[:3])]
+    method, sessions = MetaMethod(MODEL), [SESSION, ff.Session("", SESSION.turns[:3])]
     narrow, batched = (adaptation.adapt(method, sessions, Engine(width)) for width in (1, 2))
     assert [each.predictions for each in batched] == [each.predictions for each in narrow]
 

@@ -11,15 +11,17 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax import bundled
 from fastflex_jax.online.engine import Engine
-from fastflex_jax.tasks.blocks import adaptation, grammar
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.turns import Request, Session
 from fastflex_jax.tasks.blocks import corruption as paper_speakers
+from fastflex_jax.tasks.blocks import grammar
 from fastflex_jax.tasks.blocks.learners import parser
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, refit
 from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
 from fastflex_jax.tasks.blocks.learners.prior.lexicon import Lexicon
-from fastflex_jax.tasks.blocks.readers.turns import parse_state
+from fastflex_jax.tasks.blocks.methods import PriorMethod
+from fastflex_jax.tasks.blocks.readers.states import parse_state
 from fastflex_jax.tasks.blocks.simulation import moves, speakers
-from fastflex_jax.tasks.blocks.world import Request, Session
 
 STATES = [moves.any_state(random.Random(seed), 10) for seed in range(40)]
 STATE = ((2,), (0,), (1,), (2,), (3,))
@@ -156,7 +158,7 @@ def test_a_words_meaning_is_what_its_turns_share():
 def test_the_correction_reaches_the_optimum_and_forgets_old_turns(session, monkeypatch):
     def chances(iterations):
         monkeypatch.setattr(refit, "_ITERATIONS", iterations)
-        method = adaptation.PriorMethod(
+        method = PriorMethod(
             bundled.prior_model(),
             Parts(history=False, reader=False, correction=refit.Variances(0.1, 0.3, 0.3)),
         )

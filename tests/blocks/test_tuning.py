@@ -4,9 +4,10 @@ import pytest
 
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.tasks.blocks import adaptation, tuning
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.tasks.blocks import tuning
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 

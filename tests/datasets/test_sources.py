@@ -158,7 +158,7 @@ def test_the_offline_builder_serves_the_corpus(tmp_path):
     assert [len(splits[name]) for name in corpus.SPLITS] == [42_000, 4_000, 4_000]
     example = splits["test"][0]
     turn = corpus.Corpus().split("test")[example["index"]]
-    assert readers.turns.parse_state(example["target"].decode()) == turn.target
+    assert readers.states.parse_state(example["target"].decode()) == turn.target
 
 
 def test_the_regset_builder_serves_published_files(tmp_path):

@@ -9,9 +9,9 @@ import write_docs
 import fastflex_jax as ff
 from fastflex_jax.cli import shell
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 SCRIPTS = sorted(

@@ -13,9 +13,10 @@ from fastflex_jax.online import engine, lanes, packing
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.online.learners import Prediction
-from fastflex_jax.tasks.blocks import adaptation
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec
-from fastflex_jax.tasks.blocks.regimes import Regime
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 SETTINGS = ff.Settings(copies=2, steps=5)
@@ -28,7 +29,7 @@ class BitsCodec(BlocksCodec):
         return Prediction(probabilities[:3].tolist())
 
 
-class BitsMethod(adaptation.EnsembleMethod):
+class BitsMethod(EnsembleMethod):
     def _codec(self):
         return BitsCodec(self.model)
 
@@ -67,7 +68,7 @@ def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
 @pytest.mark.parametrize(("devices", "least"), [(1, 0.85), (8, 0.6)])
 def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, devices, least):
     monkeypatch.setattr(engine, "devices", lambda: [None] * devices)
-    method = adaptation.EnsembleMethod(bundled.model(), Regime(), SETTINGS)
+    method = EnsembleMethod(bundled.model(), Regime(), SETTINGS)
     for subset in ("all", "paper"):
         sessions = ff.read_sessions(public_data / "shrdlurn", split="test", subset=subset)
         (batch,) = Engine(None).plan(adaptation.jobs([method], sessions, None))

@@ -11,9 +11,10 @@ from fastflex_jax import catalog
 from fastflex_jax.play import glossary, learner_cache
 from fastflex_jax.play.games import Game
 from fastflex_jax.play.learner_cache import LearnerCache
+from fastflex_jax.sessions.turns import Guess, Turn
 from fastflex_jax.tasks.blocks.learners.prior.codes import Selector
 from fastflex_jax.tasks.blocks.simulation import moves, wide
-from fastflex_jax.tasks.blocks.world import COLOURS, Guess, Turn
+from fastflex_jax.tasks.blocks.world import COLOURS
 from tests import helpers
 
 WORDS = {

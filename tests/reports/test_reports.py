@@ -7,9 +7,10 @@ from xml.etree import ElementTree
 import pytest
 
 from fastflex_jax.reports import exports, groups, page, plots, statistics
-from fastflex_jax.tasks.blocks import comparison, outcomes, report
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.world import Session, Turn
+from fastflex_jax.sessions import comparison, outcomes, report
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.tasks.blocks.readers import BLOCKS
 
 MARKUP = '<script>alert("$x^$ & 語")</script>'
 
@@ -21,7 +22,7 @@ def outcome(name, rights, utterance="go"):
 
 def test_users_text_stays_text_in_tables_and_plots():
     played = [outcome("<b>$a^$</b>", [0, 1], MARKUP), outcome("b", [1])]
-    text = page.render(MARKUP, report.adaptation_sections(played, {"note": MARKUP}))
+    text = page.render(MARKUP, report.adaptation_sections(BLOCKS, played, {"note": MARKUP}))
     assert "<script" not in text and "<b>" not in text
     assert html.unescape(text).count(MARKUP) == 5
     plots = [base64.b64decode(data) for data in re.findall('base64,([^"]+)"', text)]
@@ -76,7 +77,7 @@ def test_twelve_curves_all_differ():
 
 
 def test_one_session_gets_no_plot_of_one_bar():
-    html = page.render("", report.adaptation_sections([outcome("a", [0, 1])], {}))
+    html = page.render("", report.adaptation_sections(BLOCKS, [outcome("a", [0, 1])], {}))
     assert re.findall('alt="([^"]*)"', html) == ["accuracy by turn"]
 
 
@@ -95,7 +96,7 @@ def test_a_report_stays_under_five_megabytes(side, words):
     state = tuple(tuple(rng.choices(range(4), k=side)) for _ in range(side))
     turns = (Turn(state, words, state),) * 80
     played = [Outcome(Session(str(n), turns), (state,) * 80) for n in range(12)]
-    html = page.render("", report.adaptation_sections(played, {}))
+    html = page.render("", report.adaptation_sections(BLOCKS, played, {}))
     assert len(html.encode()) < 5e6
     assert html.count('<svg role="img"') >= 3 * 12
 

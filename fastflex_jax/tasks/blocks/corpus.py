@@ -10,9 +10,10 @@ import random
 from collections.abc import Sequence
 
 from fastflex_jax.errors import require_choice, require_range
+from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.tasks.blocks import grammar
 from fastflex_jax.tasks.blocks.grammar import Instruction
-from fastflex_jax.tasks.blocks.world import COLOURS, MAX_PILES, Pile, Turn
+from fastflex_jax.tasks.blocks.world import COLOURS, MAX_PILES, Pile
 
 SPLITS = ("train", "validation", "test")
 

@@ -9,8 +9,8 @@ import random
 from collections.abc import Collection, Iterable, Sequence
 
 from fastflex_jax.errors import InputError, require_choice
+from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.blocks import corpus, grammar
-from fastflex_jax.tasks.blocks.world import Session, Turn
 
 # The paper tunes on these and tests on the rest.
 VALIDATION_WORDS = ("add", "orange", "red", "1st", "3rd", "5th", "even")

@@ -1,11 +1,7 @@
-"""States and turns drawn as blocks."""
-
-from collections.abc import Iterable, Mapping
-from typing import Any
+"""States drawn as blocks."""
 
 from markupsafe import Markup
 
-from fastflex_jax.reports.page import Table
 from fastflex_jax.tasks.blocks.world import COLOURS, State
 
 _SIDE = 18
@@ -47,31 +43,3 @@ def draw_state(state: State | None, before: State | None = None) -> Markup:
         f'<svg role="img" aria-label="{label}" width="{len(state) * (_SIDE + 2)}" '
         f'height="{floor + 6}" font-size="12" text-anchor="middle">{"".join(shapes)}</svg>'
     )
-
-
-def draw_turns(turns: Iterable[Mapping[str, Any]], fold: str | None = None) -> Table:
-    """Draws rows of `predictions.jsonl`."""
-    rows = [
-        [
-            turn["session"],
-            turn["turn"],
-            turn["utterance"],
-            draw_state(turn["state"]),
-            *(draw_state(turn[name], turn["state"]) for name in ("predicted", "target")),
-            "right" if turn["correct"] else "wrong",
-            _notes(turn),
-        ]
-        for turn in turns
-    ]
-    return Table(
-        ["session", "turn", "utterance", "before", "predicted", "wanted", "", ""], rows, fold
-    )
-
-
-def _notes(turn: Mapping[str, Any]) -> str:
-    notes = [] if turn.get("confidence") is None else [f"{turn['confidence']:.0%} sure"]
-    if len(right := turn.get("copy_correct", ())) > 1:
-        weights = [weight or 0 for weight in turn["copy_weights"]]
-        notes.append(f"{sum(right)} of {len(right)} copies right")
-        notes += [f"chose copy {weights.index(1) + 1}"] if 1 in weights else []
-    return "; ".join([*notes, *([f"wrote {turn['output']!r}"] if "output" in turn else [])])

@@ -13,41 +13,18 @@ cell with a colour, or as empty. No cell depends on how high other piles are, so
 import heapq
 import itertools
 import math
-import unicodedata
 from collections.abc import Iterable, Sequence
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import regex
 from jaxtyping import Array, Float, Int
 
-from fastflex_jax.tasks.blocks.world import COLOURS, Guess, State
+from fastflex_jax.sessions.turns import Guess
+from fastflex_jax.tasks.blocks.world import COLOURS, State
 
 EMPTY = 0  # The class of an empty cell. Colour c has class c + 1.
 CLASSES = len(COLOURS) + 1
-
-# Scripts that are written without spaces are split into characters, as is punctuation.
-_UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
-_WORD = regex.compile(rf"[\w--[{_UNSPACED}]]+|(?=\S)\X", regex.VERSION1)
-
-
-def split_words(utterance: str) -> list[str]:
-    """
-    >>> split_words("Remove  the 2nd 红块!")
-    ['remove', 'the', '2nd', '红', '块', '!']
-    """
-    return _WORD.findall(unicodedata.normalize("NFKC", utterance).casefold())
-
-
-def spellings_of(utterance: str) -> dict[str, str]:
-    """Each of `split_words`, and how it was typed.
-
-    >>> spellings_of("Große Blöcke")
-    {'grosse': 'Große', 'blöcke': 'Blöcke'}
-    """
-    typed = {"".join(split_words(word)): word for word in _WORD.findall(utterance)}
-    return {word: typed.get(word, word) for word in split_words(utterance)}
 
 
 def feature_sizes(piles: int, height: int) -> tuple[int, ...]:

@@ -27,11 +27,12 @@ from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.programs import Template
 from fastflex_jax.online.task import Task
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Request, Session
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.readers.turns import parse_turn
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Request, Session
+from fastflex_jax.tasks.blocks.readers.states import parse_turn
 
 # Each copy's embeddings of this speaker's words. The pre-trained table, `words`, never changes.
 OWN_WORDS = "own_words"
@@ -132,7 +133,7 @@ def hear(
 ) -> tuple[Vocabulary, Int[np.ndarray, "words 4"]]:
     """The speaker's vocabulary with these words added, and a `Word` for each of them."""
     heard, said = dict(heard), []
-    for text in encoding.split_words(utterance):
+    for text in split_words(utterance):
         if is_first_use := text not in heard:
             row = rows.get(text, 0)
             new_number = 0 if row else 1 + sum(not word.row for word in heard.values())

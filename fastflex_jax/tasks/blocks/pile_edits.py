@@ -14,7 +14,7 @@ import numpy as np
 from jaxtyping import Int
 
 from fastflex_jax.models import spellings
-from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State
 
 EDITS = tuple((off, on) for off in range(3) for on in ((), *((c,) for c in range(len(COLOURS)))))
@@ -26,7 +26,7 @@ _LABELS = {edit: label for label, edit in enumerate(EDITS, start=1)}
 
 
 def words_of(utterance: str) -> Int[np.ndarray, "words spelling"]:
-    return np.array(list(map(spellings.spell, encoding.split_words(utterance))), np.int32)
+    return np.array(list(map(spellings.spell, split_words(utterance))), np.int32)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -15,12 +15,16 @@ from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import cpu_layers, encoder_decoder
 from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, Params
 from fastflex_jax.online.padding import stack_padded
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import corruption, encoding, grammar
 from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.world import Session, State, Turn
+from fastflex_jax.tasks.blocks.readers import BLOCKS
+from fastflex_jax.tasks.blocks.world import State
 from fastflex_jax.training import batches, loop
 from fastflex_jax.training.steps import Total
 
@@ -103,6 +107,8 @@ class Training:
     recipe: Pretraining
     start: BlocksModel | None = None
     trains: Sequence[str] | None = None
+    domain: ClassVar[Domain] = BLOCKS
+    inputs: ClassVar[Sequence[Path]] = ()
     held_out_note: ClassVar[str] = "Neither split shares an instruction or a pile with training."
 
     @classmethod
@@ -219,7 +225,7 @@ class _Problem:
 def _encode(turns: Sequence[Turn], vocabulary: Sequence[str]) -> Batch:
     rows = {word: row for row, word in enumerate(vocabulary, start=1)}
     try:
-        words = [[rows[word] for word in encoding.split_words(turn.utterance)] for turn in turns]
+        words = [[rows[word] for word in split_words(turn.utterance)] for turn in turns]
     except KeyError as error:
         raise InputError(f"the model was not trained on the word {error}") from None
     return {

@@ -11,11 +11,11 @@ from fastflex_jax.online import selection
 from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.learners import Prediction
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.tasks.blocks import adaptation, outcomes
-from fastflex_jax.tasks.blocks.adaptation import EnsembleMethod
+from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Request, Session
 from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, likeliest_state
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.world import Request, Session
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 _GAIN_WORTH_MORE_STEPS = 0.02
 

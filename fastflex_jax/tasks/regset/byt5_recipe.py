@@ -60,7 +60,7 @@ class Recipe:
     def problems(
         self, model: T5Model, train: Sequence[Example], dev: Sequence[Example]
     ) -> list[tuple["Recipe", loop.Problem]]:
-        return [(self, _Problem(self, model, train, dev))]
+        return [(self, Problem(self, model, train, dev))]
 
 
 FINE_TUNING = Recipe(optimizer=Optimizer(learning_rate=1e-4))
@@ -77,17 +77,17 @@ class TokenLosses:
 
     def loss(self, params: t5.Params, batch: Batch, key: PRNGKeyArray) -> Total:
         with cpu_layers.enabled(jax.default_backend() == "cpu"):
-            return _token_loss(_logits(self._module, params, batch, key), batch)
+            return token_loss(_logits(self._module, params, batch, key), batch)
 
     def score(self, params: t5.Params, batch: Batch) -> tuple[Total, Total]:
         """A row is right if each token is the likeliest, as greedy decoding then gives it."""
         logits = _logits(self._module.clone(dropout=0.0), params, batch, None)
         real = batch["targets"] != t5.PAD
         right = ((logits.argmax(-1) == batch["targets"]) | ~real).all(-1) & real.any(-1)
-        return Total(right.sum(), real.any(-1).sum()), _token_loss(logits, batch)
+        return Total(right.sum(), real.any(-1).sum()), token_loss(logits, batch)
 
 
-class _Problem(TokenLosses):
+class Problem(TokenLosses):
     def __init__(
         self, recipe: Recipe, model: T5Model, train: Sequence[Example], dev: Sequence[Example]
     ) -> None:
@@ -136,7 +136,7 @@ def _logits(module: t5.T5, params: t5.Params, batch: Batch, key: PRNGKeyArray | 
     return module.apply({"params": params}, batch["inputs"], batch["targets"], rngs=keys)  # type: ignore[return-value]
 
 
-def _token_loss(logits: Array, batch: Batch) -> Total:
+def token_loss(logits: Array, batch: Batch) -> Total:
     losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["targets"])
     real = batch["targets"] != t5.PAD
     return Total(jnp.where(real, losses, 0).sum(), real.sum())

@@ -14,8 +14,9 @@ from fastflex_jax.online.learners import Prediction
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.online.programs import Codec, Program
 from fastflex_jax.online.stepping import SteppingLearner
+from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks import pile_edits
-from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, State
+from fastflex_jax.tasks.blocks.world import State
 
 MAX_WORDS = 24
 SHAPES = [{"words": MAX_WORDS, "cells": 8, "labels": 8}]

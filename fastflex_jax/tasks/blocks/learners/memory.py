@@ -9,8 +9,9 @@
 from typing import NamedTuple
 
 from fastflex_jax.online.learners import Prediction, ReplayingLearner
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.world import Guess, Meaning, Pile, Request, State
+from fastflex_jax.sessions.turns import Guess, Meaning, Request
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.tasks.blocks.world import Pile, State
 
 
 class _Change(NamedTuple):
@@ -38,7 +39,7 @@ class MemoryLearner(ReplayingLearner):
     def predict(self, request: Request) -> Prediction:
         if not self._changes:
             return Prediction(request.state)
-        words = frozenset(encoding.split_words(request.utterance))
+        words = frozenset(split_words(request.utterance))
         closest = max(reversed(self._changes), key=lambda old: len(old & words) / len(old | words))
         changed = tuple(map(_Change.apply, self._changes[closest], request.state))
         return Prediction(changed + request.state[len(changed) :])
@@ -51,6 +52,6 @@ class MemoryLearner(ReplayingLearner):
         return {}
 
     def learn(self, request: Request, target: State) -> None:
-        words = frozenset(encoding.split_words(request.utterance))
+        words = frozenset(split_words(request.utterance))
         self._changes.pop(words, None)  # So that it moves to the end.
         self._changes[words] = list(map(_Change.between, request.state, target))

@@ -12,10 +12,11 @@ from fastflex_jax.online.learners import Example, Prediction, Snapshot
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.online.programs import Codec
 from fastflex_jax.online.streaming import EnsembleLearner, EnsembleProgram
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.model import OWN_WORDS, BlocksModel, Vocabulary, own_row
-from fastflex_jax.tasks.blocks.regimes import Regime
-from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, State
+from fastflex_jax.tasks.blocks.world import State
 
 
 class BlocksCodec(Codec):

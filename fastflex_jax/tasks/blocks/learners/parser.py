@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.world import COLOURS, Guess, Meaning, Request, State
+from fastflex_jax.sessions.turns import Guess, Meaning, Request
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.tasks.blocks.world import COLOURS, State
 
 _STEP_SIZE = 0.1
 _MAX_PATH_DEPTH = 3
@@ -152,7 +153,7 @@ def _results(state: State) -> list[State]:
 
 def _grams(utterance: str) -> list[Tree]:
     """The distinct 1-, 2- and 3-grams, and pairs of words with one between them."""
-    words = encoding.split_words(utterance)
+    words = split_words(utterance)
     grams = [tuple(words[i : i + n]) for n in (1, 2, 3) for i in range(len(words) - n + 1)]
     skips = [(first, None, third) for first, third in zip(words, words[2:], strict=False)]
     return list(dict.fromkeys([*grams, *skips]))

@@ -1,11 +1,22 @@
-"""Session files: SEMPRE logs, the paper's tab-separated text, CSV, JSON and JSON Lines."""
+"""The blocks world as a `Domain`. Its files may also be SEMPRE logs."""
 
-from fastflex_jax.tasks.blocks.readers.discovery import (
-    SPLITS,
-    SUBSETS,
-    read_files,
-    read_sessions,
-    session_files,
+import functools
+
+from fastflex_jax.sessions import discovery
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.tasks.blocks import drawing
+from fastflex_jax.tasks.blocks.readers import shrdlurn, states
+
+# Runs of the blocks world came first, and record no task.
+BLOCKS = Domain(
+    {},
+    states.parse_state,
+    states.parse_turn,
+    states.count_states,
+    drawing.draw_state,
+    "Piles that changed are underlined.",
+    shrdlurn.published,
+    {".lisp": shrdlurn.log_records},
 )
 
-__all__ = ["SPLITS", "SUBSETS", "read_files", "read_sessions", "session_files"]
+read_sessions = functools.partial(discovery.read_sessions, BLOCKS)

@@ -18,12 +18,14 @@ from fastflex_jax.models.folders import Params
 from fastflex_jax.models.meta import MetaSizes, Turns
 from fastflex_jax.models.meta_model import MetaModel, Network
 from fastflex_jax.online.learners import predict_then_learn
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import pile_edits
 from fastflex_jax.tasks.blocks.learners import in_context
-from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.tasks.blocks.readers import BLOCKS
 from fastflex_jax.tasks.blocks.simulation import wide
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training import loop
 from fastflex_jax.training.steps import Total
 
@@ -52,6 +54,8 @@ class MetaTraining:
     turns: int = 80
     held_out_size: int = 96
     levels: bool = True
+    domain: ClassVar[Domain] = BLOCKS
+    inputs: ClassVar[Sequence[Path]] = ()
     held_out_note: ClassVar[str] = "Both splits are further simulated speakers."
 
     def __post_init__(self) -> None:
@@ -131,7 +135,7 @@ class _Problem:
         """A turn is right if each label is the likeliest, given the true ones to its left."""
 
         def logits_of(turns: Turns) -> Array:
-            cells = self._network.read_session(params, turns)
+            cells = self._network.read_session(params, turns).cells
             return self._network.logits(params, cells, turns.labels)
 
         logits, real = jax.vmap(logits_of)(batch), batch.labels.any(-1)

@@ -6,11 +6,13 @@ import random
 import string
 from collections.abc import Callable, Iterator, Sequence
 
-from fastflex_jax.tasks.blocks import corpus, encoding, grammar
+from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.tasks.blocks import corpus, grammar
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
 from fastflex_jax.tasks.blocks.simulation import moves
 from fastflex_jax.tasks.blocks.simulation.english import Style
-from fastflex_jax.tasks.blocks.world import Session, State, Turn
+from fastflex_jax.tasks.blocks.world import State
 
 KINDS = {"english": 56, "invented": 24, "fused": 7, "misleading": 3, "nonsense": 10}
 # Speakers share games, which saves carrying out every code on so many more states.
@@ -38,9 +40,7 @@ def with_random_words(session: Session, seed: int = 0) -> Session:
     """Every word, number and punctuation mark replaced, the same way throughout the session."""
     names = _inventions(random.Random(f"{seed} {session.fingerprint()}"))
     turns = (
-        turn._replace(
-            utterance=" ".join(names[word] for word in encoding.split_words(turn.utterance))
-        )
+        turn._replace(utterance=" ".join(names[word] for word in split_words(turn.utterance)))
         for turn in session.turns
     )
     return Session(session.name, tuple(turns), session.live_ranks, session.skipped)

@@ -17,11 +17,11 @@ from jaxtyping import Array, PRNGKeyArray
 from fastflex_jax.errors import StoppedError
 from fastflex_jax.models import prior
 from fastflex_jax.online import padding
-from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, learner
 from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
 from fastflex_jax.tasks.blocks.simulation import moves, speakers
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training import batches, loop
 from fastflex_jax.training.optimizers import Optimizer
 from fastflex_jax.training.steps import Total
@@ -170,7 +170,7 @@ def _vocabulary(sessions: Iterable[Session]) -> tuple[str, ...]:
     counts = collections.Counter(
         word
         for session in sessions
-        for word in {w for turn in session.turns for w in encoding.split_words(turn.utterance)}
+        for word in {w for turn in session.turns for w in split_words(turn.utterance)}
     )
     return tuple(sorted(word for word in counts if counts[word] >= _SPEAKERS_OF_A_WORD))
 

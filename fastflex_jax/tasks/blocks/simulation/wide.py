@@ -11,11 +11,12 @@ import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.blocks import corpus, grammar
 from fastflex_jax.tasks.blocks.learners.prior import codes
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
 from fastflex_jax.tasks.blocks.simulation import moves, speakers
-from fastflex_jax.tasks.blocks.world import COLOURS, Pile, Session, State, Turn
+from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State
 
 GAMES = {"levels": 52, "later levels": 9, "mixed levels": 16, "free": 11, "grammar": 12}
 # These say nothing of how often the game's levels ask for each move, or in what order.

@@ -14,10 +14,11 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.models import prior
 from fastflex_jax.online import padding
 from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
+from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Change
 from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
-from fastflex_jax.tasks.blocks.world import Guess, Meaning, Request, State
+from fastflex_jax.tasks.blocks.world import State
 
 WORD_LENGTHS = (8, 16, 64)
 _RECORDED_GUESSES = 5

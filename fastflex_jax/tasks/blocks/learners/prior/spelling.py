@@ -9,7 +9,7 @@ import re
 from collections.abc import Sequence
 
 from fastflex_jax.models import prior
-from fastflex_jax.tasks.blocks import encoding
+from fastflex_jax.sessions.utterances import split_words
 
 # Shorter words are too easily one slip from another word, or part of one.
 _SHORTEST_SLIP, _SHORTEST_PART, _LONGEST_COMPOUND = 5, 3, 24
@@ -21,7 +21,7 @@ class Speller:
         self._mended = functools.lru_cache(maxsize=2**14)(self._mend)
 
     def words(self, utterance: str) -> list[str]:
-        return [part for word in encoding.split_words(utterance) for part in self._mended(word)]
+        return [part for word in split_words(utterance) for part in self._mended(word)]
 
     def ids(self, words: Sequence[str]) -> list[int]:
         return [self._ids.get(word, prior.UNKNOWN) for word in words]

@@ -11,11 +11,11 @@ import numpy as np
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.learners import Prediction
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.turns import Guess, Session, State
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import tables
 from fastflex_jax.storage.schemas import Schema
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.readers import turns as parsing
-from fastflex_jax.tasks.blocks.world import Guess, Session, State
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Outcome:
     @property
     def repeated(self) -> list[bool]:
         """For each turn, whether the speaker had said the same words before."""
-        said = [tuple(encoding.split_words(turn.utterance)) for turn in self.session.turns]
+        said = [tuple(split_words(turn.utterance)) for turn in self.session.turns]
         first: dict[tuple[str, ...], int] = {}
         return [first.setdefault(words, index) < index for index, words in enumerate(said)]
 
@@ -147,7 +147,7 @@ def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     return (record for outcome in outcomes for record in outcome.records())
 
 
-def read_outcomes(path: Path) -> list[list[Outcome]]:
+def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
     """Those that a `predictions.jsonl` holds, for each of its runs. Only a sweep has several."""
     runs: dict[Any, dict[str, list[Any]]] = collections.defaultdict(dict)
     fields = ("session", "state", "utterance", "target", "predicted")
@@ -156,7 +156,7 @@ def read_outcomes(path: Path) -> list[list[Outcome]]:
             if row is None:
                 raise InputError("not a prediction")
             name, *turn, predicted = (row[field] for field in fields)
-            pair = parsing.parse_turn(*turn), _state(predicted)
+            pair = domain.parse_turn(*turn), _state(predicted)
             runs[row.get("run")].setdefault(str(name), []).append(pair)
         except (InputError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
@@ -169,5 +169,5 @@ def read_outcomes(path: Path) -> list[list[Outcome]]:
     ]
 
 
-def _state(piles: Any) -> Any:
-    return None if piles is None else tuple(map(tuple, piles))
+def _state(stored: Any) -> State:
+    return stored if isinstance(stored, str | None) else tuple(map(tuple, stored))

@@ -12,8 +12,10 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.blocks import encoding, world
-from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State, Turn
+from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.sessions.utterances import parse_utterance
+from fastflex_jax.tasks.blocks import world
+from fastflex_jax.tasks.blocks.world import COLOURS, Pile, State
 
 _SPELLINGS = {
     spelling: colour
@@ -48,24 +50,6 @@ def parse_turn(state: Any, utterance: Any, target: Any) -> Turn:
             "write an emptied pile as [] or X"
         )
     return turn
-
-
-def parse_utterance(value: Any) -> str:
-    if isinstance(value, bool) or not isinstance(value, str | int):
-        raise InputError(f"the utterance must be text, not {reprlib.repr(value)}")
-    text = str(value).strip()
-    if len(text) > world.MAX_CHARACTERS:
-        raise InputError(
-            f"the utterance is over the limit of {world.MAX_CHARACTERS:,} characters "
-            f"or {world.MAX_WORDS} words"
-        )
-    if re.search("[\ud800-\udfff]", text):
-        raise InputError("the utterance holds half of a surrogate pair, which is not Unicode text")
-    if not (words := len(encoding.split_words(text))):
-        raise InputError("the utterance is empty")
-    if words > world.MAX_WORDS:
-        raise InputError(f"the utterance has {words} words, over the limit of {world.MAX_WORDS}")
-    return text
 
 
 def parse_state(value: Any, name: str = "state") -> State:
@@ -111,5 +95,8 @@ def _parse_pile(cells: list[Any] | tuple[Any, ...], name: str) -> Pile:
             raise InputError(f"a block of the {name} floats above an empty cell (X)")
         if block not in _SPELLINGS:
             known = ", ".join(f"{colour} {word}" for colour, word in enumerate(COLOURS))
-            raise InputError(f"{reprlib.repr(written)} in the {name} is no colour ({known})")
+            raise InputError(
+                f"{reprlib.repr(written)} in the {name} is no colour ({known}); other states need "
+                "the text task"
+            )
     return tuple(_SPELLINGS[block] for block in blocks)

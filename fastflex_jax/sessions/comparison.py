@@ -1,4 +1,4 @@
-"""Runs of the blocks world side by side."""
+"""Runs on sessions, side by side."""
 
 import collections
 from collections.abc import Hashable, Mapping, Sequence
@@ -10,8 +10,8 @@ from fastflex_jax.reports import groups, plots
 from fastflex_jax.reports.groups import Group, Trial
 from fastflex_jax.reports.page import Plot, Section, Table
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.blocks import report
-from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.sessions import report
+from fastflex_jax.sessions.outcomes import Outcome
 
 _METRIC, _UNITS = "online_accuracy", "sessions"
 # Settings that a run records only when they are not at these defaults.

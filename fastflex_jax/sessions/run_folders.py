@@ -1,16 +1,17 @@
-"""What runs of the blocks world write in their folders, from the command line or from Python."""
+"""What `adapt` and `pretrain` write in their folders, from the command line or from Python."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, Protocol
+from typing import Any, Protocol
 
 from fastflex_jax import hosts
 from fastflex_jax.models import folders
 from fastflex_jax.reports import page
+from fastflex_jax.sessions import outcomes, report
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import runs
-from fastflex_jax.tasks.blocks import outcomes, report
-from fastflex_jax.tasks.blocks.outcomes import Outcome
-from fastflex_jax.tasks.blocks.world import Session
 from fastflex_jax.training import logs, loop
 
 PRETRAINING_OUTPUTS = (runs.PREDICTIONS, *folders.FILES, *logs.FILES)
@@ -22,6 +23,7 @@ def fingerprints(sessions: Sequence[Session]) -> dict[str, str]:
 
 def finish_adaptation(
     run: runs.Run,
+    domain: Domain,
     played: Sequence[Outcome],
     model_name: str | None,
     more: Mapping[str, Any],
@@ -33,7 +35,7 @@ def finish_adaptation(
         **({"model_name": model_name} if model_name else {}),
         **outcomes.figures(played),
     }
-    sections = report.adaptation_sections(played, run.config, model_name)
+    sections = report.adaptation_sections(domain, played, run.config, model_name)
     if beside:
         figures["beside"] = {name: outcomes.figures(each) for name, each in beside.items()}
         name = run.config["learner"]
@@ -47,9 +49,16 @@ def finish_adaptation(
 
 
 class Training(Protocol):
-    """An offline phase, whatever the kind of model."""
+    """An offline phase, whatever the kind of model. `inputs` are the files that it reads."""
 
-    held_out_note: ClassVar[str]
+    @property
+    def held_out_note(self) -> str: ...
+
+    @property
+    def domain(self) -> Domain: ...
+
+    @property
+    def inputs(self) -> Sequence[Path]: ...
 
     @property
     def schedule(self) -> loop.Schedule: ...
@@ -82,6 +91,7 @@ def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, 
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }
-    sections = report.pretraining_sections(history, best, test, run.config, training.held_out_note)
+    note = training.held_out_note
+    sections = report.pretraining_sections(training.domain, history, best, test, run.config, note)
     html = page.render("fastflex pretrain", sections)
     return run.finish(figures, html, outcomes.prediction_rows(test))

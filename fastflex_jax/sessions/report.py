@@ -9,21 +9,31 @@ import numpy as np
 
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Plot, Section, Table, percent
-from fastflex_jax.tasks.blocks import drawing
-from fastflex_jax.tasks.blocks import outcomes as scoring
-from fastflex_jax.tasks.blocks.outcomes import Outcome
+from fastflex_jax.sessions import outcomes as scoring
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turn_tables import draw_turns
 from fastflex_jax.training.loop import Validation
 
 _SMOOTHING = 9
 _DRAWN_TURNS = 80
 _DRAWN_SESSIONS = 12
-_DRAWN_BLOCKS = 30_000
+_DRAWN_CELLS = 30_000
 _SESSIONS_AS_BARS = 40
 _MOST_BANDS = 4
+_COPY_COLUMNS = {
+    "correct": "turns right (%)",
+    "weights": "share chosen (%)",
+    "diverged": "turns diverged (%)",
+    "losses": "median loss",
+}
 
 
 def adaptation_sections(
-    outcomes: Sequence[Outcome], config: Mapping[str, Any], model_name: str | None = None
+    domain: Domain,
+    outcomes: Sequence[Outcome],
+    config: Mapping[str, Any],
+    model_name: str | None = None,
 ) -> list[Section]:
     figures = scoring.figures(outcomes)
     overall = statistics.estimate(scoring.accuracies(outcomes))
@@ -50,7 +60,7 @@ def adaptation_sections(
         Section("Learning curve", banded_curves({"": [outcomes]})),
         *_copies(outcomes),
         Section("Accuracy by session", _by_session(outcomes)),
-        Section("Turns", _drawn(outcomes)),
+        Section("Turns", _drawn(domain, outcomes)),
         _settings({**config, **({"model": f"{model_name} ({config['model']})"} if model else {})}),
     ]
     if figures["skipped"]:
@@ -73,6 +83,7 @@ def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, 
 
 
 def pretraining_sections(
+    domain: Domain,
     history: Sequence[Validation],
     best: Validation,
     test: Sequence[Outcome],
@@ -87,7 +98,7 @@ def pretraining_sections(
     )
     curve = plots.curves("validation accuracy", {"": (steps, accuracies)}, "step")
     wrong = [row for row in scoring.prediction_rows(test) if not row["correct"]]
-    mistakes = drawing.draw_turns(wrong[:10]) if wrong else "There were none."
+    mistakes = draw_turns(domain, wrong[:10]) if wrong else "There were none."
     return [
         Section("Result", [summary]),
         Section("Validation accuracy", [curve]),
@@ -146,20 +157,22 @@ def _copies(outcomes: Sequence[Outcome]) -> list[Section]:
     curves = {"the prediction": scoring.accuracy_by_turn(outcomes), "a copy": by_turn(np.mean)}
     band = {"a copy": (_smoothed(by_turn(all)), _smoothed(by_turn(any)))}
     note = "The band runs from turns on which every copy was right to those on which any was."
-    right, weights, diverged, losses = (
-        np.array([turn[f"copy_{name}"] for turn in turns], float).T
-        for name in ("correct", "weights", "diverged", "losses")
-    )
-    medians = np.median(np.nan_to_num(losses, nan=np.inf), axis=1)
+    columns = {
+        title: np.array([turn[f"copy_{name}"] for turn in turns], float).T
+        for name, title in _COPY_COLUMNS.items()
+        if f"copy_{name}" in turns[0]
+    }
+
+    def summary(title: str, values: np.ndarray) -> str:
+        if title.endswith("(%)"):
+            return percent(values.mean())
+        return f"{np.median(np.nan_to_num(values, nan=np.inf)):.2f}"
+
     rows = [
-        [
-            n + 1,
-            *(percent(each[n].mean()) for each in (right, weights, diverged)),
-            f"{medians[n]:.2f}",
-        ]
-        for n in range(len(right))
+        [n + 1, *(summary(title, values[n]) for title, values in columns.items())]
+        for n in range(len(turns[0]["copy_correct"]))
     ]
-    header = ["copy", "turns right (%)", "share chosen (%)", "turns diverged (%)", "median loss"]
+    header = ["copy", *columns]
     return [Section("The copies", [*learning_curves(curves, band, note), Table(header, rows)])]
 
 
@@ -181,19 +194,19 @@ def _by_session(outcomes: Sequence[Outcome]) -> list[Plot | Table]:
     return [plot, Table(header, rows, fold="As a table")]
 
 
-def _drawn(outcomes: Sequence[Outcome]) -> list[str | Table]:
+def _drawn(domain: Domain, outcomes: Sequence[Outcome]) -> list[str | Table]:
     items: list[str | Table] = [
         f"Up to {_DRAWN_TURNS} evenly spaced turns of each of the first {_DRAWN_SESSIONS} "
-        "sessions. Piles that changed are underlined. predictions.jsonl holds all the turns."
+        f"sessions. {domain.legend} predictions.jsonl holds all the turns."
     ]
     for outcome in outcomes[:_DRAWN_SESSIONS]:
         rows = list(scoring.prediction_rows([outcome]))
         largest = max(sum(map(len, turn.target)) for turn in outcome.session.turns)
-        room = _DRAWN_BLOCKS // (min(len(outcomes), _DRAWN_SESSIONS) * max(largest, 1))
+        room = _DRAWN_CELLS // (min(len(outcomes), _DRAWN_SESSIONS) * max(largest, 1))
         count = min(len(rows), _DRAWN_TURNS, max(room, 1))
         indices = np.linspace(0, len(rows) - 1, count).round().astype(int)
         fold = outcome.session.name if len(outcomes) > 1 else None
-        items.append(drawing.draw_turns([rows[index] for index in indices], fold))
+        items.append(draw_turns(domain, [rows[index] for index in indices], fold))
     return items
 
 

@@ -9,6 +9,7 @@ from fastflex_jax.errors import InputError, require_choice
 REUSED_PARTS = {
     "all": ("words", "encoder", "adapter", "decoder"),
     "decoder": ("decoder",),
+    "encoder": ("words", "encoder", "adapter"),
     "none": (),
 }
 ADAPTED_PARTS = {
@@ -39,7 +40,7 @@ class Regime:
 
     @classmethod
     def default(cls, reuse: str = "all") -> "Regime":
-        return cls(reuse, "all" if reuse == "none" else "encoder")
+        return cls(reuse, "encoder" if reuse in ("all", "decoder") else "all")
 
     def __str__(self) -> str:
         return f"{self.reuse}/{'custom' if callable(self.adapt) else self.adapt}"

@@ -1,0 +1,155 @@
+"""Methods, which are learners with their settings, and running them over sessions."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Protocol
+
+from fastflex_jax.online.engine import Engine, Job
+from fastflex_jax.online.learners import OnlineLearner, Prediction
+from fastflex_jax.online.programs import Codec, Program
+from fastflex_jax.online.settings import CUSTOM, Settings, custom_fields
+from fastflex_jax.online.streaming import EnsembleProgram
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.outside import OutsideLearner
+from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.sessions.turns import Guess, Meaning, Request, Session
+from fastflex_jax.storage import records
+
+
+class SessionLearner(OnlineLearner, Protocol):
+    def rank(self, request: Request, limit: int, /) -> list[Guess]: ...
+
+    def meanings(self) -> dict[str, Meaning]: ...
+
+
+class Method:
+    """A kind of learner with its settings."""
+
+    model: Any
+    # Whether several of its learners may run at once, on threads.
+    is_thread_safe = True
+
+    @property
+    def domain(self) -> Domain:
+        raise NotImplementedError
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides its predictions, as JSON."""
+        raise NotImplementedError
+
+    def learner(self) -> SessionLearner:
+        raise NotImplementedError
+
+    @property
+    def program(self) -> Program | None:
+        """The same learner as pure functions, if it can run in wide batches."""
+        return None
+
+    def custom_options(self) -> list[str]:
+        """The options that hold a user's code, which `describe` cannot tell from other code."""
+        return []
+
+    def warnings(self, session: Session) -> Iterator[str]:
+        """What a user should know about how this learner treats the session."""
+        return iter(())
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble(Method):
+    """Algorithm 1, on any model that has a `task`."""
+
+    model: Any
+    regime: Regime
+    settings: Settings
+
+    def __post_init__(self) -> None:
+        self.model.task(
+            self.regime.reuse, self.regime.adapt
+        )  # It refuses a regime that cannot work.
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "learner": "ensemble",
+            **self.domain.record,
+            "model": self.model.fingerprint(),
+            "architecture": self.model.module.architecture.describe(),
+            "reuse": self.regime.reuse,
+            "adapt": CUSTOM if callable(self.regime.adapt) else self.regime.adapt,
+            **self.settings.describe(),
+        }
+
+    @functools.cached_property
+    def program(self) -> EnsembleProgram:
+        task = self.model.task(self.regime.reuse, self.regime.adapt)
+        return EnsembleProgram.of(task, self.settings, self._codec())
+
+    def custom_options(self) -> list[str]:
+        adapt = ["adapt"] * callable(self.regime.adapt)
+        return [*adapt, *custom_fields(self.settings)]
+
+    def _codec(self) -> Codec:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass(frozen=True)
+class OutsideMethod(Method):
+    """A user's learner. `source` is a digest of the file that defines it, if that is known."""
+
+    parsed_by: Domain
+    make: Callable[[], Any]
+    name: str
+    source: str | None = None
+    model: None = None
+    is_thread_safe = False
+
+    @property
+    def domain(self) -> Domain:
+        return self.parsed_by
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": self.name, **self.domain.record, "source": self.source}
+
+    def learner(self) -> SessionLearner:
+        return OutsideLearner(self.domain, self.make())
+
+    def custom_options(self) -> list[str]:
+        return [] if self.source else ["learner"]
+
+
+def adapt(method: Method, sessions: Sequence[Session], engine: Engine) -> list[Outcome]:
+    """A fresh learner predicts, and then learns, each turn of each session."""
+    return sweep([method], sessions, engine)[0]
+
+
+def sweep(
+    methods: Sequence[Method], sessions: Sequence[Session], engine: Engine
+) -> list[list[Outcome]]:
+    """`adapt` for several methods as one batch. Those that differ only in rates share programs."""
+    return [
+        list(map(Outcome.of, sessions, predictions))
+        for predictions in run_methods(methods, sessions, engine)
+    ]
+
+
+def run_methods(
+    methods: Sequence[Method], sessions: Sequence[Session], engine: Engine
+) -> list[list[list[Prediction]]]:
+    """The engine's predictions, by method, session and turn."""
+    results = iter(engine.run(jobs(methods, sessions, engine.tile_width)))
+    return [[next(results) for _ in sessions] for _ in methods]
+
+
+def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | None) -> list[Job]:
+    contents = [
+        (session.fingerprint(), [(turn.request, turn.target) for turn in session.turns])
+        for session in sessions
+    ]
+    found = []
+    for method in methods:
+        prefix = records.digest([method.describe(), width], sort_keys=True)
+        for session, examples in contents:
+            key = None if method.custom_options() else f"{prefix}-{session}"
+            found.append(Job(key, examples, method.learner, method.program, method.is_thread_safe))
+    return found

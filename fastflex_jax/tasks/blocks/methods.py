@@ -1,0 +1,120 @@
+"""The learners of the blocks world, each with its settings."""
+
+import dataclasses
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from fastflex_jax.models.encoder_decoder import own_modules
+from fastflex_jax.models.meta_model import MetaModel
+from fastflex_jax.models.prior import PriorModel
+from fastflex_jax.online.programs import Program
+from fastflex_jax.sessions.adaptation import Ensemble, Method, SessionLearner
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.tasks.blocks import encoding, pile_edits
+from fastflex_jax.tasks.blocks.learners import in_context
+from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
+from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, NeuralLearner
+from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
+from fastflex_jax.tasks.blocks.learners.prior import learner as prior
+from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.readers import BLOCKS
+
+BASELINES: Mapping[str, Callable[[], "SessionLearner"]] = {
+    "parser": ParserLearner,
+    "memory": MemoryLearner,
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class EnsembleMethod(Ensemble):
+    model: BlocksModel
+    domain = BLOCKS
+
+    def learner(self) -> NeuralLearner:
+        return NeuralLearner(self.program, self.model, self.regime)
+
+    def custom_options(self) -> list[str]:
+        return [*own_modules(self.model.module), *super().custom_options()]
+
+    def warnings(self, session: Session) -> Iterator[str]:
+        if beyond := sum(not encoding.can_express(t.state, t.target) for t in session.turns):
+            yield (
+                f"{session.name}: in {beyond} of its turns a pile grows by more than one block, "
+                "which the networks cannot predict; those turns will count as wrong"
+            )
+
+    def _codec(self) -> BlocksCodec:
+        return BlocksCodec(self.model)
+
+
+@dataclasses.dataclass(frozen=True)
+class PriorMethod(Method):
+    model: PriorModel
+    parts: prior.Parts = dataclasses.field(default_factory=prior.Parts)
+    domain = BLOCKS
+
+    def __post_init__(self) -> None:
+        prior.check_model(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        parts = dataclasses.asdict(self.parts)
+        return {"learner": "prior", "model": self.model.fingerprint(), "parts": parts}
+
+    def learner(self) -> SessionLearner:
+        return prior.PriorLearner(self.model, self.parts)
+
+    def warnings(self, session: Session) -> Iterator[str]:
+        changed = [turn for turn in session.turns if turn.state != turn.target]
+        if mixed := sum(not Change.between(turn.state, turn.target) for turn in changed):
+            yield (
+                f"{session.name}: {mixed} of its turns do more than remove one block, or add one "
+                "colour, on some piles; the prior cannot predict or learn from those"
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class MetaMethod(Method):
+    model: MetaModel
+    domain = BLOCKS
+
+    def __post_init__(self) -> None:
+        in_context.program_of(self.model)
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": "meta", "model": self.model.fingerprint()}
+
+    def learner(self) -> SessionLearner:
+        return in_context.MetaLearner(self.program)
+
+    @property
+    def program(self) -> Program:
+        return in_context.program_of(self.model)
+
+    def warnings(self, session: Session) -> Iterator[str]:
+        labels = (pile_edits.labels_of(turn.state, turn.target) for turn in session.turns)
+        if beyond := sum(pile_edits.CLASSES in each for each in labels):
+            yield (
+                f"{session.name}: in {beyond} of its turns a pile loses over two blocks or gains "
+                "over one, which the meta-learner cannot predict; those turns will count as wrong"
+            )
+        lengths = (len(split_words(turn.utterance)) for turn in session.turns)
+        if long := sum(length > in_context.MAX_WORDS for length in lengths):
+            yield (
+                f"{session.name}: the meta-learner reads only the first {in_context.MAX_WORDS} "
+                f"words of {long} longer utterances"
+            )
+
+
+@dataclasses.dataclass(frozen=True)
+class BaselineMethod(Method):
+    name: str
+    model: None = None
+    domain = BLOCKS
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": self.name}
+
+    def learner(self) -> SessionLearner:
+        return BASELINES[self.name]()

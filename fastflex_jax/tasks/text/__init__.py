@@ -1,0 +1,1 @@
+"""The text task: any domain whose states are sequences of words or of characters."""

@@ -1,0 +1,171 @@
+"""Turns of the text task as the arrays that `models.editor` reads and writes.
+
+A cell is one token of the state, or the mark at either end. It knows its place and its segment:
+how many separators, such as `|`, `#` or a token that ends in a comma, lie on either side of it.
+"""
+
+import collections
+import functools
+import itertools
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from fastflex_jax.models import editor, pointer, spellings
+from fastflex_jax.models.editor import EditorSizes
+from fastflex_jax.sessions.turns import Request
+from fastflex_jax.tasks.text import mentions, texts
+from fastflex_jax.tasks.text.vocabulary import FINISH, START, UNKNOWN, Vocabulary
+
+# The token, its form, whether it is mentioned; and then from the left and from the right: its
+# place, its segment, its place in that segment, and the cells with the same token.
+FEATURE_SIZES = (40, 6, 2, *(24, 12, 8, 4) * 2)
+# The tokens that a session's targets can teach the ensemble to write.
+MAX_TAUGHT = 32
+# For the meta-learner: a cell is kept or not, and is followed by nothing, by something that the
+# turn holds, by something else, or by one of the commonest entries.
+_INSERTIONS = 3 + 13
+LABELS = 2 * _INSERTIONS
+_NONE: Mapping[str, Any] = MappingProxyType({})
+
+Arrays = dict[str, np.ndarray]
+
+
+class Heard(NamedTuple):
+    """What a session has brought so far.
+
+    Attributes:
+      numbers: of its words, and of its states' tokens, which have a space before them.
+      taught: tokens that a target had, and that nothing at hand could give.
+    """
+
+    numbers: Mapping[str, int] = _NONE
+    taught: tuple[str, ...] = ()
+
+
+def sizes_of(vocabulary: Vocabulary) -> EditorSizes:
+    words, tokens = UNKNOWN + 1 + len(vocabulary.words), FINISH + 1 + len(vocabulary.tokens)
+    return EditorSizes(FEATURE_SIZES, words, tokens, 1 + len(vocabulary.entries))
+
+
+class Posed:
+    """A request with its tokens numbered: the vocabulary's, the taught ones, and then its own.
+
+    Args:
+      room: for taught tokens. Only the ensemble has any.
+    """
+
+    def __init__(
+        self, vocabulary: Vocabulary, request: Request, taught: Sequence[str] = (), room: int = 0
+    ) -> None:
+        self._vocabulary, self._taught = vocabulary, tuple(taught)
+        self.cells = texts.split(request.state, vocabulary.kind)
+        self.said = mentions.read(request.utterance, vocabulary.kind, vocabulary.longest_spelling)
+        self._entries = _entry_numbers(vocabulary.entries)
+        self._first_taught = pointer.OTHER + 1 + len(vocabulary.entries)
+        at_hand = dict.fromkeys([*self.cells, *(piece.text for piece in self.said.pieces)])
+        own = (token for token in at_hand if token not in self._entries)
+        self._own = dict(zip(own, itertools.count(self._first_taught + room)))
+        self._numbers = self._own | dict(zip(self._taught, itertools.count(self._first_taught)))
+
+    def number(self, token: str) -> int:
+        return self._numbers.get(token) or self._entries.get(token, pointer.OTHER)
+
+    def inputs(
+        self, numbers: Mapping[str, int] = _NONE, alias: Mapping[str, str] = _NONE
+    ) -> Arrays:
+        """A word or token with an `alias` is embedded as that, and is still copied as it is."""
+        vocabulary, pieces = self._vocabulary, self.said.pieces
+        words = [
+            (*spellings.spell(shown), vocabulary.word_rows.get(shown, UNKNOWN), numbers.get(w, 0))
+            for w in self.said.words
+            for shown in [alias.get(w, w)]
+        ]
+        tokens = [
+            (
+                UNKNOWN if f" {cell}" in alias else vocabulary.token_rows.get(cell, UNKNOWN),
+                *(numbers.get(f" {cell}", 0), mentions.key(cell), self.number(cell)),
+            )
+            for cell in self.cells
+        ]
+        tokens = [(START, 0, 0, 0), *tokens, (FINISH, 0, 0, pointer.END)]
+        keys = {piece.columns[-1] for piece in pieces}
+        forms = [0, *map(_form, self.cells), 0]
+        left, right = _counts(self.cells), _counts(self.cells[::-1])[::-1]
+        cells = [
+            (row, form, key in keys, *before, *after)
+            for (row, _, key, _), form, before, after in zip(
+                tokens, forms, left, right, strict=True
+            )
+        ]
+        spelled = [(*piece.columns, self.number(piece.text)) for piece in pieces]
+        return {
+            "words": np.array(words, np.int32),
+            "cells": np.array(cells, np.int32),
+            "cell_tokens": np.array(tokens, np.int32),
+            "pieces": np.array(spelled, np.int32).reshape(-1, len(editor.Piece._fields)),
+            "taught": np.array(len(self._taught), np.int32),
+        }
+
+    def untaught(self, target: str) -> list[str]:
+        """The target's tokens that nothing at hand gives."""
+        tokens = dict.fromkeys(texts.split(target, self._vocabulary.kind))
+        return [token for token in tokens if self.number(token) == pointer.OTHER]
+
+    def answer(self, target: str, teaches: Sequence[str] = ()) -> Arrays:
+        new = dict(zip(teaches, itertools.count(self._first_taught + len(self._taught))))
+        tokens = [new.get(t) or self.number(t) for t in texts.split(target, self._vocabulary.kind)]
+        return {"target": np.array([*tokens, pointer.END], np.int32)}
+
+    def labels(self, target: str) -> np.ndarray:
+        """What happened to each cell, as the meta-learner remembers it."""
+        new = texts.split(target, self._vocabulary.kind)
+        labels = np.ones(len(self.cells) + 2, np.int32)
+        for kind, start, end, first, last in texts.differences(self.cells, new):
+            if kind != "equal":
+                labels[start + 1 : end + 1] += _INSERTIONS
+                labels[end] += self._insertion(new[first:last]) if first < last else 0
+        return labels
+
+    def text(self, output: Sequence[int]) -> str | None:
+        """None if the output never ended."""
+        if pointer.END not in output:
+            return None
+        entries = enumerate((*self._vocabulary.entries, *self._taught), start=pointer.OTHER + 1)
+        tokens = {**dict(entries), **{number: token for token, number in self._own.items()}}
+        return texts.join(
+            map(tokens.__getitem__, output[: output.index(pointer.END)]), self._vocabulary.kind
+        )
+
+    def _insertion(self, tokens: list[str]) -> int:
+        is_word = texts.join(tokens, self._vocabulary.kind).lower() in self.said.words
+        entry = self._entries.get(tokens[0], 0)
+        if is_word or (tokens[0] in self._own):
+            return 1
+        return entry if pointer.OTHER < entry < _INSERTIONS else 2
+
+
+@functools.lru_cache(maxsize=8)
+def _entry_numbers(entries: tuple[str, ...]) -> Mapping[str, int]:
+    return dict(zip(entries, itertools.count(pointer.OTHER + 1)))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _form(token: str) -> int:
+    """1 and 2 are separators."""
+    if not token[-1].isalnum():
+        return 2 if any(map(str.isalnum, token)) else 1
+    return 3 if token.isdigit() else 4 if token == token.lower() else 5
+
+
+def _counts(cells: Sequence[str]) -> list[tuple[int, int, int, int]]:
+    """For each cell and both marks, from the left: place, segment, place in it, and equal cells."""
+    found, segment, inside = [(0, 0, 0, 0)], 0, 0
+    seen: dict[str, int] = collections.defaultdict(int)
+    for place, cell in enumerate([*cells, " "], start=1):
+        found.append((place, segment, inside, seen[cell]))
+        seen[cell] += 1
+        segment, inside = (segment + 1, 0) if _form(cell) <= 2 else (segment, inside + 1)
+    return found

@@ -1,0 +1,70 @@
+"""An utterance's words, and the tokens that they spell, which a model may copy.
+
+>>> [piece.text for piece in read("Add GD", "characters", 2).pieces]
+['G', 'D', 'g', 'd']
+>>> [piece.text for piece in read("add ice-cream!", "words", 0).pieces]
+['add', 'ice', '-', 'cream', '!', 'ice-cream!', 'ice-cream']
+"""
+
+import functools
+import unicodedata
+import zlib
+from typing import NamedTuple
+
+import regex
+
+from fastflex_jax.sessions.utterances import WORD
+
+_AS_TYPED, _LOWERED, _WHOLE_CHUNK, _BARE_CHUNK = range(4)
+_OUTER_PUNCTUATION = regex.compile(r"^\W+|\W+$")
+
+
+class Spelled(NamedTuple):
+    """`columns` are the first five of an `editor.Piece`."""
+
+    text: str
+    columns: tuple[int, ...]
+
+
+class Mentions(NamedTuple):
+    words: list[str]
+    pieces: list[Spelled]
+
+
+@functools.lru_cache(maxsize=2**12)
+def read(utterance: str, tokens: str, longest_spelling: int) -> Mentions:
+    """With "characters", only words of up to `longest_spelling` letters are spelled out."""
+    words: list[str] = []
+    pieces: list[Spelled] = []
+
+    def add(text: str, word: int, variant: int) -> None:
+        parts = [text] if tokens == "words" else text * (len(text) <= longest_spelling)
+        for place, part in enumerate(parts):
+            pieces.append(Spelled(part, (word, place, len(parts) - 1 - place, variant, key(part))))
+
+    for chunk in utterance.split():
+        first = len(words) + 1
+        for word in (typed := _words_of(chunk)):
+            words.append(_folded(word))
+            add(word, len(words), _AS_TYPED)
+            if word != word.lower():
+                add(word.lower(), len(words), _LOWERED)
+        if tokens == "words" and len(typed) > 1:  # A state's token may hold punctuation.
+            add(chunk, first, _WHOLE_CHUNK)
+            if (bare := _OUTER_PUNCTUATION.sub("", chunk)) not in ("", chunk, *typed):
+                add(bare, first, _BARE_CHUNK)
+    return Mentions(words, pieces)
+
+
+@functools.lru_cache(maxsize=2**16)
+def key(token: str) -> int:
+    """A positive hash, which "Cat," shares with "cat"."""
+    return zlib.crc32(_folded(_OUTER_PUNCTUATION.sub("", token) or token).encode()) % 2**30 + 1
+
+
+_words_of = functools.lru_cache(maxsize=2**16)(WORD.findall)
+
+
+@functools.lru_cache(maxsize=2**16)
+def _folded(word: str) -> str:
+    return unicodedata.normalize("NFKC", word).casefold()
