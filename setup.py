@@ -18,9 +18,10 @@ setup(
     packages=find_packages(include=["fastflex_jax*"]),
     package_data={
         "fastflex_jax": ["py.typed"],
-        "fastflex_jax.bundled": ["tuned.json", "*/config.json", "*/*.safetensors", "*/*.txt"],
+        "fastflex_jax.bundled": ["tuned.json", "*/*.json", "*/*.safetensors", "*/*.txt"],
         "fastflex_jax.play": ["static/*"],
         "fastflex_jax.reports": ["page.html"],
+        "fastflex_jax.tasks.regset": ["*.txt"],
     },
     install_requires=[
         "absl-py>=2.1",

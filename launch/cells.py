@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Figures
-from fastflex_jax.reports.page import Table, percent
+from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.regset import attributes, classifiers, metrics
+from fastflex_jax.tasks.regset import attributes, classifiers, metrics, regex_report
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
 
@@ -22,6 +22,12 @@ PUBLISHED = {
     ("hard", "hard"): (88.9, 81.6, 65.6, 15.2),
     ("explore", "hard"): (77.2, 52.8, 23.4, 2.0),
     ("hard", "explore"): (66.8, 29.3, 11.0, 3.8),
+}
+# ByT5-Large's perf@90 on Exploration. The slides give the other breakdowns only as plots.
+PUBLISHED_GROUPS = {
+    "star_free": {"not star-free": 71.9, "star-free": 91.9},
+    "language_size": {"under 64": 95.1, "64 or more": 57.5},
+    "operators": {"under 6": 95.2, "6 or more": 80.3},
 }
 
 
@@ -97,6 +103,30 @@ def table(scores: dict[str, list[Figures]], *, with_chance: bool) -> Table:
                 for guess, chance in runs[0]["chance"].items()
             ]
     return Table(["train → test", "", *metrics.METRICS.values()], rows)
+
+
+def breakdown_sections(scored: dict[str, Figures]) -> list[Section]:
+    """One for each attribute, with a column for each cell."""
+    return [_breakdown_section(attribute, scored) for attribute in metrics.BREAKDOWNS]
+
+
+def _breakdown_section(attribute: str, scored: dict[str, Figures]) -> Section:
+    title, _, metric = metrics.BREAKDOWNS[attribute]
+    series = {cell: run["breakdowns"][attribute] for cell, run in scored.items()}
+    published = PUBLISHED_GROUPS.get(attribute)
+
+    def text(group: Figures | None) -> str:
+        return f"{Estimate(*group[metric]).text()}, {group['regexes']} regexes" if group else ""
+
+    rows = [
+        [label, *(text(groups.get(label)) for groups in series.values())]
+        + ([published[label]] if published else [])
+        for label in regex_report.group_labels(series)
+    ]
+    last = ["ByT5-Large on Exploration, published"] if published else []
+    header = [metrics.METRICS[metric], *series, *last]
+    table = Table(header, rows, fold=None if published else "As a table")
+    return Section(title, [regex_report.breakdown_plot(attribute, series), table])
 
 
 def _text(runs: Sequence[Figures], metric: str) -> str:

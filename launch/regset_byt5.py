@@ -17,9 +17,8 @@ import cells
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders
 from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Item, Section, Table
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.regset import metrics, regex_report
+from fastflex_jax.reports.page import Item, Section
+from fastflex_jax.tasks.regset import regex_report
 from fastflex_jax.tasks.regset.byt5_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
@@ -46,12 +45,6 @@ SIZES = {
     "paper": Size(LARGE),
     "tiny": Size(Recipe(schedule=Schedule(2, 2), batch_size=4)),
 }
-# ByT5-Large's perf@90 on Exploration. The slides give the other breakdowns only as plots.
-PUBLISHED = {
-    "star_free": {"not star-free": 71.9, "star-free": 91.9},
-    "language_size": {"under 64": 95.1, "64 or more": 57.5},
-    "operators": {"under 6": 95.2, "6 or more": 80.3},
-}
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -69,24 +62,6 @@ def measure(context: Context, size: Size) -> Figures:
     }
 
 
-def breakdown_section(name: str, figures: Figures) -> Section:
-    title, _, metric = metrics.BREAKDOWNS[name]
-    series = {cell: run["breakdowns"][name] for cell, (run,) in figures["cells"].items()}
-    published = PUBLISHED.get(name)
-
-    def text(group: Figures | None) -> str:
-        return f"{Estimate(*group[metric]).text()}, n = {group['regexes']}" if group else ""
-
-    rows = [
-        [label, *(text(groups.get(label)) for groups in series.values())]
-        + ([published[label]] if published else [])
-        for label in regex_report.group_labels(series)
-    ]
-    header = [metrics.METRICS[metric], *series, *(["ByT5-Large, published"] if published else [])]
-    table = Table(header, rows, fold=None if published else "As a table")
-    return Section(title, [regex_report.breakdown_plot(name, series), table])
-
-
 def present(figures: Figures) -> list[Section]:
     training = {cells.SETS[name]: run for name, run in figures["training"].items()}
     kept = " and ".join(f"{run['best'][0]:,} on {name}" for name, run in training.items())
@@ -94,9 +69,7 @@ def present(figures: Figures) -> list[Section]:
     method = (
         f"A T5 of {figures['parameters']:,} parameters was trained from {figures['start']} on each "
         f"set for {steps:,} steps of {figures['batch_size']} rows, with seed {figures['seed']}. "
-        f"Each set's dev split chose the step to keep: {kept}. {regex_report.METHOD} "
-        "In the breakdowns, n counts regexes, and the published figures are of "
-        "Exploration → Exploration."
+        f"Each set's dev split chose the step to keep: {kept}. {regex_report.METHOD}"
     )
     curves = {
         name: ([row[0] for row in run["history"]], [row[1] for row in run["history"]])
@@ -107,10 +80,8 @@ def present(figures: Figures) -> list[Section]:
         cells.table(figures["cells"], with_chance=True),
         plots.curves("accuracy on dev", curves, "step"),
     ]
-    return [
-        Section("The four cells", overall),
-        *(breakdown_section(name, figures) for name in metrics.BREAKDOWNS),
-    ]
+    scored = {cell: run for cell, (run,) in figures["cells"].items()}
+    return [Section("The four cells", overall), *cells.breakdown_sections(scored)]
 
 
 EXPERIMENT = Experiment(

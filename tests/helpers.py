@@ -77,6 +77,18 @@ def write_speakers(folder, count=9, turns=4):
     return folder
 
 
+def write_string_editors(folder):
+    """A made-up file in the published layout, with two test speakers and one for validation."""
+    lines = ["WorkerId,SubmitTime,Input.test_before,Answer.hint_text,Input.test_after"]
+    for worker, count in (("C", 20), ("A", 2), ("B", 20)):
+        lines += [
+            f"{worker},Sat Jun 10 09:00:{59 - n} PDT 2017,{'ab'[n % 2]},add x,{'ab'[n % 2]}x"
+            for n in range(count)
+        ]
+    files.write_whole(folder / "Batch_2843440_batch_results.csv", "\n".join(lines))
+    return folder
+
+
 def start(*arguments, devices=None, **options):
     """Starts `python ARGUMENTS` with its output captured."""
     env = dict(os.environ)

@@ -15,11 +15,13 @@ MAY_IMPORT = {
     "online": BASE,
     "training": BASE,
     "reports": BASE,
-    "tasks/blocks": CORE,
+    "sessions": CORE,
+    "tasks/blocks": CORE | {"sessions"},
+    "tasks/text": CORE | {"sessions"},
     "tasks/regset": CORE,
-    "datasets": BASE | {"tasks/blocks", "tasks/regset"},
-    "bundled": BASE | {"tasks/blocks", "models", "online"},
-    "play": BASE | {"catalog", "tasks/blocks"},
+    "datasets": BASE | {"sessions", "tasks/blocks", "tasks/regset", "tasks/text"},
+    "bundled": BASE | {"sessions", "tasks/blocks", "models", "online"},
+    "play": BASE | {"catalog", "sessions", "tasks/blocks"},
 }
 
 

@@ -44,7 +44,7 @@ class Context:
     folder: Path
     engine: Engine
     data: Mapping[str, Path]
-    model: BlocksModel | None
+    model: Any
     parts: Sequence[str]
     progress: Path
     earlier: Figures
@@ -98,6 +98,7 @@ class Experiment:
       sizes: a frozen dataclass for each of "two_cores", "paper" and "tiny".
       measure: does the work, and returns figures small enough to keep in the repository.
       present: turns those figures into the report, which is also the script's part of the docs.
+      load_model: reads the folder that `--model` names, if the script `takes_model`.
       parts: the rows that `--only` chooses from. `Context.parts` holds those to run.
       large_on_accelerators: take the "paper" size there without being asked.
     """
@@ -110,6 +111,7 @@ class Experiment:
     present: Callable[[Figures], list[page.Section]]
     datasets: tuple[str, ...] = ()
     takes_model: bool = False
+    load_model: Callable[[Path], Any] = BlocksModel.load
     outputs: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
     large_on_accelerators: bool = False
@@ -162,7 +164,7 @@ class Experiment:
         size = "tiny" if values.tiny else "paper" if is_large else "two_cores"
         data = {name: _data_folder(name, values.data) for name in self.datasets}
         model = (
-            BlocksModel.load(paths.locate(values.model))
+            self.load_model(paths.locate(values.model))
             if self.takes_model and values.model
             else None
         )

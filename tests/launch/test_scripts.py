@@ -27,6 +27,7 @@ def data(tmp_path_factory):
     root = tmp_path_factory.mktemp("data")
     helpers.write_speakers(root / "shrdlurn")
     helpers.write_regset(root / "regset")
+    helpers.write_string_editors(root / "strings")
     for folder in ("word-recovery", "offline-dataset"):
         (root / "blocks" / folder).mkdir(parents=True)
     turns = [turn._replace(utterance="rmv braun evr") for turn in helpers.small_session(0, 3).turns]
@@ -81,7 +82,7 @@ def test_both_peers_compute_our_update(adapt, optimizer):
             np.testing.assert_allclose(value, ours[name], atol=1e-5, err_msg=name)
 
 
-def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys):
+def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys, monkeypatch):
     experiment = importlib.import_module("table3").EXPERIMENT
 
     def run(out, *flags):
@@ -95,10 +96,15 @@ def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys):
     rows = both["figures"]["rows"]
     assert rows["all/encoder"] == first["figures"]["rows"]["all/encoder"]
     gain = rows["all/encoder"]["accuracy"][0] - rows["all/all"]["accuracy"][0]
-    assert both["figures"]["contrasts"]["frozen minus adapted decoder"] == [gain, None, None]
+    mean, low, high = both["figures"]["contrasts"]["frozen minus adapted decoder"]
+    assert low <= mean == pytest.approx(gain, abs=1e-4)
+    assert mean <= high
     assert "--extend" in write_docs.provenance(both)
     assert run("again", extend) == 2
     assert "has all/encoder already" in capsys.readouterr().err
+    monkeypatch.setattr("fastflex_jax.tasks.blocks.tuning.staged_search", None)
+    assert run("same", "--only=all/encoder", f"--settings={tmp_path}/first/results.json") == 0
+    assert helpers.read_json(tmp_path / "same/results.json")["figures"] == first["figures"]
 
 
 def test_the_paper_size_searches_the_papers_grid():
@@ -124,7 +130,7 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     ]
     for field, name in {
         "model": "seq2conv",
-        **{n: n for n in ("prior", "meta", "automaton")},
+        **{n: n for n in ("prior", "meta", "automaton", "strings", "byt5-tiny")},
     }.items():
         recorded = {figures[field] for figures in kept if field in figures}
         assert recorded == {ff.load_model(name).fingerprint()}

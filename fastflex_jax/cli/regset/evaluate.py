@@ -28,7 +28,7 @@ from fastflex_jax.tasks.regset import (
 def define_flags(values: flags.FlagValues) -> None:
     shell.define_output_flags(values)
     inputs.define_data_flags(values, "A .jsonl, .csv or .tsv file, or a folder's test split.")
-    help_text = "A model folder, or a T5 on the Hugging Face hub. By default, the bundled one."
+    help_text = "automaton (the default), byt5-tiny, a folder, or a T5 on the Hugging Face hub."
     flags.DEFINE_string("model", None, help_text, flag_values=values)
     flags.DEFINE_string("predictions", None, "Score these outputs instead.", flag_values=values)
     inputs.define_train_flag(values)
@@ -48,7 +48,8 @@ def main(call: shell.Call) -> None:
         outputs = readers.read_predictions(read[-1], rows)
         model, regexes = None, inputs.training_regexes(values)
     else:
-        folder = paths.locate(name := values.model or bundled.AUTOMATON_FOLDER)
+        name = inputs.model_name(values.model or str(bundled.AUTOMATON_FOLDER))
+        folder = paths.locate(name)
         model, regexes = classifiers.load(name), inputs.training_regexes(values, folder)
         read += [folder / file for file in classifiers.file_names(model)]
         outputs = []

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from absl import flags
 
+from fastflex_jax import bundled
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, paths
@@ -30,6 +31,11 @@ def data_file(values: flags.FlagValues, split: str) -> Path:
 
 def file_of(path: Path, split: str) -> Path:
     return readers.split_file(path, split) if path.is_dir() else path
+
+
+def model_name(name: str) -> str:
+    """A bundled model's name becomes its folder. A name on the hub must stay a string."""
+    return str(bundled.locate(name)) if name in bundled.FOLDERS else name
 
 
 def define_train_flag(values: flags.FlagValues) -> None:

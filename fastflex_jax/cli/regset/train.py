@@ -1,10 +1,11 @@
 """Train a model to follow regexes, or fine-tune a T5.
 
     fastflex regset train --arch automaton --dataset hard --out DIR
-    fastflex regset train --arch byt5 --pretrained google/byt5-small --data FOLDER --out DIR
+    fastflex regset train --arch byt5 --pretrain --dataset both --out DIR
+    fastflex regset train --arch byt5 --pretrained byt5-tiny --data FOLDER --out DIR
 
 DIR becomes a model folder for `fastflex regset evaluate --model DIR`, and `transformers` opens a
-T5's too. It holds the model that did best on dev so far. The test split is never read.
+T5's too. It holds the model that did best on dev so far. No test row is trained on or scored.
 Settings left out take the architecture's defaults.
 """
 
@@ -34,6 +35,7 @@ from fastflex_jax.tasks.regset import (
     readers,
     regex_report,
 )
+from fastflex_jax.tasks.regset.byt5_pretraining import Pretraining
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import logs, optimizers
 
@@ -56,12 +58,17 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("validate_every", help="Steps between validations and checkpoints.")
     integer("batch_size", help="Rows in a step, over all devices. For the automaton, regexes.")
     integer("micro_batches", help="Accumulate each step's gradient over this many parts.")
-    choice("optimizer", None, optimizers.NAMES, "By default, adamw.")
+    choice("optimizer", None, optimizers.NAMES, "By default, adamw, or muon with --pretrain.")
     number("learning_rate", help="The peak rate, after a warm-up and before a cosine decay.")
     number("weight_decay", help="As a multiple of the rate.")
     number("warmup", help="The share of the steps in which the rate rises.")
     integer("seed", help="Seeds the weights, the order and dropout.")
-    help_text = "byt5: a T5 or ByT5 to start from, by folder or by name on the Hugging Face hub."
+    help_text = (
+        "byt5: train on generated regexes in place of the training split, leaving out the "
+        "languages of the data's dev and test splits and of the published ones. It takes an hour."
+    )
+    flags.DEFINE_bool("pretrain", False, help_text, flag_values=values)
+    help_text = "byt5: a T5 to start from: byt5-tiny, a folder, or a name on the Hugging Face hub."
     flags.DEFINE_string("pretrained", None, help_text, flag_values=values)
     choice("size", None, t5.BYT5_SHAPES, "byt5: the shape to train from scratch. By default, tiny.")
     number("dropout", help="byt5: the dropout rate.")
@@ -76,17 +83,22 @@ def define_flags(values: flags.FlagValues) -> None:
 def main(call: shell.Call) -> None:
     values = call.flags
     shell.out_folder(call)
-    recipe = _recipe(values)
+    recipe: Any = _recipe(values)
     shell.start_devices(values, online=False)
     train_file = inputs.data_file(values, "train")
     read = [train_file, _dev_file(values, train_file)]
     train, dev = map(readers.read_examples, read)
     if values.pretrained:
-        read.append(paths.locate(values.pretrained) / folders.CONFIG)
+        recipe = dataclasses.replace(recipe, pretrained=inputs.model_name(values.pretrained))
+        read.append(paths.locate(recipe.pretrained) / folders.CONFIG)
+    if isinstance(recipe, Pretraining):
+        train, recipe = [], dataclasses.replace(recipe, excluded=_test_regexes(train_file.parent))
     training = classifiers.Training(recipe, train, dev)
     config = {
         "arch": values.arch,
         **dataclasses.asdict(recipe),
+        **({"pretrained": values.pretrained} if values.pretrained else {}),
+        **({"excluded": examples.digest(recipe.excluded)} if values.pretrain else {}),
         "seed": recipe.schedule.seed,
         "start": training.untrained.fingerprint(),
         "train": examples.digest(train),
@@ -115,6 +127,11 @@ def _dev_file(values: flags.FlagValues, train_file: Path) -> Path:
         raise InputError(f"{error}; --dev names the file that chooses the checkpoint") from None
 
 
+def _test_regexes(folder: Path) -> tuple[str, ...]:
+    file = readers.find_split(folder, "test")
+    return tuple(sorted({row.regex for row in readers.read_examples(file)})) if file else ()
+
+
 def _recipe(values: flags.FlagValues) -> classifiers.Recipe:
     def given(*names: str) -> dict[str, Any]:
         return {name: values[name].value for name in names if values[name].value is not None}
@@ -125,7 +142,11 @@ def _recipe(values: flags.FlagValues) -> classifiers.Recipe:
     if values.size and values.pretrained:
         raise InputError("give --size or --pretrained, not both")
     default: classifiers.Recipe = automaton_recipe.Recipe()
-    if values.arch == "byt5":
+    if values.pretrain:
+        if values.arch != "byt5":
+            raise InputError("--pretrain is only for --arch byt5")
+        default = Pretraining()
+    elif values.arch == "byt5":
         default = byt5_recipe.FINE_TUNING if values.pretrained else byt5_recipe.Recipe()
     schedule = given("steps", "validate_every", "micro_batches", "seed")
     optimizer = given("learning_rate", "weight_decay", "warmup")
@@ -150,7 +171,8 @@ def _train(
 
     def keep(model: classifiers.Classifier) -> None:
         if hosts.is_first():
-            files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
+            if regexes:
+                files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
             model.save(run.folder)
 
     checkpoints = run.begin()
@@ -161,7 +183,7 @@ def _train(
         model, best, history = training.run(checkpoints, hooks, keep)
     outputs = classifiers.predict(model, dev)
     figures = {
-        **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes)),
+        **metrics.evaluate(dev, outputs, attributes.sub_expressions_of(regexes) or None),
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }

@@ -1,8 +1,10 @@
 """An endless stream of rows for pre-training, with a label for every prefix and suffix."""
 
 import functools
+import hashlib
 import random
 from collections.abc import Set
+from pathlib import Path
 
 import numpy as np
 from jaxtyping import Bool, Int
@@ -17,6 +19,8 @@ from fastflex_jax.tasks.regset.syntax import Regex
 ALPHABET = "ab"
 _LONGEST = SIZE_LENGTHS[-1]
 _RESERVE_EVERY = 20
+# The `checksum` of each language in a published dev or test split, so that none need be downloaded.
+PUBLISHED_CHECKSUMS = Path(__file__).with_name("held_out_checksums.txt")
 # Batches are generated this many at a time and sorted by length, so that little is padding.
 _POOL, _LENGTH_MULTIPLE = 16, 4
 # A string is drawn from the language, and then this share is redrawn at random, or has one slip.
@@ -34,8 +38,15 @@ def languages(max_operators: int, *, reserved: bool) -> dict[Language, Regex]:
     }
 
 
+def checksum(language: Language) -> str:
+    text = repr((language.letters, language.moves, sorted(language.accepting)))
+    return hashlib.sha256(text.encode()).hexdigest()[:10]
+
+
 class GeneratedRows:
     """Rows `REGEX STRING` in bytes. A batch is a pure function of its step.
+
+    No language of a published dev or test split is among them, whatever else is `excluded`.
 
     A batch has `inputs` and `targets`, and `labels`: for each letter of the string, 2 where the
     prefix that ends there matches and 1 where it does not, and the same for the suffix that starts
@@ -44,7 +55,8 @@ class GeneratedRows:
 
     def __init__(self, max_operators: int, excluded: Set[Language]) -> None:
         known = languages(max_operators, reserved=False)
-        kept = [language for language in known if language not in excluded]
+        published = set(PUBLISHED_CHECKSUMS.read_text("ascii").split())
+        kept = [each for each in known if each not in excluded and checksum(each) not in published]
         if not kept:
             raise InputError("every language is excluded, so there is nothing to pre-train on")
         self.regexes = [known[language] for language in kept]

@@ -61,7 +61,7 @@ def read_examples(path: Path) -> list[Example]:
     return [row.example for row in read_rows(path)]
 
 
-def split_file(folder: Path, split: str) -> Path:
+def find_split(folder: Path, split: str) -> Path | None:
     """The file of a split, such as `dev.jsonl` or `dev.csv`."""
     for suffixes in ((".jsonl", ".csv", ".tsv"), (".json", ".ndjson")):
         found = [path for suffix in suffixes if (path := folder / f"{split}{suffix}").is_file()]
@@ -69,7 +69,13 @@ def split_file(folder: Path, split: str) -> Path:
             raise InputError(f"{folder} has both {found[0].name} and {found[1].name}; remove one")
         if found:
             return found[0]
-    raise InputError(f"{folder}: no {split}.jsonl, {split}.csv or {split}.tsv")
+    return None
+
+
+def split_file(folder: Path, split: str) -> Path:
+    if not (file := find_split(folder, split)):
+        raise InputError(f"{folder}: no {split}.jsonl, {split}.csv or {split}.tsv")
+    return file
 
 
 def contradicts(example: Example) -> bool:

@@ -79,11 +79,14 @@ class TextModel(folders.Stored):
         return texts.domain(self.vocabulary.kind)
 
     @property
+    def module(self) -> Editor:
+        return Editor(self.architecture, arrays.sizes_of(self.vocabulary))
+
+    @property
     def network(self) -> "Network":
-        module = Editor(self.architecture, arrays.sizes_of(self.vocabulary))
         width = max(self.architecture.width * 3 // 16, 1) * 4
         sizes = arrays.FEATURE_SIZES, arrays.LABELS, width, _READER_BUCKETS, self.window
-        return Network(module, Reading(MetaSizes(*sizes)) if self.window else None)
+        return Network(self.module, Reading(MetaSizes(*sizes)) if self.window else None)
 
     @property
     def shapes(self) -> list[Shape]:
@@ -111,7 +114,7 @@ class TextModel(folders.Stored):
 @functools.lru_cache(maxsize=32)
 def _task(model: TextModel, regime: Regime) -> Task:
     params = {p: w for p, w in model.params.items() if p.split("/")[0] not in editor.IN_CONTEXT}
-    return copy_task.task(model.network.module, params, model.shapes[-2:], regime)
+    return copy_task.task(model.module, params, model.shapes[-2:], regime)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,0 +1,135 @@
+"""String editing: the text task on 14 people who describe edits to words.
+
+    python launch/strings.py --out runs/strings
+
+About 15 minutes on two cores. Expect above 70% from the bundled model. It was made like this:
+
+    python examples/string_editors.py simulated
+    fastflex pretrain --task text --arch meta --tokens characters --data simulated --steps 7000 \\
+        --out model
+"""
+
+import dataclasses
+import random
+import string
+from collections.abc import Sequence
+from typing import Any
+
+import regex
+
+from fastflex_jax import catalog
+from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.reports import statistics
+from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.sessions import adaptation, discovery, outcomes, report
+from fastflex_jax.sessions.outcomes import Outcome, accuracies
+from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.tasks.text.text_model import TextModel
+from fastflex_jax.tasks.text.text_training import predict_offline
+
+FROZEN, META = "pre-trained and frozen", "the meta-learner"
+# Each online row's learner and options. All else is as `fastflex adapt` has it.
+ONLINE: dict[str, tuple[str, dict[str, Any]]] = {
+    "no pre-training": ("ensemble", {"reuse": "none"}),
+    "Algorithm 1": ("ensemble", {}),
+    META: ("meta", {}),
+}
+ROWS = ("changing nothing", "no pre-training", FROZEN, "Algorithm 1", META)
+ENGLISH, REPLACED = "in their own words", "with their words replaced"
+_SHORT_WORD = regex.compile("a[nst]|b[ey]|do|i[fnst]|no|o[fnr]|so|to|up|we")
+
+
+@dataclasses.dataclass(frozen=True)
+class Size:
+    learners: tuple[str, ...] = tuple(ONLINE)
+
+
+def replace_words(session: Session) -> Session:
+    """Gives each word an invented one. Letters that are named or inserted stay as they are."""
+
+    def say(turn: Turn) -> str:
+        def replace(match: regex.Match) -> str:
+            word = match[0].lower()
+            is_inserted = len(word) <= 3 and turn.target.count(word) > turn.state.count(word)
+            is_letters = len(word) <= 2 and word.isalpha() and not _SHORT_WORD.match(word)
+            if is_inserted or is_letters:
+                return match[0]
+            rng = random.Random(f"{session.name} {word}")
+            return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(4, 7)))
+
+        return regex.sub(r"\w+", replace, turn.utterance)
+
+    return Session(session.name, tuple(t._replace(utterance=say(t)) for t in session.turns))
+
+
+def play(context: Context, model: TextModel, size: Size, sessions: Sequence[Session]) -> Figures:
+    played = {
+        ROWS[0]: [Outcome(each, tuple(turn.state for turn in each.turns)) for each in sessions],
+        FROZEN: [Outcome(each, tuple(predict_offline(model, each.turns))) for each in sessions],
+    }
+    for row in size.learners:
+        learner, options = ONLINE[row]
+        method = catalog.method_of(learner, model, options, "text")
+        played[row] = adaptation.adapt(method, sessions, context.engine)
+    return {
+        row: {
+            "accuracy": statistics.estimate(accuracies(each)),
+            "gain": statistics.paired_difference(accuracies(each), accuracies(played[FROZEN])),
+            "by_turn": [round(mean, 4) for mean in outcomes.accuracy_by_turn(each)],
+        }
+        for row, each in played.items()
+    }
+
+
+def measure(context: Context, size: Size) -> Figures:
+    model: Any = context.model or catalog.load_model("strings")
+    sessions = discovery.read_sessions(model.domain, [context.data["strings"]], "test")
+    return {
+        "strings": model.fingerprint(),
+        "speakers": len(sessions),
+        "turns": sum(len(session.turns) for session in sessions),
+        ENGLISH: play(context, model, size, sessions),
+        REPLACED: play(context, model, size, list(map(replace_words, sessions))),
+    }
+
+
+def present(figures: Figures) -> list[Section]:
+    method = (
+        "Mean online accuracy in percent over {speakers} test speakers and their {turns} turns, "
+        "with seed 0. Intervals are 95%, from resampling speakers. A gain is over the frozen "
+        "model, paired by speaker.".format(**figures)
+    )
+
+    def texts(row: str, words: str) -> list[str]:
+        found = figures[words][row]
+        is_adapted = row in ("Algorithm 1", META)
+        return [
+            Estimate(*found["accuracy"]).text(),
+            Estimate(*found["gain"]).text("+") * is_adapted,
+        ]
+
+    shown = [row for row in ROWS if row in figures[ENGLISH]]
+    rows = [[row, *texts(row, ENGLISH), *texts(row, REPLACED)] for row in shown]
+    curves = {row: figures[REPLACED][row]["by_turn"] for row in shown[1:]}
+    table = Table(["", ENGLISH, "gain", REPLACED, "gain"], rows)
+    return [
+        Section("Online accuracy", [method, table]),
+        Section("Learning replaced words", report.learning_curves(curves)),
+    ]
+
+
+EXPERIMENT = Experiment(
+    "launch/strings.py",
+    "String editing",
+    __doc__,
+    {"two_cores": Size(), "paper": Size(), "tiny": Size((META,))},
+    measure,
+    present,
+    datasets=("strings",),
+    takes_model=True,
+    load_model=TextModel.load,
+)
+
+if __name__ == "__main__":
+    EXPERIMENT.launch()

@@ -1,0 +1,122 @@
+"""Both learners of the text task, on the bundled model."""
+
+import dataclasses
+
+import numpy as np
+import pytest
+import strings
+
+import fastflex_jax as ff
+from fastflex_jax import catalog
+from fastflex_jax.errors import StoppedError
+from fastflex_jax.online.engine import Engine
+from fastflex_jax.online.journal import Journal
+from fastflex_jax.sessions import adaptation
+from fastflex_jax.sessions.turns import Session, Turn
+
+OPTIONS = {"meta": {}, "ensemble": {"copies": 2, "steps": 10, "learning_rate": 1e-3}}
+WORDS = ["pile", "stone", "garden", "milk", "river", "cloud", "paper", "brick", "lamp", "horse"]
+# The model has never seen this sign, so only the targets can teach it.
+SESSION = Session("s", tuple(Turn(word, "zorp the blick", f"{word}§") for word in WORDS))
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ff.load_model("strings")
+
+
+@pytest.fixture(params=OPTIONS)
+def method(request, model):
+    return catalog.method_of(request.param, model, OPTIONS[request.param], "text")
+
+
+def seen_before_the_target(method, turns):
+    (played,) = Engine(1).run(adaptation.jobs([method], [Session("s", tuple(turns))], 1))
+    return [(each.output, each.guesses, each.details.get("copy_weights")) for each in played]
+
+
+def test_no_prediction_depends_on_its_target_or_on_later_turns(method):
+    turns = [turn._replace(target=turn.state[1:]) for turn in SESSION.turns[:6]]
+    other = [*turns[:3], turns[3]._replace(target="¶" * 9), *SESSION.turns[4:6]]
+    first, second = (seen_before_the_target(method, each) for each in (turns, other))
+    assert first[:4] == second[:4]
+    assert first[4:] != second[4:]
+
+
+def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
+    jobs, counted = adaptation.jobs([method], [SESSION], 1), []
+    expected = Engine(1).run(jobs)
+
+    def count(turns):
+        counted.append(turns)
+        if sum(counted) >= 4:
+            stopped.stop.set()
+
+    stopped = Engine(1, Journal(tmp_path), on_turns=count)
+    with pytest.raises(StoppedError):
+        stopped.run(jobs)
+    assert any(tmp_path.glob("*.safetensors"))
+    assert Engine(1, Journal(tmp_path)).run(jobs) == expected
+
+
+@pytest.mark.parametrize("kind", OPTIONS)
+def test_a_saved_learner_goes_on_as_it_would_have(model, kind, tmp_path):
+    learner = ff.make_learner(kind, model=model, **OPTIONS[kind])
+    for turn in SESSION.turns[:3]:
+        learner.learn(*turn)
+    learner.save(tmp_path)
+    loaded = ff.load_learner(tmp_path)
+    assert loaded.turns == SESSION.turns[:3]
+    assert loaded.rank("cat", "zorp the blick") == learner.rank("cat", "zorp the blick")
+
+
+def test_the_ensemble_learns_to_write_a_token_that_only_targets_show(model):
+    learner = ff.make_learner("ensemble", model=model, **OPTIONS["ensemble"])
+    (outcome,) = ff.run_sessions([SESSION], learner)
+    assert (outcome.correct[0], outcome.correct[-1]) == (False, True)
+
+
+def test_the_meta_learner_warns_of_tokens_that_it_cannot_write(model):
+    (warning,) = catalog.method_of("meta", model, {}, "text").warnings(SESSION)
+    assert "10 of its targets" in warning
+
+
+@pytest.mark.parametrize(
+    ("state", "utterance", "target"),
+    [
+        ("table", "add gd at the end", "tablegd"),
+        ("table", "remove the first letter", "able"),
+        ("table", "double every vowel", "taablee"),
+        ("naïve", "replace the last letter with é", "naïvé"),
+    ],
+)
+def test_outputs_grow_shrink_and_copy_unknown_tokens(model, state, utterance, target):
+    assert ff.make_learner(model=model).predict(state, utterance) == target
+
+
+def test_the_meta_learner_picks_up_a_new_phrase(model):
+    learner = ff.make_learner(model=model)
+    assert learner.predict("finger", "zorp the blick") != "inger"
+    for word in WORDS[:5]:
+        learner.learn(word, "zorp the blick", word[1:])
+    assert learner.predict("finger", "zorp the blick") == "inger"
+
+
+def test_it_beats_the_target_on_the_test_speakers(model, public_data):
+    sessions = ff.read_sessions(public_data / "strings", split="test", task="text")
+    assert (len(sessions), sum(len(each.turns) for each in sessions)) == (14, 868)
+    unchanged = [np.mean([t.state == t.target for t in each.turns]) for each in sessions]
+    assert round(100 * np.mean(unchanged), 1) == 19.1
+    played = ff.run_sessions(sessions, ff.make_learner(model=model))
+    assert np.mean([outcome.accuracy for outcome in played]) > 0.7
+
+
+def test_replacing_words_keeps_letters_and_is_consistent():
+    turns = Turn("cat", "Add it to the end", "catit"), Turn("cat", "add gd to it", "catgd")
+    session = Session("s", turns)
+    first, second = (turn.utterance.split() for turn in strings.replace_words(session).turns)
+    assert (first[1], second[1]) == ("it", "gd")
+    assert (first[0], first[2]) == (second[0], second[2])
+    assert {"add", "to", "the", "end", "it"}.isdisjoint([*first[2:], *second])
+    other = strings.replace_words(dataclasses.replace(session, name="t"))
+    assert other.turns[0].utterance.split()[0] != first[0]

@@ -1,0 +1,111 @@
+"""The offline phase of the text task, and its files."""
+
+import itertools
+import json
+import runpy
+import threading
+
+import jax
+import numpy as np
+import pytest
+
+import fastflex_jax as ff
+from fastflex_jax.errors import StoppedError
+from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.tasks.text import text_data
+from fastflex_jax.tasks.text.text_training import TextTraining
+from fastflex_jax.training.loop import Hooks
+from tests import helpers
+
+SMALL = {"tokens": "words", "width": 8, "conv_layers": 1, "batch_size": 8}
+SMALL |= {"steps": 20, "validate_every": 10}
+ROWS = [
+    Turn(f"{a} <b> {b}", f"drop {a}", f"<b> {b}") for a, b in itertools.permutations("pqrstuv", 2)
+]
+
+
+@pytest.fixture
+def rows(tmp_path):
+    lines = ["state,utterance,target", *map(",".join, ROWS)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(lines))
+    return path
+
+
+def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
+    flags = " ".join(f"--{name} {value}" for name, value in SMALL.items())
+    assert "Whole states right" in fastflex(f"pretrain --task text --data {rows} {flags} --out m")
+    first, last = helpers.read_json(tmp_path / "m/results.json")["history"]
+    assert last["loss"] < first["loss"]
+    report = (tmp_path / "m/report.html").read_text("utf-8")
+    assert "<del>" in report
+    assert "&lt;b&gt;" in report
+    assert "<b>" not in report
+
+    training, stop = TextTraining(data=rows, **SMALL), threading.Event()
+    stop.set()
+    with pytest.raises(StoppedError, match="step 10"):
+        training.train(tmp_path / "checkpoints", Hooks(stop))
+    resumed = training.model(training.train(tmp_path / "checkpoints").params)
+    assert resumed.fingerprint() == ff.load_model(tmp_path / "m").fingerprint()
+    assert "--arch meta" in fastflex(f"adapt --sessions {rows} --model m --learner meta --out a", 2)
+
+
+def test_a_batch_depends_only_on_its_step(rows):
+    model = TextTraining(data=rows, arch="meta", **SMALL).model({})
+    first, second = (text_data.Batches(model, [ROWS], 8, 0) for _ in range(2))
+    earlier = first.rows(3), first.sessions(3)
+    later = first.rows(40), first.sessions(40)
+    assert jax.tree.all(jax.tree.map(np.array_equal, later, (second.rows(40), second.sessions(40))))
+    assert not jax.tree.all(jax.tree.map(np.array_equal, earlier, later))
+
+
+@pytest.mark.parametrize(
+    "sessions", [[ROWS * 2], [[row] for row in ROWS]], ids=["rows", "speakers"]
+)
+def test_what_is_held_out_is_not_trained_on(sessions):
+    splits = text_data.hold_out(sessions, [], seed=0)
+    train, validation, test = (list(itertools.chain(*split)) for split in splits[:3])
+    assert splits.by_speaker == (len(sessions) > 1)
+    assert sorted(train + validation + test) == sorted(itertools.chain(*sessions))
+    assert validation
+    assert test
+    assert sum(len(set(part)) for part in (train, validation, test)) == len(ROWS)
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"state": "a " * 129}, r"rows.jsonl:1: .*129 words, over the limit of 128"),
+        ({"target": ["a"]}, "target must be text"),
+        ({"target": None}, "target"),
+        ({"utterance": " "}, "utterance is empty"),
+        ({}, "at least 3 different turns"),
+    ],
+)
+def test_bad_data_is_refused(tmp_path, row, message):
+    (path := tmp_path / "rows.jsonl").write_text(json.dumps(ROWS[0]._asdict() | row))
+    with pytest.raises(ff.InputError, match=message):
+        ff.pretrain(task="text", data=path, tokens="words")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_spreadsheets_file_keeps_its_text(tmp_path, encoding):
+    text = 'Speaker;State;Utterance;Target\r\nann;007;"add ;é";"007;é"\r\nbo;NA;clear;""\r\n'
+    (path := tmp_path / "s.csv").write_bytes(text.encode(encoding))
+    sessions = ff.read_sessions(path, task="text")
+    assert [each.turns for each in sessions] == [
+        (("007", "add ;é", "007;é"),),
+        (("NA", "clear", ""),),
+    ]
+
+
+def test_the_string_simulator_is_seeded_and_its_rules_are_right(tmp_path):
+    code = runpy.run_path(str(helpers.ROOT / "examples" / "string_editors.py"))
+    assert code["Rule"]("VC", "end", "x@").apply("banal") == "banxal"
+    assert code["Rule"]("a", "", "@@").apply("banal") == "baanaal"
+    for name in "ab":
+        code["write_sessions"](tmp_path / name, speakers=20)
+    first, second = (ff.read_sessions(tmp_path / name, task="text") for name in "ab")
+    assert [each.turns for each in first] == [each.turns for each in second]
+    assert [len(each.turns) for each in first] == [64] * 20
+    assert not any("{" in turn.utterance for each in first for turn in each.turns)
