@@ -121,18 +121,16 @@ def present(figures: Figures) -> list[Section]:
     method = (
         f"Whole states right, in percent. Each architecture tried its shapes for "
         f"{figures['search_steps']:,} steps of 64. The best on validation was trained for "
-        f"{figures['steps']:,}, once, and scored on test."
+        f"{figures['steps']:,}, once, and scored on test. The trials are in results.json."
     )
     tests = {
         "ours": [row["test"] for row in chosen],
         "published": [PUBLISHED[row["name"]][1] / 100 for row in chosen],
     }
-    search = [[row["name"], shape(row), percent(row["validation"])] for row in figures["search"]]
     items: list[Item] = [
         method,
         Table([*header, "published validation / test"], rows),
         plots.bars("test accuracy", [row["name"] for row in chosen], tests),
-        Table(["model", "shape", "validation"], search, fold="The search"),
     ]
     return [Section("Accuracy", items)]
 

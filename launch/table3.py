@@ -55,6 +55,15 @@ def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:
     }
 
 
+def difference(rows: Figures, name: str, over: str) -> Estimate | None:
+    if name == over or name not in rows or over not in rows:
+        return None
+    first, second = rows[name], rows[over]
+    if "by_speaker" in first and "by_speaker" in second:  # Runs of 0.1.0 kept only the mean.
+        return statistics.paired_difference(first["by_speaker"], second["by_speaker"])
+    return Estimate(first["accuracy"][0] - second["accuracy"][0], None, None)
+
+
 def measure(context: Context, size: common.Size) -> Figures:
     model = context.model_or(size.pretraining)
     validation, test = (
@@ -66,23 +75,15 @@ def measure(context: Context, size: common.Size) -> Figures:
         method, searches[name] = common.tune(context, size, name, start, validation)
         rows[name] = summarise(*tuning.with_and_without_vote(method, test, context.engine))
 
-    def gain(name: str, over: str) -> Estimate | None:
-        if name == over or name not in rows or over not in rows:
-            return None
-        first, second = rows[name], rows[over]
-        if "by_speaker" in first and "by_speaker" in second:  # Runs of 0.1.0 kept only the mean.
-            return statistics.paired_difference(first["by_speaker"], second["by_speaker"])
-        return Estimate(first["accuracy"][0] - second["accuracy"][0], None, None)
-
     for name, row in rows.items():
-        row["over_scratch"] = gain(name, SCRATCH)
+        row["over_scratch"] = difference(rows, name, SCRATCH)
     return {
         "model": model.fingerprint(),
         "seed": size.seeds[0],
         "rows": rows,
         "best": max(rows, key=lambda name: rows[name]["accuracy"][0]),
         "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
-        "contrasts": {text: gain(*pair) for text, pair in CONTRASTS.items()},
+        "contrasts": {text: difference(rows, *pair) for text, pair in CONTRASTS.items()},
         "searches": searches,
     }
 
@@ -115,7 +116,7 @@ def present(figures: Figures) -> list[Section]:
     contrasts = [
         [
             text,
-            gain_text(figures["contrasts"].get(text)) or "not run",
+            gain_text(figures["contrasts"].get(text) or difference(rows, a, b)) or "not run",
             f"{PUBLISHED[a][0] - PUBLISHED[b][0]:+.1f}" if b in PUBLISHED else "",
         ]
         for text, (a, b) in CONTRASTS.items()

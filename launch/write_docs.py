@@ -10,24 +10,19 @@ tuned settings of Tables 2 and 3 become the package's defaults. It takes a few s
 import importlib
 import json
 import re
-import statistics
 import sys
 from collections.abc import Mapping
 from pathlib import Path
 from types import ModuleType
 
-import cells
-import prior_learner
-import table1
+import headlines
 import table2
-import table3
 from absl import flags
 
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Figures
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports.page import Item, Plot, Table, percent
-from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.reports.page import Item, Plot, Table
 from fastflex_jax.storage import files, paths, runs
 
 TAKES_OPERANDS = True
@@ -67,7 +62,7 @@ def generated_files() -> dict[Path, str]:
         name = match[2]
         if name == "headline":
             figures = {script: results["figures"] for script, results in kept.items()}
-            tables = headline(figures), regset_headline(figures), speed_headline(figures["speed"])
+            tables = headlines.tables(figures, script("benchmarks/speed.py").speed_ups)
             parts = [table.markdown() for table in tables]
         else:
             parts = [provenance(kept[name])]
@@ -82,8 +77,13 @@ def generated_files() -> dict[Path, str]:
 
 
 def tuned_settings(kept: Mapping[str, Figures]) -> Figures:
-    searches = list(kept["table3"]["figures"]["searches"].values())
-    searches.append(kept["table2"]["figures"]["searches"][table2.FIRST])
+    """A regime that both tables search takes the settings of Table 3, which has real speakers."""
+    searches = [
+        search
+        for table in ("table2", "table3")
+        for row, search in kept[table]["figures"]["searches"].items()
+        if row != table2.SINGLE
+    ]
     return {search["regime"]: search["default"] for search in searches}
 
 
@@ -109,74 +109,6 @@ def provenance(results: Figures) -> str:
         f"`{' '.join(['python', results['command'], out, *options])}` took "
         f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with JAX "
         f"{results['versions']['jax']}."
-    )
-
-
-def headline(figures: Mapping[str, Figures]) -> Table:
-    seq2conv = next(row for row in figures["table1"]["chosen"] if row["name"] == "seq2conv")
-    recovery = figures["table2"]["accuracy"][table2.FIRST]
-    humans, best = figures["table3"]["rows"], figures["table3"]["best"]
-    scratch = table3.SCRATCH
-    meta = [row["top_1"] for row in figures["meta_learner"]["people"].values()]
-    people = figures["prior_learner"]["people"].values()
-    prior = [row["ablation"][prior_learner.WHOLE] for row in people]
-    parser = f"{prior_learner.PUBLISHED_PARSER}, by a parser"
-    estimates = [
-        ("96 human speakers, **our meta-learner**", meta[0], ""),
-        ("the same, with every word made random", meta[1], parser),
-        ("96 human speakers, **our hand-made prior**", prior[0], ""),
-        ("the same, with every word made random", prior[1], parser),
-        (
-            "the paper's method, on its subset of those turns",
-            humans[best]["accuracy"],
-            max(table3.PUBLISHED.values())[0],
-        ),
-        ("the same, averaging the k copies", humans[best]["vote"], ""),
-        (
-            "the same, with no pre-training",
-            humans[scratch]["accuracy"],
-            table3.PUBLISHED[scratch][0],
-        ),
-    ]
-    rows: list[list[object]] = [
-        *([name, Estimate(*ours).text(), published] for name, ours, published in estimates),
-        [
-            "the paper's method, on a grammar with 1, 2, 3 and all words replaced (3 seeds)",
-            ", ".join(map(percent, recovery.values())),
-            ", ".join(map(str, table2.ROWS[table2.FIRST][1])),
-        ],
-        [
-            "its pre-trained model, on unseen instructions of that grammar (1 seed)",
-            percent(seq2conv["test"]),
-            table1.PUBLISHED["seq2conv"][1],
-        ],
-    ]
-    return Table(["blocks world, accuracy (%)", "ours", "published"], rows)
-
-
-def regset_headline(figures: Mapping[str, Figures]) -> Table:
-    def perf_at_90(script: str, cell: str) -> str:
-        return percent(statistics.mean(r["perf_at_90"] for r in figures[script]["cells"][cell]))
-
-    rows = [
-        [name, perf_at_90("regset_automaton", name), perf_at_90("regset_byt5", name), published[2]]
-        for name, published in zip(
-            map(cells.name, cells.PUBLISHED), cells.PUBLISHED.values(), strict=True
-        )
-    ]
-    header = [
-        "RegSet, perf@90 (%)",
-        "**our soft automaton**",
-        "our tiny T5",
-        "published ByT5-Large",
-    ]
-    return Table(header, rows)
-
-
-def speed_headline(figures: Figures) -> Table:
-    table = script("benchmarks/speed.py").speed_ups(figures)
-    return Table(
-        ["`adapt`'s default settings, on two CPU cores", "speed-up"], [r[:2] for r in table.rows]
     )
 
 

@@ -151,6 +151,18 @@ def test_the_word_recovery_builder_reads_a_folder(tmp_path):
     assert builders.to_sessions(builder.as_data_source("test")) == sessions
 
 
+def test_the_strings_builder_splits_speakers_and_orders_their_turns_by_time(tmp_path):
+    folder = helpers.write_string_editors(tmp_path / "files")
+    builder = builders.Strings(data_dir=tmp_path / "tfds", folder=folder)
+    builder.download_and_prepare()
+    (validation,), test = (
+        builders.to_sessions(builder.as_data_source(split)) for split in ("validation", "test")
+    )
+    assert validation.name == "speaker02"
+    assert validation.turns == (("b", "add x", "bx"), ("a", "add x", "ax"))
+    assert [(each.name, len(each.turns)) for each in test] == [("speaker01", 20), ("speaker03", 20)]
+
+
 def test_the_offline_builder_serves_the_corpus(tmp_path):
     builder = builders.BlocksOffline(data_dir=tmp_path)
     builder.download_and_prepare()
