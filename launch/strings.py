@@ -7,6 +7,8 @@ About 15 minutes on two cores. Expect above 70% from the bundled model. It was m
     python examples/string_editors.py simulated
     fastflex pretrain --task text --arch meta --tokens characters --data simulated --steps 7000 \\
         --out model
+
+That takes half an hour on one core.
 """
 
 import dataclasses

@@ -29,7 +29,7 @@ from fastflex_jax.tasks.text.vocabulary import Vocabulary
 
 def default_settings(regime: Regime) -> Settings:
     """Chosen on validation speakers: see docs/own-domain.md. Random weights need a higher rate."""
-    rate = 1e-4 if regime.reuse == "all" else 1e-3
+    rate = 3e-4 if regime.reuse == "all" else 1e-3
     return Settings(copies=7, steps=10, optimizer="adam", learning_rate=rate, select="vote")
 
 

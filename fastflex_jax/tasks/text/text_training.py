@@ -104,6 +104,8 @@ class TextTraining:
         self.schedule = loop.Schedule(steps, every, options.seed)
         held_out = "Whole speakers" if self._splits.by_speaker else "Rows"
         self.held_out_note = f"{held_out} were held out, and the test learns nothing online."
+        if self._untrained.window:
+            self.held_out_note += " Validation is harder: half of its speakers get invented words."
 
     def describe_run(self) -> dict[str, Any]:
         fixed = {"steps": self.schedule.steps, "validate_every": self.schedule.validate_every}
