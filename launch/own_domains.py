@@ -2,7 +2,7 @@
 
     python launch/own_domains.py --out runs/own_domains
 
-About half an hour. Expect 98% on the blocks world, and each domain done within 15 minutes.
+About 25 minutes. Expect 98% on the blocks world, and each domain done within 15 minutes.
 """
 
 import dataclasses

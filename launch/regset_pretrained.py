@@ -4,7 +4,7 @@
     cp runs/regset_pretrained/model/* fastflex_jax/bundled/byt5-tiny/
 
 About an hour, nearly all of it pre-training on one core, with the CPU settings that bundle_meta.py
-gives. The model is then fine-tuned on each published set. Expect perf@90 above 85 on Exploration.
+gives. The model is then fine-tuned on each published set. Expect perf@90 near 100 on Exploration.
 The folder `model` holds the one that was fine-tuned on Exploration, and `pretrained` its start.
 """
 

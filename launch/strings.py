@@ -2,7 +2,7 @@
 
     python launch/strings.py --out runs/strings
 
-About 15 minutes on two cores. Expect above 70% from the bundled model. It was made like this:
+About 20 minutes on one core. Expect about 80% from the bundled model. It was made like this:
 
     python examples/string_editors.py simulated
     fastflex pretrain --task text --arch meta --tokens characters --data simulated --steps 7000 \\

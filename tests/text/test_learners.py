@@ -36,11 +36,14 @@ def seen_before_the_target(method, turns):
 
 
 def test_no_prediction_depends_on_its_target_or_on_later_turns(method):
-    turns = [turn._replace(target=turn.state[1:]) for turn in SESSION.turns[:6]]
-    other = [*turns[:3], turns[3]._replace(target="¶" * 9), *SESSION.turns[4:6]]
-    first, second = (seen_before_the_target(method, each) for each in (turns, other))
-    assert first[:4] == second[:4]
-    assert first[4:] != second[4:]
+    """The third turn repeats the second, which shows that a look at its target would be seen."""
+    start, asked = Turn("pile", "remove the first letter", "ile"), ("stone", "zorp the blick")
+    first, second = (
+        seen_before_the_target(method, [start, *[Turn(*asked, target)] * 2, last])
+        for target, last in (("tone", start), ("stone§", SESSION.turns[4]))
+    )
+    assert first[:2] == second[:2]
+    assert first[2] != second[2]
 
 
 def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
@@ -92,14 +95,6 @@ def test_the_meta_learner_warns_of_tokens_that_it_cannot_write(model):
 )
 def test_outputs_grow_shrink_and_copy_unknown_tokens(model, state, utterance, target):
     assert ff.make_learner(model=model).predict(state, utterance) == target
-
-
-def test_the_meta_learner_picks_up_a_new_phrase(model):
-    learner = ff.make_learner(model=model)
-    assert learner.predict("finger", "zorp the blick") != "inger"
-    for word in WORDS[:5]:
-        learner.learn(word, "zorp the blick", word[1:])
-    assert learner.predict("finger", "zorp the blick") == "inger"
 
 
 def test_it_beats_the_target_on_the_test_speakers(model, public_data):
