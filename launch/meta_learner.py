@@ -73,7 +73,8 @@ def as_vectors(model: MetaModel, sessions: Sequence[Session]) -> list[user_runs.
     for session in sessions:
         _, turns = program.encode((turn.request, turn.target) for turn in session.turns)
         inputs, answers = program.template(turns).stack(turns, padding.bucket(len(turns), [128]))
-        vectors = np.asarray(read(model.params, Turns(**inputs, labels=answers["labels"])))  # type: ignore[arg-type]
+        fields = Turns(**inputs, labels=answers["labels"])  # type: ignore[arg-type]
+        vectors = np.asarray(read(model.params, fields).cells)
         rows = zip(session.turns, vectors, answers["labels"], strict=False)
         found.append([({"vectors": v, "piles": len(t.state)}, {"labels": y}) for t, v, y in rows])
     return found

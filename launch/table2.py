@@ -2,7 +2,7 @@
 
     python launch/table2.py --out runs/table2
 
-About 12 minutes on two cores. Expect row 1 above 85% for one to three words, and 65% for all.
+About 25 minutes on two cores. Expect row 1 above 85% for one to three words, and 65% for all.
 """
 
 import dataclasses
@@ -98,7 +98,7 @@ def present(figures: Figures) -> list[Section]:
             ", ".join(map(str, figures["seeds"][row])),
             *(f"{percent(ours)} [{published[row][name]}]" for name, ours in accuracy[row].items()),
         ]
-        for row in ROWS
+        for row in accuracy
     ]
     gain_rows = [
         [
@@ -108,7 +108,15 @@ def present(figures: Figures) -> list[Section]:
         ]
         for name, gain in gains.items()
     ]
-    series = {row: list(accuracy[row].values()) for row in ROWS}
+    series = {row: list(by_name.values()) for row, by_name in accuracy.items()}
+    added = " and ".join(
+        f"{statistics.Estimate(*gain).text('+')} points to row {row}"
+        for row, gain in figures.get("gain_from_trained_encoder", {}).items()
+    )
+    as_coded = (
+        "The rows marked as coded start from the trained encoder, as the authors' code does. Over "
+        f"all sessions that adds {added}, with 95% intervals from resampling sessions."
+    )
     return [
         Section(
             "Online accuracy",
@@ -116,13 +124,7 @@ def present(figures: Figures) -> list[Section]:
                 "In percent, as a mean over sessions and seeds. Published figures are in brackets.",
                 Table(["", "seeds", *gains], rows),
                 plots.bars("accuracy by condition", list(gains), series),
-                "The rows marked as coded start from the trained encoder, as the authors' code "
-                "does. Over all sessions that adds "
-                + " and ".join(
-                    f"{statistics.Estimate(*gain).text('+')} points to row {row}"
-                    for row, gain in figures["gain_from_trained_encoder"].items()
-                )
-                + ", with 95% intervals from resampling sessions.",
+                *([as_coded] if added else []),  # Runs of 0.1.0 have no such rows.
             ],
         ),
         Section(

@@ -76,14 +76,17 @@ def measure(context: Context, size: common.Size) -> Figures:
         rows[name] = summarise(*tuning.with_and_without_vote(method, test, context.engine))
 
     for name, row in rows.items():
-        row["over_scratch"] = difference(rows, name, SCRATCH)
+        row["over_scratch"] = row.get("over_scratch") or difference(rows, name, SCRATCH)
+    kept = context.earlier.get("contrasts", {})
     return {
         "model": model.fingerprint(),
         "seed": size.seeds[0],
         "rows": rows,
         "best": max(rows, key=lambda name: rows[name]["accuracy"][0]),
         "best_on_validation": max(searches, key=lambda name: searches[name]["validation"]),
-        "contrasts": {text: difference(rows, *pair) for text, pair in CONTRASTS.items()},
+        "contrasts": {
+            text: kept.get(text) or difference(rows, *pair) for text, pair in CONTRASTS.items()
+        },
         "searches": searches,
     }
 

@@ -26,6 +26,7 @@ VALID = [
     ("decoder", "encoder"),
     ("decoder", "all"),
     ("none", "all"),
+    ("encoder", "all"),
 ]
 QUICK = Settings(copies=3, steps=4, optimizer="sgd", learning_rate=0.05, l2=0.1)
 TURNS = [

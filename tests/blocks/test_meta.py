@@ -42,7 +42,7 @@ def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
 
     @jax.jit
     def both(params):
-        cells = network.read_session(params, Turns(**inputs, **answers))
+        cells = network.read_session(params, Turns(**inputs, **answers)).cells
         losses = label_loss(network.logits(params, cells, answers["labels"]), answers["labels"])
         return losses, ff.rollout(program.algorithm, params, jax.random.key(0), inputs, answers)
 

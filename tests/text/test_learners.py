@@ -13,6 +13,7 @@ from fastflex_jax.online.engine import Engine
 from fastflex_jax.online.journal import Journal
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.turns import Session, Turn
+from tests import helpers
 
 OPTIONS = {"meta": {}, "ensemble": {"copies": 2, "steps": 10, "learning_rate": 1e-3}}
 WORDS = ["pile", "stone", "garden", "milk", "river", "cloud", "paper", "brick", "lamp", "horse"]
@@ -95,6 +96,16 @@ def test_the_meta_learner_warns_of_tokens_that_it_cannot_write(model):
 )
 def test_outputs_grow_shrink_and_copy_unknown_tokens(model, state, utterance, target):
     assert ff.make_learner(model=model).predict(state, utterance) == target
+
+
+def test_adapt_sweep_and_compare_take_text(fastflex, tmp_path):
+    helpers.write_session(tmp_path / "text", Session("s", SESSION.turns[:2]))
+    ensemble = "--learner ensemble --copies 2 --steps 10 --learning_rate 0.001,0.003"
+    fastflex("adapt --sessions text --model strings --out meta")
+    fastflex(f"sweep --sessions text --model strings {ensemble} --out swept")
+    assert len(fastflex("compare meta swept --out both").splitlines()) == 1 + 3 + 1
+    assert "<ins>§</ins>" in (tmp_path / "meta/report.html").read_text("utf-8")
+    assert "need the text task" in fastflex("adapt --sessions text --out blocks", status=2)
 
 
 def test_it_beats_the_target_on_the_test_speakers(model, public_data):
