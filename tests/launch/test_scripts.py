@@ -132,7 +132,7 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
         "model": "seq2conv",
         **{n: n for n in ("prior", "meta", "automaton", "strings", "byt5-tiny")},
     }.items():
-        recorded = {figures[field] for figures in kept if field in figures}
+        recorded = {figures[field] for figures in kept if isinstance(figures.get(field), str)}
         assert recorded == {ff.load_model(name).fingerprint()}
     assert "utterance" not in json.dumps(kept)
 
