@@ -2,8 +2,8 @@
 
     python launch/table3.py --out runs/table3
 
-Allow two hours on two cores, most of it for the four regimes whose decoder adapts. Expect the best
-regime above 21%, and 4 points above no pre-training.
+Allow two hours on two cores, or one with --settings docs/results/table3.json, which takes the kept
+searches. Expect the best regime above 21%, and 4 points above no pre-training.
 """
 
 from collections.abc import Sequence
