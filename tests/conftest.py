@@ -40,6 +40,14 @@ def room_for_programs():
         gc.collect()
 
 
+@pytest.fixture
+def optimised():
+    """XLA's usual optimisations, for a test that takes longer to compute than to compile."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("FASTFLEX_TEST_DATA") or helpers.ROOT.parent / "shared" / "data")

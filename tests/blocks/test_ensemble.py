@@ -185,7 +185,9 @@ def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
 @pytest.mark.parametrize(
     ("select", "width"), [*((rule, 1) for rule in selection.RULES), ("greedy", 2)]
 )
-def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width):
+def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width, request):
+    if width > 1:
+        request.getfixturevalue("optimised")
     settings = Settings(copies=3, steps=20, learning_rate=0.1, select=select)
     method = EnsembleMethod(bundled.model(), Regime("all", "new_words"), settings)
 

@@ -136,6 +136,7 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
     assert "minimal DFA" in automaton_plots.beside_its_dfa("", "ab*", graph).svg
 
 
+@pytest.mark.usefixtures("optimised")
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
     rng, task, right = random.Random(0), renaming.task(model), []
     short = [row for row in small_set["train"] if len(row.regex) <= 12]
