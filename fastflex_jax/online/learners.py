@@ -10,6 +10,8 @@ import numpy as np
 Example = tuple[Any, Any]
 Snapshot = Mapping[str, np.ndarray]
 
+RECORDED_GUESSES = 5
+
 
 class Prediction(NamedTuple):
     """What any learner says at a turn. JSON must be able to hold the first three fields.
@@ -41,6 +43,14 @@ class Prediction(NamedTuple):
         if not isinstance(stored, dict):
             return cls(stored)
         return cls(**stored) if "output" in stored else cls(stored["guesses"][0][0], **stored)
+
+
+def best_of(guesses: Sequence[tuple[Any, float]]) -> Prediction:
+    """The prediction of a learner that ranks (answer, probability) pairs, best first."""
+    if not guesses:
+        return Prediction(None)
+    output, confidence = guesses[0]
+    return Prediction(output, guesses[:RECORDED_GUESSES], {"confidence": confidence})
 
 
 class OnlineLearner(Protocol):

@@ -16,6 +16,7 @@ from fastflex_jax.play.learner_cache import LearnerCache
 from fastflex_jax.sessions.turns import Guess, Request
 from fastflex_jax.sessions.utterances import parse_utterance
 from fastflex_jax.storage import files
+from fastflex_jax.tasks.blocks.learners.prior.learner import WORD_LENGTHS
 from fastflex_jax.tasks.blocks.readers.states import parse_turn
 
 GUESSES = 50
@@ -51,7 +52,7 @@ class Host:
     def warm_up(self) -> None:
         """Compiles the default learner's programs, so that no player waits for them."""
         learner = self._learners.fresh(self._default)
-        for piles, words in ((2, 8), (6, 16), (6, 64)):
+        for piles, words in zip((2, 6, 6), WORD_LENGTHS, strict=True):
             learner.rank(Request(((0,),) * piles, "x " * words), 1)
         learner.learn(Request(((0,),), "x"), ((),))
 

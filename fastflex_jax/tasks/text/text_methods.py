@@ -11,7 +11,7 @@ import numpy as np
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.online.algorithm import Algorithm
-from fastflex_jax.online.learners import Prediction
+from fastflex_jax.online.learners import Prediction, best_of
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.online.programs import Codec, Encoded, Program
 from fastflex_jax.online.settings import Settings
@@ -163,9 +163,7 @@ class _MetaCodec(Codec):
 
     def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
         outputs = list(map(Posed(self.vocabulary, question).text, info.tolist()))
-        if not (guesses := _ranked(outputs, probabilities)):
-            return Prediction(None)
-        return Prediction(guesses[0].state, guesses, {"confidence": guesses[0].probability})
+        return best_of(_ranked(outputs, probabilities))
 
 
 class _MetaLearner(SteppingLearner):

@@ -10,7 +10,7 @@ import numpy as np
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.meta_model import MetaModel, Network
 from fastflex_jax.online.algorithm import Algorithm
-from fastflex_jax.online.learners import Prediction
+from fastflex_jax.online.learners import Prediction, best_of
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.online.programs import Codec, Program
 from fastflex_jax.online.stepping import SteppingLearner
@@ -20,7 +20,6 @@ from fastflex_jax.tasks.blocks.world import State
 
 MAX_WORDS = 24
 SHAPES = [{"words": MAX_WORDS, "cells": 8, "labels": 8}]
-_RECORDED_GUESSES = 5
 
 
 class MetaCodec(Codec):
@@ -35,8 +34,7 @@ class MetaCodec(Codec):
         return question.state
 
     def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
-        guesses = _ranked(question.state, probabilities, info)[:_RECORDED_GUESSES]
-        return Prediction(guesses[0].state, guesses, {"confidence": guesses[0].probability})
+        return best_of(_ranked(question.state, probabilities, info))
 
 
 class MetaLearner(SteppingLearner):

@@ -12,7 +12,7 @@ from scipy import special
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import prior
-from fastflex_jax.online import padding
+from fastflex_jax.online import learners, padding
 from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
@@ -21,7 +21,6 @@ from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
 from fastflex_jax.tasks.blocks.world import State
 
 WORD_LENGTHS = (8, 16, 64)
-_RECORDED_GUESSES = 5
 # No simulated speaker makes a change that no code does, so the reader is slow to believe in one.
 # This is added to its score when the words that last asked for it come again.
 _FOR_AN_OWN_CHANGE = 6.0
@@ -80,8 +79,7 @@ class PriorLearner(ReplayingLearner):
         self._correction = refit.Correction(self._parts.correction or refit.Variances())
 
     def predict(self, request: Request) -> Prediction:
-        guesses = self.rank(request, _RECORDED_GUESSES)
-        return Prediction(guesses[0].state, guesses, {"confidence": guesses[0].probability})
+        return learners.best_of(self.rank(request, learners.RECORDED_GUESSES))
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
         # A barely trained executor may offer nothing.
