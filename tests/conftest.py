@@ -9,6 +9,7 @@ import pytest
 
 from fastflex_jax import runtime
 from fastflex_jax.cli import main
+from fastflex_jax.online import streaming
 from tests import helpers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -42,10 +43,17 @@ def room_for_programs():
 
 @pytest.fixture
 def optimised():
-    """XLA's usual optimisations, for a test that takes longer to compute than to compile."""
-    jax.config.update("jax_disable_most_optimizations", False)
+    """Turns most optimisations back on, for a test that takes longer to compute than to compile."""
+
+    def switch(on):
+        jax.config.update("jax_disable_most_optimizations", not on)
+        # Cached programs keep the old setting, and round differently from a subprocess's.
+        streaming._compiled.cache_clear()
+        jax.clear_caches()
+
+    switch(on=True)
     yield
-    jax.config.update("jax_disable_most_optimizations", True)
+    switch(on=False)
 
 
 @pytest.fixture(scope="session")
