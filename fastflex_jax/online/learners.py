@@ -46,7 +46,7 @@ class Prediction(NamedTuple):
 
 
 def best_of(guesses: Sequence[tuple[Any, float]]) -> Prediction:
-    """The prediction of a learner that ranks (answer, probability) pairs, best first."""
+    """Predicts the first of these ranked (answer, probability) pairs, and records the top few."""
     if not guesses:
         return Prediction(None)
     output, confidence = guesses[0]

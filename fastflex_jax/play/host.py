@@ -52,6 +52,7 @@ class Host:
     def warm_up(self) -> None:
         """Compiles the default learner's programs, so that no player waits for them."""
         learner = self._learners.fresh(self._default)
+        # These requests cover the prior's padded word lengths, and both a small and a large state.
         for piles, words in zip((2, 6, 6), WORD_LENGTHS, strict=True):
             learner.rank(Request(((0,),) * piles, "x " * words), 1)
         learner.learn(Request(((0,),), "x"), ((),))

@@ -12,8 +12,15 @@ from scipy import special
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import prior
-from fastflex_jax.online import learners, padding
-from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
+from fastflex_jax.online import padding
+from fastflex_jax.online.learners import (
+    RECORDED_GUESSES,
+    Example,
+    Prediction,
+    ReplayingLearner,
+    Snapshot,
+    best_of,
+)
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Change
@@ -79,7 +86,7 @@ class PriorLearner(ReplayingLearner):
         self._correction = refit.Correction(self._parts.correction or refit.Variances())
 
     def predict(self, request: Request) -> Prediction:
-        return learners.best_of(self.rank(request, learners.RECORDED_GUESSES))
+        return best_of(self.rank(request, RECORDED_GUESSES))
 
     def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
         # A barely trained executor may offer nothing.
