@@ -59,6 +59,7 @@ setup(
         "gcs": GCS,
         "hub": HUB,
         "lora": ["qwix>=0.1"],
+        "mpi": ["mpi4py>=4"],
         "tpu": ["jax[tpu]"],
         "dev": [
             *GCS,

@@ -21,10 +21,10 @@ import workloads
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.engine import packing
+from fastflex_jax.engine.runner import Engine
+from fastflex_jax.engine.runner import devices as engine_devices
 from fastflex_jax.errors import FastflexError
-from fastflex_jax.online import packing
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.engine import devices as engine_devices
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.sessions import adaptation, outcomes
 from fastflex_jax.sessions.turns import Session
@@ -81,7 +81,8 @@ def timed(
     jobs = [job._replace(key=None) for job in adaptation.jobs(methods, sessions, width)]
     batches = engine.plan(jobs)
     for batch in batches:
-        batch.compile(jax.local_devices())
+        for device in jax.local_devices():
+            batch.compile(device)
     compiled = time.perf_counter()
     predictions = engine.run(jobs)
     seconds, settings = time.perf_counter() - compiled, methods[0].settings
@@ -110,9 +111,10 @@ def usual(session: Session, turns: int) -> Session:
 
 
 def peer_rates(method: EnsembleMethod, sessions: Sequence[Session], width: int) -> Figures:
-    """Steps a second on one device. Both peers are spared the rare long utterances."""
+    """Steps a second on one device, on one speaker's usual turns, padded to one shape."""
     # The last turn has varied examples. On a single one, Adam magnifies the contenders' rounding.
-    *_, work = workloads.work_of(method, [usual(sessions[0], 48)], wide=True)
+    *_, work = workloads.work_of(method, [usual(sessions[0], 48)])
+    work = work._replace(fits=np.full_like(work.fits, workloads.fit_of_all(work)))
     with contextlib.ExitStack() as stack:
         caches, cores = stack.enter_context(workers.empty_caches()), os.sched_getaffinity(0)
         worker = stack.enter_context(workers.start(method, sorted(cores), caches))
@@ -159,6 +161,7 @@ def present(figures: Figures) -> list[Section]:
             run["sessions"],
             ", ".join(str(batch["width"]) for batch in run["batches"]),
             ", ".join(percent(batch["fill"]) for batch in run["batches"]),
+            *(", ".join(percent(b["real"][n]) for b in run["batches"]) for n in ("words", "cells")),
             f"{run['compile_seconds']:.0f}",
             f"{run['seconds']:.1f}",
             f"{run['steps_per_second']:,.0f}",
@@ -170,7 +173,9 @@ def present(figures: Figures) -> list[Section]:
         "",
         "sessions",
         "width",
-        "lanes full (%)",
+        "real turns (%)",
+        "real words (%)",
+        "real cells (%)",
         "compiling (s)",
         "running (s)",
         "steps a second",

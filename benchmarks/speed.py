@@ -25,9 +25,9 @@ from workloads import Work
 
 from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.engine import packing
 from fastflex_jax.errors import FastflexError, StoppedError
 from fastflex_jax.models.encoder_decoder import Architecture, initial_params
-from fastflex_jax.online import packing
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.sessions.regimes import Regime
@@ -142,7 +142,7 @@ def compile_batched(pool: Sequence[Executor], works: Sequence[Work]) -> float:
     one_of_each = {
         fit: work.of_steps(slice(step, step + 1))
         for work in works
-        for step, fit in enumerate([0] if work.fits is None else work.fits)
+        for step, fit in enumerate(work.fits)
     }
     peer_rate("batched", pool, list(one_of_each.values()))
     return time.perf_counter() - began
@@ -170,7 +170,7 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int | None) -> 
     turns = [(s, t) for s, session in enumerate(sessions) for t in range(len(session.turns) - 1)]
     picked = spaced(case.batched_turns, len(turns))
     sample, steps, flops = [], 0, 0.0
-    for index, work in enumerate(workloads.work_of(method, sessions, width != 1)):
+    for index, work in enumerate(workloads.work_of(method, sessions)):
         steps, flops = steps + work.steps, flops + workloads.flops(method, work)
         if index in picked:
             sample.append(work)

@@ -34,9 +34,8 @@ def measure(_lab: Context, size: Size) -> Figures:
     objective = byt5_recipe.TokenLosses(recipe.module(t5.BYT5_SHAPES[recipe.size]))
     stepper = Stepper(objective, recipe.optimizer.build(recipe.schedule.steps), placement)
     batch = {name: np.ones((recipe.batch_size, n), np.int32) for name, n in LENGTHS.items()}
-    memory = (
-        stepper.update.lower(stepper.shapes, stepper.put_batch(batch)).compile().memory_analysis()
-    )
+    arguments = stepper.shapes.params, stepper.shapes.step, stepper.put_batch(batch)
+    memory = stepper.gradient.lower(*arguments).compile().memory_analysis()
     assert memory is not None
 
     def on_a_device(tree: object) -> int:
@@ -52,7 +51,8 @@ def measure(_lab: Context, size: Size) -> Figures:
             "weights": on_a_device(stepper.shapes.params),
             "the best weights so far": on_a_device(stepper.shapes.params),
             "optimizer state": on_a_device(stepper.shapes.optimizer),
-            "gradients, activations and gathered weights": memory.temp_size_in_bytes,
+            "gradients": on_a_device(stepper.shapes.params),
+            "activations and gathered weights": memory.temp_size_in_bytes,
         },
     }
 

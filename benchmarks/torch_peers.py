@@ -112,7 +112,7 @@ class CopyByCopy:
             for copy in range(len(copies[OWN_WORDS]))
         ]
 
-    def train(self, examples: Arrays, _fits: np.ndarray | None) -> None:
+    def train(self, examples: Arrays, _fits: np.ndarray) -> None:
         settings, indexed = self._settings, _indexed(self._module, examples)
         said, filled = (examples["ids"] > 0).sum(-1), (examples["labels"] > 0).sum(-1)
         kind = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[settings.optimizer]
@@ -162,7 +162,7 @@ class Batched:
             arch.lstm_layers, arch.conv_layers, settings.optimizer, settings.l2, compiled
         )
 
-    def train(self, examples: Arrays, fits: np.ndarray | None) -> None:
+    def train(self, examples: Arrays, fits: np.ndarray) -> None:
         indexed = _indexed(self._module, examples)
         steps = len(examples["ids"])
         adam = self._settings.optimizer == "adam"
@@ -173,7 +173,7 @@ class Batched:
         rate = torch.tensor(self._settings.learning_rate, device=DEVICE)
         shapes: list[Shape] = [*SHAPES[:-1], {}]
         for step, count in enumerate(counts):
-            shape = shapes[-1 if fits is None else fits[step]]
+            shape = shapes[fits[step]]
             example = [
                 indexed[name][step, :, : shape.get(name)].contiguous()
                 for name in ("words", "cells", "labels")

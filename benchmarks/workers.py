@@ -16,7 +16,7 @@ import numpy as np
 import workloads
 
 from fastflex_jax import runtime
-from fastflex_jax.online.engine import Engine, Job
+from fastflex_jax.engine.runner import Engine, Job
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 

@@ -7,11 +7,10 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from fastflex_jax.online import copies, padding, replay
-from fastflex_jax.online.algorithm import Fields
-from fastflex_jax.online.descent import Rates
-from fastflex_jax.online.programs import CAPACITIES, Template
-from fastflex_jax.online.task import Task
+from fastflex_jax.engine.codecs import Template
+from fastflex_jax.engine.ensemble_program import loop_of
+from fastflex_jax.engine.programs import Layout
+from fastflex_jax.online import descent, padding, replay
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES, Word, own_row
@@ -25,13 +24,13 @@ class Work(NamedTuple):
     Attributes:
       examples: by step and copy. `ids` are the words' rows in the pre-trained table followed by a
         copy's own, which is how the peers look them up.
-      fits: for each step, the first of `SHAPES` that holds it. None in a wide batch.
+      fits: for each step, the first of `SHAPES` that holds it.
     """
 
     frozen: Arrays
     copies: Arrays
     examples: Arrays
-    fits: np.ndarray | None
+    fits: np.ndarray
 
     @property
     def steps(self) -> int:
@@ -47,11 +46,11 @@ class Work(NamedTuple):
     def of_steps(self, steps: slice) -> "Work":
         return self._replace(
             examples={name: value[steps] for name, value in self.examples.items()},
-            fits=None if self.fits is None else self.fits[steps],
+            fits=self.fits[steps],
         )
 
 
-def work_of(method: EnsembleMethod, sessions: Sequence[Session], wide: bool) -> Iterator[Work]:
+def work_of(method: EnsembleMethod, sessions: Sequence[Session]) -> Iterator[Work]:
     """The work of every turn that the engine would train on, with the copies as they start."""
     program, settings = method.program, method.settings
     untrained = with_settings(method, steps=0)
@@ -65,8 +64,8 @@ def work_of(method: EnsembleMethod, sessions: Sequence[Session], wide: bool) -> 
         # The peers are spared the rows that the speaker never reaches.
         start[OWN_WORDS] = start[OWN_WORDS][:, : padding.bucket(len(heard), (64,))]
         frozen = {path: w for path, w in method.model.params.items() if path not in start}
-        template = program.template(turns) if wide else Template.holding(turns, SHAPES[-1])
-        inputs, answers = template.stack(turns, padding.bucket(len(turns), CAPACITIES))
+        template = Template.holding(turns, SHAPES[-1])
+        inputs, answers = template.stack(turns, Layout.for_turns(template, len(turns)).capacity)
         word = Word(*np.moveaxis(inputs["words"], -1, 0))
         rows = own_row(method.regime, word)
         ids = np.where(rows < 0, word.row, len(frozen["words"]) + rows)
@@ -75,13 +74,13 @@ def work_of(method: EnsembleMethod, sessions: Sequence[Session], wide: bool) -> 
         classes = padding.first_fit(SHAPES[:-1], lengths)
         for turn in range(1, len(turns) + 1):
             size = (settings.steps, settings.copies, 1)
-            drawn = np.asarray(draw(jax.random.key(turn), turn, classes, size))[..., 0]
-            fits = None if wide else padding.first_fit(SHAPES[:-1], lengths[drawn].max(1))
+            drawn = np.asarray(draw(jax.random.key(turn), turn, classes, size, size[0]))[..., 0]
+            fits = padding.first_fit(SHAPES[:-1], lengths[drawn].max(1))
             yield Work(frozen, start, {name: f[drawn] for name, f in fields.items()}, fits)
 
 
 def side_by_side(works: Sequence[Work], width: int) -> list[Work]:
-    """Joins up to `width` turns of one shape into each batch."""
+    """Joins up to `width` turns into each batch. A step takes the first shape that holds all."""
     groups: dict[Any, list[Work]] = {}
     for work in works:
         shapes = tuple(value.shape for value in (*work.copies.values(), *work.examples.values()))
@@ -91,33 +90,40 @@ def side_by_side(works: Sequence[Work], width: int) -> list[Work]:
         tile[0]._replace(
             copies=jax.tree.map(lambda *v: np.concatenate(v), *(w.copies for w in tile)),
             examples=jax.tree.map(lambda *v: np.concatenate(v, 1), *(w.examples for w in tile)),
+            fits=_shared_fits(tile),
         )
         for tile in tiles
     ]
 
 
-@dataclasses.dataclass(frozen=True)
-class _AsTheEngineRunsIt:
-    task: Task
-    shapes: tuple[padding.Shape, ...] = ()
+def fit_of_all(work: Work) -> int:
+    """The first of `SHAPES` that holds every example."""
+    return int(padding.first_fit(SHAPES[:-1], _lengths(work).max((0, 1))))
 
-    def logits(self, frozen: Arrays, adapted: Arrays, inputs: Fields) -> Any:
-        network: Any = self.task.logits
-        apply = network.on_cpu if jax.default_backend() == "cpu" else network
-        return apply({**frozen, **adapted}, inputs)
 
-    def loss(self, logits: Any, example: Fields) -> Any:
-        return self.task.loss(logits, example)
+def _lengths(work: Work) -> np.ndarray:
+    """Of the words, the cells and the labels, by step and copy."""
+    return np.stack([(work.examples[n] > 0).sum(-1) for n in ("ids", "labels", "labels")], -1)
+
+
+def _shared_fits(tile: Sequence[Work]) -> np.ndarray:
+    needed = padding.first_fit(SHAPES[:-1], np.concatenate(list(map(_lengths, tile)), 1).max(1))
+    return np.max([needed, *(work.fits for work in tile)], axis=0)
 
 
 def our_update(method: EnsembleMethod, work: Work) -> Arrays:
-    settings, objective = method.settings, _AsTheEngineRunsIt(method.program.task)
-    rates = Rates(settings.learning_rate, settings.l2)
-    train = jax.jit(copies.train_copies, static_argnums=(0, 1))
+    """By the loop that the engine runs, at the same shapes, on the examples that the peers get."""
+    loop = loop_of(method.program)
+
+    @jax.jit
+    def train(frozen: Arrays, copies: Arrays, examples: Arrays, fits: np.ndarray) -> Arrays:
+        start = descent.Training(copies, loop.fresh_optimizer(copies))
+        return loop.descend(
+            frozen, start, replay.Draws.in_order(examples), SHAPES[:-1], fits
+        ).adapted
+
     with jax.default_matmul_precision("highest"):
-        return jax.device_get(
-            train(objective, settings.optimizer, work.frozen, work.copies, work.examples, rates)
-        )
+        return jax.device_get(train(*work))
 
 
 def with_settings(method: EnsembleMethod, **changes: Any) -> EnsembleMethod:

@@ -30,15 +30,15 @@ if TYPE_CHECKING:
     from fastflex_jax.online.ensemble import ensemble as ensemble
     from fastflex_jax.online.selection import Rule as Rule
     from fastflex_jax.online.settings import Settings as Settings
-    from fastflex_jax.online.task import Task as Task
-    from fastflex_jax.online.user_runs import TaskLearner as TaskLearner
-    from fastflex_jax.online.user_runs import run_algorithm as run_algorithm
     from fastflex_jax.runtime import one_core_per_program as one_core_per_program
     from fastflex_jax.sessions.outcomes import Outcome as Outcome
     from fastflex_jax.sessions.turns import Guess as Guess
     from fastflex_jax.sessions.turns import Meaning as Meaning
     from fastflex_jax.sessions.turns import Session as Session
     from fastflex_jax.sessions.turns import Turn as Turn
+    from fastflex_jax.user_tasks import Task as Task
+    from fastflex_jax.user_tasks import TaskLearner as TaskLearner
+    from fastflex_jax.user_tasks import run_algorithm as run_algorithm
 
 __version__ = "0.2.0"
 
@@ -54,8 +54,7 @@ _EXPORTS = {
     "online.descent": "Rates",
     "online.algorithm": "Algorithm Trace rollout",
     "online.ensemble": "ensemble",
-    "online.task": "Task",
-    "online.user_runs": "TaskLearner run_algorithm",
+    "user_tasks": "Task TaskLearner run_algorithm",
     "runtime": "one_core_per_program",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}

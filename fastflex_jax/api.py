@@ -11,10 +11,9 @@ from typing import Any
 
 from fastflex_jax import catalog, hosts
 from fastflex_jax.catalog import Model
+from fastflex_jax.engine.runner import Engine, default_width
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.models import folders
-from fastflex_jax.online.engine import Engine, default_width
-from fastflex_jax.online.journal import Journal
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.sessions import adaptation, discovery, run_folders
@@ -33,6 +32,8 @@ from fastflex_jax.training.loop import Hooks
 FORMAT_VERSION = 1
 KINDS = tuple(catalog.LEARNERS)
 _SAVED, _MODEL = "learner.safetensors", "model"
+# The distinct words in a session that `warm_up` prepares for.
+_WARM_VOCABULARY = 1280
 
 StateLike = str | Sequence[Sequence[int | str]]
 
@@ -137,6 +138,10 @@ class Learner:
         turn = self._method.domain.parse_turn(state, utterance, target)
         self._inner.learn(turn.request, turn.target)
         self._turns.append(turn)
+
+    def warm_up(self, state: StateLike, utterance: str) -> None:
+        """Compiles now all that turns of up to this size will need. It changes no prediction."""
+        self._inner.warm_up(self._method.domain.parse_request(state, utterance), _WARM_VOCABULARY)
 
     def meanings(self) -> dict[str, Meaning]:
         """What each word heard has come to mean, for people to read. The wording may change."""
@@ -252,18 +257,13 @@ def run_sessions(
     config = {
         "seed": 0,
         **method.describe(),
-        "tile_width": default_width(),
-        "split": "all",
-        "subset": "all",
-        "sessions": run_folders.fingerprints(sessions),
+        **run_folders.describe_sessions(sessions, default_width()),
     }
     with runs.open_run(locate(folder), "adapt", config, overwrite=overwrite) as run:
-        played = adaptation.adapt(
-            method, sessions, Engine(journal=(journal := Journal(run.begin())))
-        )
+        (played,), batches = run_folders.play(run, [method], sessions, Engine())
         if run.results is None:
             name = catalog.bundled_name(method.model) or (method.model and repr(method.model))
-            run_folders.finish_adaptation(run, method.domain, played, name, journal.figures())
+            run_folders.finish_adaptation(run, method.domain, played, name, batches)
     return played
 
 

@@ -27,9 +27,11 @@ from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.readers import BLOCKS
 from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.tasks.regset import classifiers
-from fastflex_jax.tasks.text import text_methods, text_model, texts
-from fastflex_jax.tasks.text.text_model import TextModel
-from fastflex_jax.tasks.text.text_training import TextTraining
+from fastflex_jax.tasks.text import methods as text_methods
+from fastflex_jax.tasks.text import model as text_model
+from fastflex_jax.tasks.text import texts
+from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.tasks.text.pretraining import TextTraining
 
 Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
 
@@ -116,8 +118,7 @@ LEARNERS = {
         MODELS[meta_model.KIND],
     ),
     "ensemble": LearnerKind(
-        "The paper's method: seven networks that train on your turns. It needs many examples, and "
-        "takes up to a minute to prepare on its first turns and when boards or instructions grow.",
+        "The paper's method: seven networks that train on your turns. It needs many examples.",
         functools.partial(_ensemble, EnsembleMethod, bundled.tuned_settings),
         MODELS[folders.KIND],
         _ENSEMBLE_OPTIONS,
@@ -153,14 +154,12 @@ TASKS = {
 }
 # The public sessions, with the bundled model that decides their task. None means blocks.
 DATASETS = {"shrdlurn": None, "word_recovery": None, "strings": "strings"}
-# In `load_model`, these names have always come before any folder that has them.
-_RESERVED_NAMES = ("seq2conv", "prior", "automaton")
 
 
 def load_model(name: str | Path, **modules: Any) -> Model:
     """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
     if isinstance(name, str) and name in bundled.FOLDERS:
-        name = bundled.FOLDERS[name] if name in _RESERVED_NAMES else bundled.locate(name)
+        name = bundled.locate(name)
     kind = kind_in(folder := paths.locate(name))
     if modules:
         return BlocksModel.load(folder, **modules)

@@ -92,6 +92,11 @@ def repeat_exactly_on_gpus() -> None:
     _set_xla_flag("xla_gpu_exclude_nondeterministic_ops", "true")
 
 
+def compile_without_other_hosts() -> None:
+    """Otherwise hosts share out autotuning, and wait for one whose cache let it skip its share."""
+    _set_xla_flag("xla_gpu_shard_autotuning", "false")
+
+
 def _set_xla_flag(name: str, value: str) -> None:
     """A user's own setting of the flag stands."""
     if name not in (flags := os.environ.get("XLA_FLAGS", "")):

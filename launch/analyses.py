@@ -6,6 +6,7 @@ About a minute on two cores, or 6 without Table 3's run. Expect r above 0.7 agai
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import common
 import numpy as np
@@ -28,7 +29,7 @@ ORIGINALS = {"braun": "brown", "rmv": "remove", "evr": "every"}
 
 def relearned_words(context: Context, size: common.Size, model: BlocksModel) -> Figures:
     regime = Regime("all", "new_words")
-    learner = EnsembleMethod(model, regime, size.default_settings(regime)).learner()
+    learner: Any = EnsembleMethod(model, regime, size.default_settings(regime)).learner()
     session = {session.name: session for session in context.sessions("word_recovery")}[
         FIGURE_3A_SESSION
     ]
@@ -38,7 +39,7 @@ def relearned_words(context: Context, size: common.Size, model: BlocksModel) -> 
     known = known / np.linalg.norm(known, axis=1, keepdims=True)
     cosines = {
         word: (known @ vector / np.linalg.norm(vector)).astype(float).round(3).tolist()
-        for word, vector in learner.embeddings().items()
+        for word, vector in learner.program.codec.embeddings(learner).items()
     }
     return {"vocabulary": model.vocabulary, "cosines": {word: cosines[word] for word in ORIGINALS}}
 

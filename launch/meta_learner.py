@@ -17,11 +17,12 @@ import prior_learner
 import table2
 
 import fastflex_jax as ff
-from fastflex_jax import bundled
+from fastflex_jax import bundled, user_tasks
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.engine.codecs import Template
 from fastflex_jax.models.meta import Turns
 from fastflex_jax.models.meta_model import MetaModel, Network, label_loss
-from fastflex_jax.online import padding, user_runs
+from fastflex_jax.online import padding
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
@@ -66,13 +67,15 @@ def labelling_task(model: MetaModel) -> ff.Task:
     )
 
 
-def as_vectors(model: MetaModel, sessions: Sequence[Session]) -> list[user_runs.Session]:
+def as_vectors(model: MetaModel, sessions: Sequence[Session]) -> list[user_tasks.Session]:
     """The reader is causal, so a turn's vectors owe nothing to its answer or to later turns."""
     program, read = in_context.program_of(model), jax.jit(Network(model.sizes).read_session)
-    found: list[user_runs.Session] = []
+    found: list[user_tasks.Session] = []
     for session in sessions:
-        _, turns = program.encode((turn.request, turn.target) for turn in session.turns)
-        inputs, answers = program.template(turns).stack(turns, padding.bucket(len(turns), [128]))
+        _, turns = program.encode([(turn.request, turn.target) for turn in session.turns])
+        inputs, answers = Template.tightest(turns, program.shapes).stack(
+            turns, padding.bucket(len(turns), [128])
+        )
         fields = Turns(**inputs, labels=answers["labels"])  # type: ignore[arg-type]
         vectors = np.asarray(read(model.params, fields).cells)
         rows = zip(session.turns, vectors, answers["labels"], strict=False)
@@ -92,10 +95,10 @@ def with_algorithm_1(context: Context, size: Size, speakers: dict[str, list[Sess
     }
     scores: dict[tuple[str, str], list[float]] = {}
     for (label, settings), (name, sessions) in itertools.product(grid.items(), encoded.items()):
-        jobs = user_runs.task_jobs(task, sessions, settings, context.engine)
+        outputs = user_tasks.run_task(task, sessions, settings, context.engine)
         scores[label, name] = [
             float(np.mean([out == y["labels"].tolist() for out, (_, y) in zip(*pair, strict=True)]))
-            for pair in zip(user_runs.outputs(jobs, context.engine), sessions, strict=True)
+            for pair in zip(outputs, sessions, strict=True)
         ]
         gain = statistics.paired_difference(scores[label, name], scores["none", name])
         rows.setdefault(label, {})[name] = [np.mean(scores[label, name]), gain]

@@ -21,7 +21,7 @@ from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import files, runs
 from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.world import COLOURS
-from fastflex_jax.tasks.text.text_training import predict_offline
+from fastflex_jax.tasks.text.pretraining import predict_offline
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 

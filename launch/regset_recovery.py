@@ -14,10 +14,9 @@ from collections.abc import Sequence
 import cells
 import numpy as np
 
-from fastflex_jax import bundled
+from fastflex_jax import bundled, user_tasks
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import automaton_folders
-from fastflex_jax.online import user_runs
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
@@ -65,9 +64,9 @@ def measure(context: Context, size: Size) -> Figures:
     def right(split: str, settings: Settings) -> np.ndarray:
         rng = random.Random(split)
         sessions = [renaming.session(model, examples, rng) for examples in rows[split]]
-        jobs = user_runs.task_jobs(task, sessions, settings, context.engine)
+        outputs = user_tasks.run_task(task, sessions, settings, context.engine)
         answers = [[row.answer for row in session] for session in rows[split]]
-        return np.array(user_runs.outputs(jobs, context.engine)) == answers
+        return np.array(outputs) == answers
 
     chosen = {}
     for name, copies in ((MANY, 7), (ONE, 1)):

@@ -27,8 +27,8 @@ from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation, discovery, outcomes, report
 from fastflex_jax.sessions.outcomes import Outcome, accuracies
 from fastflex_jax.sessions.turns import Session, Turn
-from fastflex_jax.tasks.text.text_model import TextModel
-from fastflex_jax.tasks.text.text_training import predict_offline
+from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.tasks.text.pretraining import predict_offline
 
 FROZEN, META = "pre-trained and frozen", "the meta-learner"
 # Each online row's learner and options. All else is as `fastflex adapt` has it.

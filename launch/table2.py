@@ -111,7 +111,7 @@ def present(figures: Figures) -> list[Section]:
     series = {row: list(by_name.values()) for row, by_name in accuracy.items()}
     added = " and ".join(
         f"{statistics.Estimate(*gain).text('+')} points to row {row}"
-        for row, gain in figures.get("gain_from_trained_encoder", {}).items()
+        for row, gain in figures["gain_from_trained_encoder"].items()
     )
     as_coded = (
         "The rows marked as coded start from the trained encoder, as the authors' code does. Over "
@@ -124,7 +124,7 @@ def present(figures: Figures) -> list[Section]:
                 "In percent, as a mean over sessions and seeds. Published figures are in brackets.",
                 Table(["", "seeds", *gains], rows),
                 plots.bars("accuracy by condition", list(gains), series),
-                *([as_coded] if added else []),  # Runs of 0.1.0 have no such rows.
+                as_coded,
             ],
         ),
         Section(

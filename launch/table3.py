@@ -58,10 +58,7 @@ def summarise(selected: Sequence[Outcome], voted: Sequence[Outcome]) -> Figures:
 def difference(rows: Figures, name: str, over: str) -> Estimate | None:
     if name == over or name not in rows or over not in rows:
         return None
-    first, second = rows[name], rows[over]
-    if "by_speaker" in first and "by_speaker" in second:  # Runs of 0.1.0 kept only the mean.
-        return statistics.paired_difference(first["by_speaker"], second["by_speaker"])
-    return Estimate(first["accuracy"][0] - second["accuracy"][0], None, None)
+    return statistics.paired_difference(rows[name]["by_speaker"], rows[over]["by_speaker"])
 
 
 def measure(context: Context, size: common.Size) -> Figures:

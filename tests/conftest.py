@@ -9,7 +9,6 @@ import pytest
 
 from fastflex_jax import runtime
 from fastflex_jax.cli import main
-from fastflex_jax.online import streaming
 from tests import helpers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -48,7 +47,6 @@ def optimised():
     def switch(on):
         jax.config.update("jax_disable_most_optimizations", not on)
         # Cached programs keep the old setting, and round differently from a subprocess's.
-        streaming._compiled.cache_clear()
         jax.clear_caches()
 
     switch(on=True)

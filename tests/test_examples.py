@@ -87,19 +87,21 @@ def test_lora_copies_share_one_base(tmp_path, monkeypatch):
     shape = t5.Shape(16, 16, heads=2, encoder_layers=1, decoder_layers=1, d_kv=8)
     params = jax.device_get(jax.jit(t5.initial_params, static_argnums=0)(shape, jax.random.key(0)))
     t5_folders.T5Model(shape, tokenizers.Bytes(), params).save(tmp_path)
-    learners = []
+    calls, run = [], ff.Task.run
 
-    def run(task, sessions, settings):
-        learners.append(learner := task.learner(settings))
-        (inputs, answer), _ = sessions[0]
-        before = learner.predict(inputs)
-        learner.learn(inputs, answer)
-        assert learner.predict(inputs) != before
-        return [[before, before]]
+    def recorded(task, sessions, settings):
+        calls.append((task, sessions[0], settings, run(task, sessions, settings)[0]))
+        return [calls[0][-1]]
 
-    monkeypatch.setattr(ff.Task, "run", run)
+    monkeypatch.setattr(ff.Task, "run", recorded)
     example("lora_copies")["main"](str(tmp_path), turns=2, steps=30)
-    copies = learners[0].snapshot()
+    task, ((inputs, answer), (later, _)), settings, outputs = calls[0]
+    learner = task.learner(settings)
+    assert learner.predict(inputs) == outputs[0]
+    learner.learn(inputs, answer)
+    assert learner.predict(inputs) != outputs[0]
+    assert learner.predict(later) == outputs[1]
+    copies = learner.snapshot()
     assert len(copies) == 3 * 2 * 2  # Three attentions, their q and v, and two factors.
     assert {array.shape for array in copies.values()} == {(4, 16, 4), (4, 4, 16)}
     assert all(np.abs(array).max() > 0 for array in copies.values())

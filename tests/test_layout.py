@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 
@@ -7,14 +8,16 @@ import pytest
 from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
-BASE = {"__version__", "errors", "extras", "hosts", "phases", "runtime", "storage"}
-CORE = BASE | {"models", "online", "training", "reports"}
+BASE = {"__version__", "compilation", "errors", "extras", "hosts", "phases", "runtime", "storage"}
+CORE = BASE | {"models", "online", "training", "reports", "cpu", "engine", "user_tasks"}
 MAY_IMPORT = {
     "storage": BASE,
     "models": BASE,
     "online": BASE,
     "training": BASE,
     "reports": BASE,
+    "cpu": BASE | {"models", "online"},
+    "engine": BASE | {"cpu", "online"},
     "sessions": CORE,
     "tasks/blocks": CORE | {"sessions"},
     "tasks/text": CORE | {"sessions"},
@@ -25,18 +28,17 @@ MAY_IMPORT = {
 }
 
 
-def imported(folder):
-    """The dotted name of everything that the folder's files import."""
-    for path in folder.rglob("*.py"):
-        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Import | ast.ImportFrom):
-                prefix = [node.module] if isinstance(node, ast.ImportFrom) else []
-                yield from (".".join([*prefix, alias.name]) for alias in node.names)
+def imported(path):
+    """The dotted name of everything that a file imports, inside functions too."""
+    for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            prefix = [node.module] if isinstance(node, ast.ImportFrom) else []
+            yield from (".".join([*prefix, alias.name]) for alias in node.names)
 
 
 @pytest.mark.parametrize("layer", MAY_IMPORT)
 def test_imports_point_one_way(layer):
-    names = set(imported(PACKAGE / layer))
+    names = {name for path in (PACKAGE / layer).rglob("*.py") for name in imported(path)}
     ours = {
         name.replace(".tasks.", ".tasks/").split(".")[1]
         for name in names
@@ -53,9 +55,20 @@ def test_every_folder_has_its_place():
     assert folders == {*MAY_IMPORT, "cli", "tasks"}
 
 
-def test_no_two_modules_have_one_name():
-    names = [path.name for path in PACKAGE.rglob("[!_]*.py")]
-    assert len(names) == len(set(names))
+def test_no_files_import_each_other():
+    modules = {
+        ".".join(path.relative_to(helpers.ROOT).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): path
+        for path in PACKAGE.rglob("*.py")
+    }
+    del modules["fastflex_jax"]  # It imports its exports only on first use.
+    graph = {
+        module: {name if name in modules else name.rpartition(".")[0] for name in imported(path)}
+        for module, path in modules.items()
+    }
+    assert "fastflex_jax.online.copies" in graph["fastflex_jax.online.inner_loop"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_batch_jobs_run_with_only_the_libraries_of_an_accelerator_image(tmp_path):
@@ -68,7 +81,7 @@ for name in (
     "upath"
 ).split():
     sys.modules[name] = None
-for layer in ("models", "online", "training"):
+for layer in ("models", "online", "cpu", "engine", "training"):
     for module in pkgutil.iter_modules([f"fastflex_jax/{{layer}}"]):
         importlib.import_module(f"fastflex_jax.{{layer}}.{{module.name}}")
 sys.path.append("benchmarks")

@@ -13,13 +13,13 @@ from fastflex_jax.tasks.blocks.model import BlocksModel
 
 # The scripts in `launch/` make the models, and `launch/write_docs.py` copies the
 # settings here from the searches of Tables 2 and 3.
-MODEL_FOLDER = Path(__file__).parent / "seq2conv"
-AUTOMATON_FOLDER = Path(__file__).parent / "automaton"
-PRIOR_FOLDER = Path(__file__).parent / "prior"
-META_FOLDER = Path(__file__).parent / "meta"
+MODEL_FOLDER = folders.BUNDLED / "seq2conv"
+AUTOMATON_FOLDER = folders.BUNDLED / "automaton"
+PRIOR_FOLDER = folders.BUNDLED / "prior"
+META_FOLDER = folders.BUNDLED / "meta"
 _NAMES = ("seq2conv", "automaton", "prior", "meta", "strings", "byt5-tiny")
-FOLDERS = {name: Path(__file__).parent / name for name in _NAMES}
-TUNED_SETTINGS = Path(__file__).parent / "tuned.json"
+FOLDERS = {name: folders.BUNDLED / name for name in _NAMES}
+TUNED_SETTINGS = folders.BUNDLED / "tuned.json"
 
 
 def locate(name: str) -> Path:

@@ -19,7 +19,6 @@ from absl import flags
 from fastflex_jax.cli import learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.errors import InputError
-from fastflex_jax.online.journal import Journal
 from fastflex_jax.sessions import adaptation, outside, report, run_folders
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
@@ -76,19 +75,17 @@ def run_sessions(
     config = {
         **choice.method.describe(),
         "seed": call.flags.seed,
-        "tile_width": progress.tile_width(call.flags),
-        **selection,
-        "sessions": run_folders.fingerprints(sessions),
+        **run_folders.describe_sessions(sessions, progress.tile_width(call.flags), **selection),
     }
     with shell.open_run(call, command, config, inputs=[*inputs, *choice.files]) as run:
         if run.results is None:
             methods = [choice.method, *(beside or {}).values()]
             turns = len(methods) * sum(len(session.turns) for session in sessions)
-            with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
-                played, *others = adaptation.sweep(methods, sessions, engine)
+            with progress.engine(call, turns) as engine:
+                (played, *others), batches = run_folders.play(run, methods, sessions, engine)
             named = dict(zip(beside or {}, others, strict=True))
             run_folders.finish_adaptation(
-                run, choice.method.domain, played, choice.model_name, journal.figures(), named
+                run, choice.method.domain, played, choice.model_name, batches, named
             )
     _print_result(run.results or {}, run.folder)
 

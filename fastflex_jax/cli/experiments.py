@@ -13,12 +13,12 @@ import jax
 from absl import flags
 
 from fastflex_jax import bundled, runtime
-from fastflex_jax.cli import progress, shell
+from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.datasets import sources
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import InputError, StoppedError, require_choice
 from fastflex_jax.models import folders
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import page
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files, paths, records, runs
@@ -149,7 +149,7 @@ class Experiment:
             help_text = "The results.json of a run with another --only, whose rows are kept."
             flags.DEFINE_string("extend", None, help_text, flag_values=values)
         progress.define_tile_flag(values)
-        shell.define_host_flags(values)
+        cluster.define_flags(values)
 
     def main(self, call: shell.Call) -> None:
         values = call.flags
@@ -192,7 +192,7 @@ class Experiment:
         with shell.open_run(call, self.script, config, self.outputs, inputs) as run:
             if (results := run.results) is None:
                 journal = Journal(saved := run.begin(), shared)
-                with progress.engine(call, journal, None) as engine:
+                with progress.engine(call, None, journal) as engine:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
                     context = Context(run.folder, engine, data, model, parts, saved, kept, searches)
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))

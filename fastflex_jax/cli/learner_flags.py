@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from fastflex_jax import bundled, catalog
-from fastflex_jax.cli import progress, shell
+from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders
@@ -90,7 +90,7 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
         else:
             flags.DEFINE(parser, name, default, help_text, values, flags.ArgumentSerializer())
     progress.define_tile_flag(values)
-    shell.define_host_flags(values)
+    cluster.define_flags(values)
 
 
 def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Session], list[Path]]:

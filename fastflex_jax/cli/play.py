@@ -51,6 +51,7 @@ def main(call: shell.Call) -> None:
     models = {learner: model} if model else {}
     with _listening(values.host, values.port) as listener, runs.locked(folder):
         host = Host(GameStore(folder), learner, values.max_learners, models)
+        shell.warn("Preparing the learners. The first time, this takes about a minute.")
         host.warm_up()
         everywhere = values.host in ("0.0.0.0", "::")
         name = "localhost" if everywhere else values.host

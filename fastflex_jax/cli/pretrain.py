@@ -15,7 +15,7 @@ import functools
 from absl import flags
 
 from fastflex_jax import catalog
-from fastflex_jax.cli import progress, shell
+from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.sessions import run_folders
 from fastflex_jax.storage import runs
 from fastflex_jax.tasks.blocks import pretraining
@@ -58,7 +58,7 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("min_piles", corpus.min_piles, "The fewest piles in a state.")
     integer("max_piles", corpus.max_piles, "The most piles in a state.")
     flags.DEFINE_bool("scrambled", False, "Replace the words and their order.", flag_values=values)
-    shell.define_host_flags(values)
+    cluster.define_flags(values)
 
 
 def main(call: shell.Call) -> None:

@@ -10,8 +10,8 @@ from absl import flags
 
 from fastflex_jax import hosts
 from fastflex_jax.cli import shell
-from fastflex_jax.online.engine import Engine, default_width
-from fastflex_jax.online.journal import Journal
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.runner import Engine, default_width
 from fastflex_jax.storage import paths, runs
 from fastflex_jax.training.loop import Hooks
 
@@ -33,7 +33,7 @@ def tile_width(values: flags.FlagValues) -> int | None:
 
 
 @contextlib.contextmanager
-def engine(call: shell.Call, journal: Journal, turns: int | None) -> Iterator[Engine]:
+def engine(call: shell.Call, turns: int | None, journal: Journal | None = None) -> Iterator[Engine]:
     with bar(turns, "turn") as shown:
         yield Engine(tile_width(call.flags), journal, call.stop, shown.update)
 

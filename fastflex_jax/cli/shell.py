@@ -1,7 +1,6 @@
 """What every command shares: parsing, errors, signals, and joining a job on several hosts."""
 
 import contextlib
-import re
 import signal
 import sys
 import threading
@@ -15,13 +14,13 @@ import tqdm
 from absl import flags
 
 from fastflex_jax import hosts, phases, runtime
+from fastflex_jax.cli import cluster
 from fastflex_jax.errors import (
     DataWarning,
     FastflexError,
     InputError,
     StoppedError,
     UnreachableError,
-    require_range,
 )
 from fastflex_jax.storage import paths, runs
 
@@ -86,55 +85,15 @@ def define_output_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("overwrite", False, "Replace the run that --out holds.", flag_values=values)
 
 
-def define_host_flags(values: flags.FlagValues) -> None:
-    flags.DEFINE_bool(
-        "distributed",
-        False,
-        "Join a job on several hosts that Slurm, MPI or Cloud TPU started.",
-        flag_values=values,
-    )
-    flags.DEFINE_string(
-        "coordinator", None, "Join a job by hand: process 0's HOST:PORT.", flag_values=values
-    )
-    flags.DEFINE_integer("process_count", None, "With --coordinator.", flag_values=values)
-    flags.DEFINE_integer("process_id", None, "With --coordinator, from 0.", flag_values=values)
-
-
 def start_devices(values: flags.FlagValues, *, online: bool) -> None:
     """Call this before anything that uses a device."""
     runtime.cache_compilation()
     runtime.repeat_exactly_on_gpus()
+    runtime.compile_without_other_hosts()
     if online:
         runtime.one_core_per_program()
-    if "distributed" not in values:
-        return
-    # JAX's own service would take SIGTERM for itself.
-    jax.config.update("jax_enable_preemption_service", False)
-    if values.coordinator:
-        require_range("--process_count", values.process_count, 1, 10**6)
-        require_range("--process_id", values.process_id, 0, values.process_count - 1)
-        # A machine's own name often resolves to loopback, where other hosts could not reach it.
-        is_local = re.fullmatch(r"(localhost|127\.[\d.]+|\[::1\]):\d+", values.coordinator)
-        jax.distributed.initialize(
-            values.coordinator,
-            values.process_count,
-            values.process_id,
-            coordinator_bind_address=values.coordinator if is_local else None,
-            cluster_detection_method="deactivate",
-        )
-    elif values.process_count is not None or values.process_id is not None:
-        raise InputError("--process_count and --process_id need --coordinator")
-    elif values.distributed:
-        try:
-            jax.distributed.initialize()
-        except ValueError as error:
-            raise InputError(
-                f"--distributed found no cluster; use --coordinator ({error})"
-            ) from None
-    else:
-        return
-    # Hosts must first use their devices at about the same time, so do it before any download.
-    hosts.wait_for_all()
+    if "distributed" in values:
+        cluster.join(values)
 
 
 def out_folder(call: Call) -> Path:

@@ -16,9 +16,8 @@ from fastflex_jax import hosts
 from fastflex_jax.cli import compare, learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import OPTIONS, Choice
 from fastflex_jax.errors import InputError
-from fastflex_jax.online.journal import Journal
 from fastflex_jax.reports import exports, groups, page
-from fastflex_jax.sessions import adaptation, comparison, outcomes, run_folders
+from fastflex_jax.sessions import comparison, outcomes, run_folders
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.storage import files, records, runs
 
@@ -58,10 +57,11 @@ def main(call: shell.Call) -> None:
     with shell.open_run(call, "sweep", config, outputs, read) as run:
         if (results := run.results) is None:
             turns = len(grid) * sum(len(session.turns) for session in sessions)
-            with progress.engine(call, journal := Journal(run.begin()), turns) as engine:
-                played = adaptation.sweep([c.method for c in choices], sessions, engine)
+            with progress.engine(call, turns) as engine:
+                methods = [choice.method for choice in choices]
+                played, batches = run_folders.play(run, methods, sessions, engine)
             trials = [{**record, "config": record["config"] | shared} for record, _ in grid]
-            results = _finish(run, trials, played, journal.figures())
+            results = _finish(run, trials, played, batches)
     shell.say(f"{comparison.table(results['runs']).text()}\nReport: {run.folder / runs.REPORT}")
 
 

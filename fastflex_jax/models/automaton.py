@@ -14,7 +14,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from fastflex_jax.models import layers
+from fastflex_jax.models import layers, lookups
 
 # Tokens. A regex is BEGIN, its characters, and END.
 PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
@@ -63,9 +63,10 @@ class SoftAutomaton(nn.Module):
         train: bool = False,
     ) -> Weights:
         """`embedded` replaces the regex's embeddings. Training follows only short runs of moves."""
-        embedded = jnp.asarray(self.symbols)[regex] if embedded is None else embedded
+        embedded = lookups.take_rows(self.symbols, regex) if embedded is None else embedded
         spans, place = self.spans(embedded)
-        both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)[place]
+        both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)
+        both_ways = lookups.take_rows(both_ways, place)
         real = regex != PAD
         free = jnp.triu(both_ways[..., 0], 1) + jnp.triu(both_ways[..., 1], 1).T
         # As is usual, nothing leads back to the start or on from the end. Such shortcuts fit most

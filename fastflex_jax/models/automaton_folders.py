@@ -1,10 +1,9 @@
 """Soft automata in and out of model folders."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
-
-import jax
 
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import automaton, folders
@@ -35,5 +34,6 @@ def load_automaton(folder: Path) -> AutomatonModel:
         if any(len(character) != 1 for character in vocabulary):
             raise InputError("the vocabulary must hold single characters")
     model = AutomatonModel(vocabulary, config["width"], {})
-    expected = jax.eval_shape(lambda: automaton.initial_params(model.module, jax.random.key(0)))
-    return dataclasses.replace(model, params=folders.checked_weights(folder, config, expected))
+    start = functools.partial(automaton.initial_params, model.module)
+    params = folders.checked_weights(folder, config, start)
+    return dataclasses.replace(model, params=folders.nested(params))

@@ -14,7 +14,7 @@ from flax import traverse_util
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from fastflex_jax.errors import require_range
-from fastflex_jax.models import pointer, spellings
+from fastflex_jax.models import lookups, pointer, spellings
 from fastflex_jax.models.encoder_decoder import DECODERS, ENCODERS, Architecture, Params
 from fastflex_jax.models.layers import rms_norm
 from fastflex_jax.models.meta import Read
@@ -100,7 +100,11 @@ class Editor(nn.Module):
         table = jnp.asarray(self.param("words", _SMALL, (self.sizes.words + _BUCKETS, arch.width)))
         spelled = self.sizes.words + words[..., 1 : spellings.LETTERS] % _BUCKETS
         rows = word_columns(words).row
-        vectors = offsets.keeps_words * (3 * table[rows] + table[spelled].sum(-2)) + offsets.words
+        vectors = (
+            offsets.keeps_words
+            * (3 * lookups.take_rows(table, rows) + lookups.sum_rows(table, spelled))
+            + offsets.words
+        )
         if read:
             said, cells = _FromReader(arch.width, name="from_reader")(read)
             vectors, offsets = vectors + said, offsets._replace(cells=offsets.cells + cells)
@@ -142,7 +146,9 @@ class _Decoder(nn.Module):
         mentions = (cell.key[:, :, None] == piece.key[:, None]) & (piece.word > 0)[:, None]
         weights = mentions * nn.sigmoid(nn.Dense(1)(pieces)).mT
         mentioned = weights @ nn.Dense(width)(pieces) / (weights.sum(-1, keepdims=True) + 0.5)
-        tokens = 3 * nn.Embed(sizes.tokens, width, embedding_init=_SMALL, name="tokens")(cell.row)
+        tokens = 3 * lookups.Embed(sizes.tokens, width, embedding_init=_SMALL, name="tokens")(
+            cell.row
+        )
         kind, layers = DECODERS[arch.name.split("2")[1]](arch)
         body = kind(width, layers, arch.dropout, sizes.feature_sizes, width, name="cells")
         vectors = tokens + mentioned + offsets.cells

@@ -11,6 +11,7 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.models import lookups
 from fastflex_jax.models.decoders import ConvDecoder, Decoder, LSTMDecoder, TransformerDecoder
 from fastflex_jax.models.encoders import (
     BagOfWordsEncoder,
@@ -97,7 +98,7 @@ class EncoderDecoder(nn.Module):
         train: bool = False,
     ) -> Float[Array, "*batch cells classes"]:
         if vectors is None:
-            vectors = jnp.asarray(self.get_variable("params", "words"))[words]
+            vectors = lookups.take_rows(self.get_variable("params", "words"), words)
         arch = self.architecture
         encoder, decoder = arch.name.split("2")
         encoded, mask = vectors, words > 0

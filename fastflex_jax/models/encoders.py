@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from flax import linen as nn
 
+from fastflex_jax.models import lookups
 from fastflex_jax.models.layers import (
     LSTM,
     Mask,
@@ -35,7 +36,7 @@ class ConvEncoder(nn.Module):
     def __call__(self, words: Sequence, mask: Mask, *, train: bool) -> tuple[Sequence, Mask]:
         length, width = words.shape[-2:]
         positions = jnp.minimum(jnp.arange(length), _WORD_POSITIONS - 1)
-        words += nn.Embed(_WORD_POSITIONS, width, name="positions")(positions)
+        words += lookups.Embed(_WORD_POSITIONS, width, name="positions")(positions)
         words = nn.Dropout(self.dropout, deterministic=not train)(words)
         for layer in range(self.layers):
             words = ResidualConv(name=f"conv_{layer}")(words, mask)

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,7 @@ from fastflex_jax.storage import files, paths
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 FILES = (CONFIG, WEIGHTS)
+BUNDLED = Path(__file__).parent.parent / "bundled"
 KIND = "encoder_decoder"
 
 Params = dict[str, Any]
@@ -90,8 +92,8 @@ def load_model(folder: Path, **modules: Any) -> Model:
             architecture, tuple(config["feature_sizes"]), config["classes"], **own
         )
         vocabulary = distinct_words(config["vocabulary"])
-    expected = jax.eval_shape(lambda: initial_params(module, jax.random.key(0), len(vocabulary)))
-    return Model(module, vocabulary, checked_weights(folder, config, expected))
+    start = functools.partial(initial_params, module, vocabulary_size=len(vocabulary))
+    return Model(module, vocabulary, checked_weights(folder, config, start))
 
 
 def describe(kind: str, params: Params, **fields: Any) -> dict[str, Any]:
@@ -134,9 +136,14 @@ def distinct_words(words: Any) -> tuple[str, ...]:
     return tuple(words)
 
 
-def checked_weights(folder: Path, config: dict[str, Any], expected: Params) -> Params:
-    """The folder's weights, nested as `expected`, if they have its shapes and `config`'s digest."""
-    params, shapes = files.read_weights(path := folder / WEIGHTS), _flat(expected)
+def checked_weights(
+    folder: Path, config: dict[str, Any], initial_params: Callable[[Any], Params]
+) -> Params:
+    """The folder's weights by path, if they have the network's shapes and `config`'s digest."""
+    params = files.read_weights(path := folder / WEIGHTS)
+    # Tracing a network for its shapes takes a second, and the tests do it for the bundled ones.
+    is_bundled = folder.parent == BUNDLED
+    shapes = params if is_bundled else _flat(jax.eval_shape(initial_params, jax.random.key(0)))
     for name in sorted({*shapes, *params}):
         found, wanted = _form(params.get(name)), _form(shapes.get(name))
         if found != wanted:
@@ -145,8 +152,11 @@ def checked_weights(folder: Path, config: dict[str, Any], expected: Params) -> P
             raise InputError(f"{path}: weight {name} is not finite")
     if config.get("weights_sha256") not in (None, weights_digest(params)):
         raise InputError(f"{path}: damaged weights: they do not match weights_sha256 in {CONFIG}")
-    places = traverse_util.flatten_dict(expected)
-    return traverse_util.unflatten_dict({keys: params["/".join(keys)] for keys in places})
+    return dict(sorted(params.items()))
+
+
+def nested(params: Params) -> Params:
+    return traverse_util.unflatten_dict(params, sep="/")
 
 
 def count_weights(params: Params) -> int:

@@ -1,7 +1,7 @@
 """The layers that encoders and decoders share.
 
 They are ordinary Linen modules with loops of fixed length, so they run on any device and can be
-differentiated to any order. `cpu_layers` holds faster equivalents for training on a CPU.
+differentiated to any order. `cpu/layers.py` holds faster equivalents for training on a CPU.
 """
 
 from typing import Any, NamedTuple
@@ -90,16 +90,29 @@ class TransformerBlock(nn.Module):
 
 
 def _heads(queries: Sequence, memory: "Memory", biases: list[Any]) -> Sequence:
-    """A head for each bias. They are slices, since a CPU is slow to transpose small arrays."""
+    """A head for each bias."""
     width, count = queries.shape[-1], len(biases)
     size = max(width // count, 1)
     sources = (queries * size**-0.5, memory.keys, memory.values)
-    parts = (jnp.split(nn.Dense(count * size)(each), count, -1) for each in sources)
-    heads = [
-        softmax_or_none(jnp.where(memory.mask[..., None, :], q @ k.mT + bias, -_FAR)) @ v
-        for q, k, v, bias in zip(*parts, biases, strict=True)
-    ]
-    return nn.Dense(width)(jnp.concatenate(heads, -1))
+    q, k, v = (nn.Dense(count * size)(each) for each in sources)
+    bias = np.stack(np.broadcast_arrays(*map(np.atleast_2d, biases)), dtype=np.float32)
+    return nn.Dense(width)(attend(q, k, v, memory.mask[..., None, :], count, bias))
+
+
+def attend(
+    queries: Sequence,
+    keys: Sequence,
+    values: Sequence,
+    mask: Bool[Array, "*batch queries keys"],
+    heads: int,
+    bias: Any = 0.0,
+) -> Sequence:
+    """Multi-head attention, in which a query may attend to nothing. `bias` is by head."""
+    q, k, v = (
+        x.reshape(*x.shape[:-1], heads, -1).swapaxes(-2, -3) for x in (queries, keys, values)
+    )
+    weights = softmax_or_none(jnp.where(mask[..., None, :, :], q @ k.mT + bias, -_FAR))
+    return (weights @ v).swapaxes(-2, -3).reshape(*queries.shape[:-1], -1)
 
 
 def softmax_or_none(scores: Array) -> Array:

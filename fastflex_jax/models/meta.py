@@ -20,8 +20,8 @@ from flax import linen as nn
 from jaxtyping import Array, Bool, Float, Int
 
 from fastflex_jax.errors import require_range
-from fastflex_jax.models import spellings
-from fastflex_jax.models.layers import rms_norm, softmax_or_none
+from fastflex_jax.models import lookups, spellings
+from fastflex_jax.models.layers import attend, rms_norm, softmax_or_none
 
 # What each turn leaves for later ones, by name, with a first axis of turns.
 Memory = dict[str, Array]
@@ -65,6 +65,27 @@ class Turns(NamedTuple):
 class Read(NamedTuple):
     cells: Float[Array, "turns cells width"]
     words: Float[Array, "turns words width"]
+
+
+def empty_memory(sizes: MetaSizes, words: int, cells: int) -> Memory:
+    """Room for what `sizes.window` turns of these padded lengths leave."""
+    width, size = sizes.width, sizes.width // _TURN_HEADS
+    hashes: dict[str, tuple] = dict.fromkeys(("words", "pairs", "starts", "ends"), (words,))
+    hashes["cells"] = (cells, len(sizes.feature_sizes))
+    vectors = {
+        "change": (width,),
+        "messages": (words, width + 1),
+        "turn keys": (_TURN_HEADS + _CELL_HEADS, size),
+        "turn values": (_TURN_HEADS, size),
+        **{f"cell keys {head}": (cells, width // 4) for head in range(_CELL_HEADS)},
+        **{f"cell values {head}": (cells, width // 4 + 1) for head in range(_CELL_HEADS)},
+    }
+    kinds = ((hashes, jnp.int32), ({"is word": (words,)}, bool), (vectors, float))
+    return {
+        name: jnp.zeros((sizes.window, *shape), dtype)
+        for shapes, dtype in kinds
+        for name, shape in shapes.items()
+    }
 
 
 class Reader(nn.Module):
@@ -138,10 +159,10 @@ class Reader(nn.Module):
     def _embed_words(self, words: Array, overlap: "_Overlap", changes: Array, ages: Array) -> Array:
         """A word's spelling, and what happened in earlier turns with it and without it."""
         width, seen = self.sizes.width, (ages > 0)[:, None]
-        table = nn.Embed(
+        table = lookups.Embed(
             self.sizes.buckets, 3 * width // 4, embedding_init=nn.initializers.normal(0.1)
         )
-        spelled = table(words[..., : spellings.LETTERS] % self.sizes.buckets).sum(-2)
+        spelled = table.summed(words[..., : spellings.LETTERS] % self.sizes.buckets)
         letters = (words[..., spellings.LETTERS, None] >> np.arange(31)) & 1
         had, kin = overlap.had & seen, overlap.had_kin & seen
         mean, square = jnp.split(_weighted(had, jnp.concatenate([changes, changes**2], -1)), 2, -1)
@@ -296,16 +317,11 @@ class _Block(nn.Module):
 
 
 def _attend(x: Array, seen: Array, mask: Any) -> Array:
-    """Two heads, as slices, since a CPU is slow to transpose many small arrays."""
     width = x.shape[-1]
-    queries = jnp.split(nn.Dense(width // 2)(rms_norm(x)) * (width // 4) ** -0.5, 2, -1)
-    keys = jnp.split(nn.Dense(width // 2)(seen := rms_norm(seen)), 2, -1)
-    values = jnp.split(nn.Dense(width)(seen), 2, -1)
-    heads = [
-        softmax_or_none(jnp.where(mask, q @ k.mT, _MASKED)) @ v
-        for q, k, v in zip(queries, keys, values, strict=True)
-    ]
-    return nn.Dense(width)(jnp.concatenate(heads, -1))
+    queries = nn.Dense(width // 2)(rms_norm(x)) * (width // 4) ** -0.5
+    keys = nn.Dense(width // 2)(seen := rms_norm(seen))
+    values = nn.Dense(width)(seen)
+    return nn.Dense(width)(attend(queries, keys, values, mask, heads=2))
 
 
 def _mlp(x: Array, width: int) -> Array:

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.models import folders, spellings
 from fastflex_jax.models.folders import Params
-from fastflex_jax.models.meta import Labeller, Memory, MetaSizes, Read, Reader, Turns
+from fastflex_jax.models.meta import Labeller, Memory, MetaSizes, Read, Reader, Turns, empty_memory
 
 KIND = "meta"
 BEAM = 16
@@ -32,8 +32,8 @@ class MetaModel(folders.Stored):
         with folders.reading_config(folder, KIND) as config:
             stored = config["sizes"]
             sizes = MetaSizes(**{**stored, "feature_sizes": tuple(stored["feature_sizes"])})
-        expected = jax.eval_shape(Network(sizes).initial_params, jax.random.key(0))
-        return cls(sizes, folders.checked_weights(folder, config, expected))
+        params = folders.checked_weights(folder, config, Network(sizes).initial_params)
+        return cls(sizes, folders.nested(params))
 
 
 class Recent(NamedTuple):
@@ -64,10 +64,7 @@ class Reading:
         return self._read(params, turns, jnp.where(ages > self.sizes.window, 0, ages))[0]
 
     def init(self, params: Params, key: PRNGKeyArray, inputs: Any, answers: Any) -> Recent:
-        fields = inputs["words"], inputs["cells"], answers["labels"]
-        turn = Turns(*(jnp.zeros((1, *field.shape[1:]), jnp.int32) for field in fields))
-        left = _read_jitted.eval_shape(self, params, turn, jnp.zeros((1, 1), jnp.int32))[1]
-        memory = {n: jnp.zeros((self.sizes.window, *a.shape[1:]), a.dtype) for n, a in left.items()}
+        memory = empty_memory(self.sizes, inputs["words"].shape[1], inputs["cells"].shape[1])
         return Recent(memory, jnp.int32(0))
 
     def read_turn(
@@ -128,10 +125,6 @@ class Network(Reading):
         start = jnp.full(BEAM, -jnp.inf).at[0].set(0), jnp.zeros((BEAM, len(cells)), jnp.int32)
         scores, labels = jax.lax.fori_loop(0, len(cells), extend, start)
         return jnp.exp(scores), labels
-
-
-# `jit` remembers its traces, so only the first session's `init` traces the reader.
-_read_jitted = jax.jit(Reading._read, static_argnums=0)
 
 
 def label_loss(logits: Array, labels: Int[Array, "*batch cells"]) -> Float[Array, "*batch"]:

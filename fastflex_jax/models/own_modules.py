@@ -1,5 +1,6 @@
 """A user's Linen or NNX module, as pure functions of flat weights."""
 
+import contextvars
 import inspect
 from typing import Any
 
@@ -10,8 +11,10 @@ from flax import traverse_util
 from jaxtyping import Array, PRNGKeyArray
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import cpu_layers
 from fastflex_jax.models.layers import Mask, Sequence
+
+# True while a user's module is being applied.
+is_running = contextvars.ContextVar("is_running", default=False)
 
 
 class OwnModule:
@@ -53,8 +56,9 @@ class OwnModule:
         if mask.ndim > 1:
             keys = None if key is None else jax.random.split(key, len(mask))
             return jax.vmap(self, in_axes=(None, 0, 0, 0))(params, words, mask, keys)
-        with cpu_layers.disabled():
-            encoded = (self._linen if self._is_linen else self._nnx)(params, words, mask, key)
+        inside = contextvars.copy_context()
+        inside.run(is_running.set, True)
+        encoded = inside.run(self._linen if self._is_linen else self._nnx, params, words, mask, key)
         if getattr(encoded, "shape", None) != words.shape:
             raise InputError(
                 f"{self.name} must give one array with its input's shape, {words.shape}, and gave "

@@ -102,6 +102,8 @@ def search(
     repeated: dict[str, Any] = {name: getattr(sources, name).repeat(beam, 0) for name in rows}
     sources = sources._replace(**repeated)
     count = OTHER + sources.tokens.shape[1]
+    # Which token each source gives. As a product, their sum needs no scatter.
+    gives = jax.nn.one_hot(sources.tokens[0], count) * ~np.isin(np.arange(count), (0, OTHER))
 
     class Beam(NamedTuple):
         place: Array
@@ -114,8 +116,7 @@ def search(
 
     def extend(old: Beam) -> Beam:
         hidden, scores = _score(sources, old.written)
-        steps = jax.ops.segment_sum(jax.nn.softmax(scores).T, sources.tokens[0], count).T
-        steps = steps.at[:, 0].set(0).at[:, OTHER].set(0)
+        steps = jnp.matmul(jax.nn.softmax(scores), gives, precision="highest")
         steps = jnp.where(has_ended(old.outputs)[:, None], jnp.arange(count) == 0, steps)
         chances, best = jax.lax.top_k((old.chances[:, None] + jnp.log(steps)).ravel(), beam)
         parents, tokens = jnp.divmod(best, count)

@@ -11,7 +11,7 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import require_range
-from fastflex_jax.models import folders, layers
+from fastflex_jax.models import folders, layers, lookups
 from fastflex_jax.models.dropout import dropout
 
 KIND = "prior"
@@ -50,8 +50,8 @@ class Executor(nn.Module):
         self, piles: Int[Array, "batch piles fields"], selector: Int[Array, "batch parts"]
     ) -> Float[Array, "batch verbs piles edits"]:
         sizes, width = self.sizes, self.sizes.width
-        given = nn.Embed(sizes.pile_values, width)(piles).sum(-2)
-        given += nn.Embed(sizes.selector_values, width)(selector).sum(-2)[:, None]
+        given = lookups.Embed(sizes.pile_values, width).summed(piles)
+        given += lookups.Embed(sizes.selector_values, width).summed(selector)[:, None]
         local = nn.relu(nn.Dense(width)(nn.relu(nn.Dense(2 * width)(nn.LayerNorm()(given)))))
         around = _BothWays(width // 3 + 1)(local, piles[..., 0] != PAD)
         hidden = nn.relu(nn.Dense(width)(jnp.concatenate([local, around], -1)))
@@ -80,7 +80,9 @@ class Reader(nn.Module):
         context: Float[Array, "batch context"],
     ) -> Reading:
         sizes, width, real = self.sizes, self.sizes.width, words != PAD
-        given = nn.Embed(FIRST_WORD + self.words, 2 * width)(words) + nn.Dense(2 * width)(beliefs)
+        given = lookups.Embed(FIRST_WORD + self.words, 2 * width)(words) + nn.Dense(2 * width)(
+            beliefs
+        )
         meant = nn.Dense(width)(self._drop(nn.gelu(4 * given)))
         read = jnp.concatenate([meant, _BothWays(width)(meant, real)], -1)
         strongest = jnp.where(real[..., None], read, -1).max(1)
@@ -161,5 +163,5 @@ def load_prior(folder: Path) -> PriorModel:
         executor, reader = initial_executor(model.sizes, key), initial_reader(model.reader, key)
         return {"executor": executor, "reader": reader}
 
-    expected = jax.eval_shape(fresh, jax.random.key(0))
-    return dataclasses.replace(model, params=folders.checked_weights(folder, config, expected))
+    params = folders.checked_weights(folder, config, fresh)
+    return dataclasses.replace(model, params=folders.nested(params))

@@ -15,6 +15,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from fastflex_jax.errors import require_choice, require_range
+from fastflex_jax.models import lookups
 from fastflex_jax.models.dropout import dropout
 
 PAD, END = 0, 1
@@ -107,7 +108,7 @@ class T5(nn.Module):
 
     def setup(self) -> None:
         shape, style = self.shape, _Style(self.shape, self.dtype, self.dropout, self.remat)
-        self.shared = nn.Embed(
+        self.shared = lookups.Embed(
             shape.vocabulary_size, shape.d_model, embedding_init=nn.initializers.normal(1.0)
         )
         self.encoder = _Encoder(style)
@@ -281,7 +282,7 @@ class _Stack(_Layer):
 
     def _bias(self, length: int, bidirectional: bool) -> Float[Array, "heads query key"]:
         buckets = position_buckets(self.style.shape, length, bidirectional)
-        bias = jnp.asarray(self.position_bias)[buckets].transpose(2, 0, 1)
+        bias = lookups.take_rows(self.position_bias, buckets).transpose(2, 0, 1)
         return bias if bidirectional else jnp.where(np.tri(length, dtype=bool), bias, _MASKED)
 
 

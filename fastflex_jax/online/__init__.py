@@ -1,1 +1,1 @@
-"""Online learning for any task: predict, then learn, with k copies trained as one batch."""
+"""Online learning as pure functions. Start at `algorithm.py`, and then read `ensemble.py`."""

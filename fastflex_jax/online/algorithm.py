@@ -1,6 +1,7 @@
 """Online learning as pure functions: an algorithm, and a whole session of it as one `scan`."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
@@ -41,6 +42,12 @@ class Algorithm:
                 object.__setattr__(self, name, Partial(function))
 
 
+@functools.lru_cache(maxsize=32)
+def algorithm_of(network: Any) -> Algorithm:
+    """From an object's three methods. Equal objects give one algorithm, which compiles once."""
+    return Algorithm(network.init, network.predict, network.learn)
+
+
 class Trace(NamedTuple):
     """A session. Every field but `state` has a first axis of turns.
 
@@ -57,6 +64,15 @@ class Trace(NamedTuple):
     state: PyTree
 
 
+def play_turn(
+    algorithm: Algorithm, params: PyTree, state: PyTree, inputs: Fields, answer: Fields
+) -> tuple[PyTree, tuple[Array, PyTree, PyTree]]:
+    """Predicts and then learns. Gives the next state, the probabilities, and both infos."""
+    probabilities, predict_info = algorithm.predict(params, state, inputs)
+    state, learn_info = algorithm.learn(params, state, inputs, answer)
+    return state, (probabilities, predict_info, learn_info)
+
+
 def rollout(
     algorithm: Algorithm, params: PyTree, key: PRNGKeyArray, inputs: Fields, answers: Fields
 ) -> Trace:
@@ -71,11 +87,10 @@ def rollout(
         raise InputError(f"every input and answer needs the same first axis of turns: {shapes}")
     params = jax.tree.map(jnp.asarray, params)
 
+    # Differentiation keeps only the state between turns, and computes each turn again.
+    @functools.partial(jax.checkpoint, prevent_cse=False)
     def step(state: PyTree, example: tuple[Fields, Fields]) -> tuple[PyTree, tuple]:
-        inputs, answer = example
-        probabilities, predict_info = algorithm.predict(params, state, inputs)
-        state, learn_info = algorithm.learn(params, state, inputs, answer)
-        return state, (probabilities, predict_info, learn_info)
+        return play_turn(algorithm, params, state, *example)
 
     state = algorithm.init(params, key, *shapes_of(session))
     state, (probabilities, predict_info, info) = jax.lax.scan(step, state, session)

@@ -1,4 +1,4 @@
-"""Training, scoring and predicting with k copies, for callers who keep their own examples.
+"""Training, scoring and predicting with k copies. The copies are one `vmap`.
 
 `frozen` weights have no axis of copies: all copies share them, and no update can reach them.
 """
@@ -8,10 +8,11 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Protocol
 
 import jax
+import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, Int, PyTree, Shaped
 
-from fastflex_jax.online import descent
+from fastflex_jax.online import bucketing, descent, replay
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Shape
 
@@ -34,21 +35,39 @@ def train_copies(
     optimizer: str | optax.GradientTransformation,
     frozen: PyTree,
     copies: PyTree[Float[Array, "copies ..."]],
-    examples: Mapping[str, Shaped[Array, "steps copies ..."]],
+    examples: Mapping[str, Shaped[Array, "steps copies ..."]] | replay.Draws,
     rates: descent.Rates,
     fits: Int[Array, " steps"] | None = None,
 ) -> PyTree[Float[Array, "copies ..."]]:
-    """Each copy takes one gradient step on each of its own examples, with a fresh optimiser.
+    """Each copy takes one gradient step on each of its own examples.
 
     Args:
+      copies: weights, which get a fresh optimiser. A `descent.Training` brings its optimiser's
+        state, and the result is then a `Training` too.
       fits: for each step, the index of one of the objective's shapes that holds its examples. The
-        step then skips the padding beyond it. An index past the last shape skips none.
+        step then skips the padding beyond it. An index past the last shape skips none, and a
+        negative one ends training. With `fits`, the result cannot be differentiated.
     """
     transform = descent.transform(optimizer, rates)
-    start = descent.Training(copies, jax.vmap(transform.init)(copies))
-    loss = functools.partial(_loss, objective, frozen)
-    branches = [{}] if fits is None else [*objective.shapes, {}]
-    return descent.take_steps(loss, transform, start, examples, _cut, branches, fits).adapted
+    resumes = isinstance(copies, descent.Training)
+    start = copies if resumes else descent.Training(copies, jax.vmap(transform.init)(copies))
+    draws = examples if isinstance(examples, replay.Draws) else replay.Draws.in_order(examples)
+
+    @jax.vmap
+    def update(state: descent.Training, example: Fields) -> descent.Training:
+        loss = functools.partial(_loss, objective, frozen, example=example)
+        return descent.take_step(loss, transform, state)
+
+    def step(shape: Shape, number: Array, state: descent.Training) -> descent.Training:
+        return update(state, draws.at(number, shape))
+
+    if fits is None:
+        # Differentiation keeps only the weights between steps, and computes each step again.
+        again = jax.checkpoint(functools.partial(step, {}), prevent_cse=False)
+        end = jax.lax.fori_loop(0, len(draws.rows), again, start)
+    else:
+        end = bucketing.loop(step, [*objective.shapes, {}], jnp.asarray(fits), start)
+    return end if resumes else end.adapted
 
 
 def score_copies(

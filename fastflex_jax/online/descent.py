@@ -1,15 +1,12 @@
-"""Gradient descent for k copies at once. The copies are one `vmap`, and their steps one `scan`."""
+"""The optimisers of the inner loop, and one gradient step."""
 
-import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, Int, PyTree
-
-from fastflex_jax.online.padding import Shape
+from jaxtyping import Array, Float, PyTree
 
 
 class Rates(NamedTuple):
@@ -20,7 +17,7 @@ class Rates(NamedTuple):
 
 
 class Training(NamedTuple):
-    """Both fields have a first axis of copies."""
+    """Adapted weights with their optimiser's state."""
 
     adapted: PyTree
     optimizer: optax.OptState
@@ -68,47 +65,14 @@ def transform(
     return optax.chain(optax.add_decayed_weights(rates.l2), optimizer)
 
 
-def take_steps(
-    loss: Callable[[PyTree, PyTree], Float[Array, ""]],
+def take_step(
+    loss: Callable[[PyTree], Float[Array, ""]],
     optimizer: optax.GradientTransformationExtraArgs,
-    start: Training,
-    draws: PyTree[Array],
-    fetch: Callable[[PyTree, Shape], PyTree],
-    branches: Sequence[Shape] = ({},),
-    fits: Int[Array, " steps"] | None = None,
+    state: Training,
 ) -> Training:
-    """Takes a step for each row of `draws`, whose first two axes are steps and copies.
-
-    Args:
-      loss: of one copy's weights on its batch.
-      fetch: turns a step's draws into the copies' batches, with their padding cut down to a shape.
-      branches, fits: step n runs at shape `branches[fits[n]]`. With one branch, `fits` is unused
-        and every loop has a fixed length.
-    """
-
-    @jax.vmap
-    def update(state: Training, batch: PyTree) -> Training:
-        def loss_of(adapted: PyTree) -> Array:
-            return loss(adapted, batch)
-
-        value, gradient = jax.value_and_grad(loss_of)(state.adapted)
-        # Line searches and the like ask for these. XLA drops whatever goes unused.
-        extra = {"value": value, "grad": gradient, "value_fn": loss_of}
-        updates, moments = optimizer.update(gradient, state.optimizer, state.adapted, **extra)
-        return Training(optax.apply_updates(state.adapted, updates), moments)
-
-    def update_at(shape: Shape, drawn: PyTree, count: Array, state: Training) -> Training:
-        # The barrier keeps XLA from hoisting work on the batch out of loops that do not run.
-        return update(state, fetch(jax.lax.optimization_barrier((count, drawn))[1], shape))
-
-    def step(state: Training, row: tuple[PyTree, Any]) -> tuple[Training, None]:
-        drawn, fit = row
-        if len(branches) == 1:
-            return update(state, fetch(drawn, branches[0])), None
-        # A loop of one round or none updates the state in place, where `lax.switch` would copy it.
-        for index, shape in enumerate(branches):
-            once = functools.partial(update_at, shape, drawn)
-            state = jax.lax.fori_loop(0, (fit == index).astype("int32"), once, state)
-        return state, None
-
-    return jax.lax.scan(step, start, (draws, fits))[0]
+    """One gradient step of one copy."""
+    value, gradient = jax.value_and_grad(loss)(state.adapted)
+    # Line searches and the like ask for these. XLA drops whatever goes unused.
+    extra = {"value": value, "grad": gradient, "value_fn": loss}
+    updates, moments = optimizer.update(gradient, state.optimizer, state.adapted, **extra)
+    return Training(optax.apply_updates(state.adapted, updates), moments)

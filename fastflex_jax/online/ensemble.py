@@ -1,7 +1,5 @@
 """Algorithm 1 of The Fast and the Flexible: k copies of a model train on the examples so far."""
 
-import dataclasses
-from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -11,9 +9,8 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 from fastflex_jax.online import replay, selection
 from fastflex_jax.online.algorithm import Algorithm, Fields
 from fastflex_jax.online.inner_loop import InnerLoop
-from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.online.task import Copies, Task
+from fastflex_jax.online.task import Copies, TaskSpec
 
 
 class State(NamedTuple):
@@ -48,14 +45,14 @@ class LearnInfo(NamedTuple):
     copy_losses: Float[Array, " copies"]
 
 
-def _init(loop: InnerLoop, params: PyTree, key: Array, inputs: Fields, answers: Fields) -> State:
+def init(loop: InnerLoop, params: PyTree, key: Array, inputs: Fields, answers: Fields) -> State:
     copies = loop.first_copies(params, key, inputs)
     buffer = replay.empty({**inputs, **answers}, loop.task.shapes)
     # Copy n has used `fold_in(key, n)`.
     return State(copies, loop.first_optimizer(copies), buffer, jax.random.fold_in(key, 2**31 - 1))
 
 
-def _predict(loop: InnerLoop, params: PyTree, state: State, inputs: Fields) -> tuple[Array, Any]:
+def predict(loop: InnerLoop, params: PyTree, state: State, inputs: Fields) -> tuple[Array, Any]:
     """Weighs the copies by their losses on earlier turns, and mixes their predictions."""
     losses = loop.score(params, state.copies, state.buffer)
     weights = selection.weigh(loop.rule, losses, state.buffer.size)
@@ -64,34 +61,26 @@ def _predict(loop: InnerLoop, params: PyTree, state: State, inputs: Fields) -> t
     return mixed, PredictInfo(each, weights, diverged, losses, state.buffer.size)
 
 
-def _learn(
-    loop: InnerLoop, params: PyTree, state: State, inputs: Fields, answer: Fields
-) -> tuple[State, LearnInfo]:
+def update(loop: InnerLoop, params: PyTree, state: State, inputs: Fields, answer: Fields) -> State:
     """Adds the example to the buffer, and trains each copy on its own draws from the buffer."""
-    example = {**inputs, **answer}
     copies = loop.observe(params, state.copies, inputs, state.key)
-    weights = _predict(loop, params, state, inputs)[1].weights
-    info = LearnInfo(*loop.losses(params, copies, example, weights))
-    buffer = replay.add(state.buffer, example, loop.task.shapes)
+    buffer = replay.add(state.buffer, {**inputs, **answer}, loop.task.shapes)
     key = jax.random.fold_in(state.key, buffer.size)
     copies, optimizer = loop.train(params, copies, state.optimizer, buffer, key)
-    return State(copies, optimizer, buffer, state.key), info
+    return State(copies, optimizer, buffer, state.key)
 
 
-def ensemble(task: Task, settings: Settings | None = None) -> Algorithm:
+def learn(
+    loop: InnerLoop, params: PyTree, state: State, inputs: Fields, answer: Fields
+) -> tuple[State, LearnInfo]:
+    """`update`, and the losses of the prediction that came before it."""
+    weights = predict(loop, params, state, inputs)[1].weights
+    copies = loop.observe(params, state.copies, inputs, state.key)
+    losses = loop.losses(params, copies, {**inputs, **answer}, weights)
+    return update(loop, params, state, inputs, answer), LearnInfo(*losses)
+
+
+def ensemble(task: TaskSpec, settings: Settings | None = None) -> Algorithm:
     """Algorithm 1 for a task. Its randomness comes from `init`'s key, not from `settings.seed`."""
     loop = InnerLoop.of(task, settings or Settings())
-    return Algorithm(*(Partial(function, loop) for function in (_init, _predict, _learn)))
-
-
-def ensemble_for_cpu(task: Task, settings: Settings, branches: Sequence[Shape]) -> Algorithm:
-    """The same algorithm with the savings that suit one session on one CPU core.
-
-    Each gradient step runs at the first of `branches` that holds its examples, or else at the
-    last, and the task's model may use `cpu_layers`. It cannot be vmapped or differentiated.
-    """
-    frozen = tuple(tuple(shape.items()) for shape in branches)
-    loop = dataclasses.replace(InnerLoop.of(task, settings), cpu_branches=frozen)
-    # Selection never changes training, so all rules share one compiled `learn`.
-    training = dataclasses.replace(loop, rule=selection.unscored(loop.rule))
-    return Algorithm(Partial(_init, loop), Partial(_predict, loop), Partial(_learn, training))
+    return Algorithm(*(Partial(function, loop) for function in (init, predict, learn)))

@@ -1,58 +1,94 @@
-"""What the k copies of a task do: start, predict, score the buffer and train, each as a `vmap`."""
+"""What the k copies of a task do with a replay buffer: start, predict, score and train."""
 
 import dataclasses
 import functools
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import Array, Float, Int, PRNGKeyArray, PyTree
 
+from fastflex_jax.errors import InputError
 from fastflex_jax.online import descent, padding, replay, selection
 from fastflex_jax.online.algorithm import Fields, shapes_of
+from fastflex_jax.online.copies import predict_copies, score_copies, train_copies
 from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.online.task import Copies, Task
+from fastflex_jax.online.task import Copies, TaskSpec
 from fastflex_jax.online.weights import merge
 
-_SCORED_AT_ONCE = 16
+SCORED_AT_ONCE = 16
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class TaskObjective:
+    """A task as an `Objective`. If `is_batched`, an example has a first axis to average over."""
+
+    task: TaskSpec
+    apply: Callable[[PyTree, Fields], Array]
+    shapes: Sequence[Shape] = ()
+    is_batched: bool = False
+
+    def logits(self, frozen: PyTree, adapted: Copies, inputs: Fields) -> Array:
+        params = merge(frozen, adapted)
+
+        def one(inputs: Fields) -> Array:
+            inputs, with_dropout = dict(inputs), self.task.training_logits
+            if (key := inputs.pop(replay.DROPOUT_KEY, None)) is not None and with_dropout:
+                return with_dropout(params, inputs, key)
+            return self.apply(params, inputs)
+
+        return (jax.vmap(one) if self.is_batched else one)(inputs)
+
+    def loss(self, logits: Array, example: Fields) -> Float[Array, ""]:
+        example = {name: field for name, field in example.items() if name != replay.DROPOUT_KEY}
+        loss = jax.vmap(self.task.loss) if self.is_batched else self.task.loss
+        return jnp.mean(loss(logits, example))
+
+
+@functools.partial(
+    jax.tree_util.register_dataclass,
+    data_fields=["rates"],
+    meta_fields=[
+        *("steps", "task", "copies", "batch_size"),
+        *("optimizer", "schedule", "keep_optimizer", "rule"),
+    ],
+)
 @dataclasses.dataclass(frozen=True)
 class InnerLoop:
     """A task with its settings. Only the rates are data, so a sweep over them compiles once.
 
+    Every loop has a fixed length, so all of it can be differentiated.
+
     Attributes:
       schedule: replaces `rates.learning_rate`, if it is given.
-      cpu_branches: the shapes of `ensemble_for_cpu`, as pairs. Empty on the plain path.
     """
 
     rates: descent.Rates
-    task: Task
+    steps: Any
+    task: TaskSpec
     copies: int
-    steps: int
     batch_size: int
     optimizer: str | optax.GradientTransformation
     schedule: optax.Schedule | None
     keep_optimizer: bool
     rule: selection.Rule
-    cpu_branches: tuple[tuple[tuple[str, int], ...], ...] = ()
 
     @classmethod
-    def of(cls, task: Task, settings: Settings) -> "InnerLoop":
+    def of(cls, task: TaskSpec, settings: Settings) -> Self:
         rate = settings.learning_rate
         schedule = rate if callable(rate) else None
         return cls(
             descent.Rates(None if schedule else 1.0 * rate, 1.0 * settings.l2),
-            task,
-            *(settings.copies, settings.steps, settings.batch_size, settings.optimizer),
+            *(settings.steps, task, settings.copies, settings.batch_size, settings.optimizer),
             *(schedule, settings.keep_optimizer, settings.rule),
         )
 
     def first_copies(self, params: PyTree, key: PRNGKeyArray, session: Fields) -> Copies:
         def start(copy: Any) -> Copies:
-            return self.task._start(params, jax.random.fold_in(key, copy))
+            return self.task.first_weights(params, jax.random.fold_in(key, copy))
 
         if self.task.restart and not isinstance(key, jax.core.Tracer):
             # Outside `jit`, a task's `restart` may be any Python code, such as NumPy's.
@@ -67,7 +103,7 @@ class InnerLoop:
         return {path: padding.resize(copies.get(path), like) for path, like in grown.items()}
 
     def first_optimizer(self, copies: Copies) -> PyTree:
-        return jax.vmap(self._transform.init)(copies) if self.keep_optimizer else None
+        return self.fresh_optimizer(copies) if self.keep_optimizer else None
 
     def observe(self, params: PyTree, copies: Copies, inputs: Fields, key: PRNGKeyArray) -> Copies:
         """The copies, with whatever the task gives to inputs that it meets for the first time."""
@@ -77,20 +113,20 @@ class InnerLoop:
         return jax.vmap(self.task.observe, in_axes=(None, 0, None, 0))(params, copies, inputs, keys)
 
     def predict(self, params: PyTree, copies: Copies, inputs: Fields) -> Array:
-        task = self.task
-
-        def one(adapted: Copies) -> Array:
-            if task.decode:
-                return task.decode(merge(params, adapted), inputs)
-            return task._probabilities(self._logits(params, adapted, inputs))
-
-        return jax.vmap(one)(copies)
+        """Each copy's probabilities, or its numbers in regression, or what it decodes."""
+        task, objective = self.task, self.objective()
+        if decode := task.decode:
+            return jax.vmap(lambda adapted: decode(merge(params, adapted), inputs))(copies)
+        if task.regression:
+            return _widened(jax.vmap(objective.logits, (None, 0, None))(params, copies, inputs))
+        classifier = TaskObjective(task, lambda *given: _class_scores(objective.apply(*given)))
+        return predict_copies(classifier, params, copies, inputs)
 
     def losses(
         self, params: PyTree, copies: Copies, example: Fields, weights: Float[Array, " copies"]
     ) -> tuple[Float[Array, ""], Float[Array, " copies"]]:
         """The loss of the copies' weighted mixture on an example, and that of each copy."""
-        logits = jax.vmap(self._logits, in_axes=(None, 0, None))(params, copies, example)
+        logits = jax.vmap(self.objective().logits, (None, 0, None))(params, copies, example)
         mixed = selection.mix_logits(logits, weights, regression=self.task.regression)
         each = jax.vmap(self.task.loss, in_axes=(0, None))(logits, example)
         return self.task.loss(mixed, example), each
@@ -104,90 +140,93 @@ class InnerLoop:
         if count == 0:
             return jnp.zeros((self.copies, 0))
         params, copies = jax.lax.stop_gradient((params, copies))
-        over_copies = jax.vmap(functools.partial(self._loss, params), in_axes=(0, None))
 
         def score_rows(shape: Shape, rows: Array) -> Array:
-            examples = buffer.take(rows, shape)
-            return jax.vmap(over_copies, in_axes=(None, 0))(copies, examples).astype(jnp.float32)
+            losses = score_copies(self.objective(), params, copies, buffer.take(rows, shape))
+            return losses.T.astype(jnp.float32)
 
-        rows, piece = buffer.size - count + jnp.arange(count), min(count, _SCORED_AT_ONCE)
-        if self.cpu_branches:
-            losses = self._score_filled_rows(score_rows, buffer, rows, piece)
-        else:
-            pieces = jnp.resize(rows, (-(-count // piece), piece))
-            losses = jax.lax.map(functools.partial(score_rows, {}), pieces)
-            losses = losses.reshape(-1, self.copies)[:count]
+        rows = buffer.size - count + jnp.arange(count)
+        losses = self.score_in_pieces(score_rows, buffer, rows)
         return jnp.where(rows >= 0, jnp.where(jnp.isnan(losses), jnp.inf, losses).T, 0)
 
     def train(
         self, params: PyTree, copies: Copies, optimizer: PyTree, buffer: replay.Buffer, key: Array
     ) -> tuple[Copies, PyTree]:
         """Each copy takes `steps` gradient steps, on examples that the rule does not hold out."""
-        if self.steps == 0:
-            return copies, optimizer
-        draw_key, dropout_key = jax.random.split(key)
-        pool, shape = buffer.size - self.rule.held_out, (self.steps, self.copies, self.batch_size)
-        size_classes = padding.first_fit(self.task.shapes[:-1], buffer.lengths)
-        rows = replay.draw(draw_key, jnp.maximum(pool, 1), size_classes, shape)
-        keys = jax.random.split(dropout_key, shape) if self.task.training_logits else None
-        draws, loss = (rows, keys), functools.partial(self._loss, params)
-        if self.batch_size == 1:
-            draws = jax.tree.map(lambda each: each[..., 0], draws)
-        else:
-            loss = jax.vmap(loss, in_axes=(None, 0, 0))
-        start = descent.Training(copies, optimizer or jax.vmap(self._transform.init)(copies))
-        end = descent.take_steps(
-            lambda adapted, batch: loss(adapted, *batch).mean(),
-            self._transform,
-            start,
-            draws,
-            lambda drawn, cut: (buffer.take(drawn[0], cut), drawn[1]),
-            self._branches,
-            buffer.first_fit(rows, self._branches[:-1]),
-        )
-        if self.rule.held_out:
-            end = jax.tree.map(functools.partial(jnp.where, pool > 0), end, start)
+        start = descent.Training(copies, optimizer or self.fresh_optimizer(copies))
+        end = self.take_steps(params, start, buffer, key)
         return end.adapted, end.optimizer if self.keep_optimizer else None
 
-    def _score_filled_rows(
-        self, score_rows: Any, buffer: replay.Buffer, rows: Array, piece: int
+    def score_in_pieces(
+        self, score_rows: Callable[[Shape, Array], Array], buffer: replay.Buffer, rows: Array
     ) -> Float[Array, "scored copies"]:
-        """Stops at the end of the buffer's examples, and scores those of one size together."""
-        count, branches = len(rows), self._branches
-        classes = padding.first_fit(branches[:-1], buffer.lengths[rows])
-        order = jnp.argsort(jnp.where(rows >= 0, classes, len(branches)))
-        places = jnp.resize(order, (-(-count // piece), piece))
-        fits = buffer.first_fit(jnp.maximum(rows, 0)[places], branches[:-1])
-        at_each_shape = [functools.partial(score_rows, shape) for shape in branches]
+        losses = jax.lax.map(functools.partial(score_rows, {}), in_pieces(rows))
+        return losses.reshape(-1, self.copies)[: len(rows)]
 
-        def score_piece(index: Array, losses: Array) -> Array:
-            found = jax.lax.switch(fits[index], at_each_shape, rows[places[index]])
-            return losses.at[places[index]].set(found)
+    def take_steps(
+        self, params: PyTree, start: descent.Training, buffer: replay.Buffer, key: PRNGKeyArray
+    ) -> descent.Training:
+        if self.steps == 0:
+            return start
+        blocks = jnp.arange(-(-self.steps // replay.BLOCK))
+        drawn = jax.vmap(functools.partial(self.draw, buffer, key))(blocks)
+        rows, keys = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:])[: self.steps], drawn)
+        end = self.descend(params, start, replay.Draws(buffer.examples, rows, keys))
+        if self.rule.held_out:
+            has_examples = buffer.size > self.rule.held_out
+            return jax.tree.map(functools.partial(jnp.where, has_examples), end, start)
+        return end
 
-        pieces = -(-jnp.minimum(buffer.size, count) // piece)
-        return jax.lax.fori_loop(0, pieces, score_piece, jnp.zeros((count, self.copies), "float32"))
+    def draw(
+        self, buffer: replay.Buffer, key: PRNGKeyArray, block: Int[Array, ""]
+    ) -> tuple[Int[Array, "steps copies *batch"], PRNGKeyArray | None]:
+        """The rows, and any keys for dropout, of one block of a turn's steps."""
+        key, shape = jax.random.fold_in(key, block), (replay.BLOCK, self.copies, self.batch_size)
+        pool = jnp.maximum(buffer.size - self.rule.held_out, 1)
+        size_classes = padding.first_fit(self.task.shapes[:-1], buffer.lengths)
+        rows = replay.draw(key, pool, size_classes, shape, self.steps - block * replay.BLOCK)
+        keys = None
+        if self.task.training_logits:
+            keys = jax.random.split(jax.random.fold_in(key, 0), shape)
+        return jax.tree.map(lambda a: a[..., 0] if self.batch_size == 1 else a, (rows, keys))
 
-    def _logits(self, params: PyTree, adapted: Copies, inputs: Fields) -> Array:
-        logits = self.task.logits
-        if self.cpu_branches:
-            logits = getattr(logits, "on_cpu", logits)
-        return logits(merge(params, adapted), inputs)
+    def descend(
+        self,
+        params: PyTree,
+        start: descent.Training,
+        draws: replay.Draws,
+        shapes: Sequence[Shape] = (),
+        fits: Array | None = None,
+    ) -> descent.Training:
+        objective = self.objective(shapes, is_batched=self.batch_size > 1)
+        return train_copies(objective, self.optimizer, params, start, draws, self._rates, fits)
 
-    def _loss(self, params: PyTree, adapted: Copies, example: Fields, key: Any = None) -> Array:
-        task = self.task
-        if key is None or task.training_logits is None:
-            return task.loss(self._logits(params, adapted, example), example)
-        return task.loss(task.training_logits(merge(params, adapted), example, key), example)
+    def objective(self, shapes: Sequence[Shape] = (), is_batched: bool = False) -> TaskObjective:
+        return TaskObjective(self.task, self.task.logits, shapes, is_batched)
+
+    def fresh_optimizer(self, copies: Copies) -> PyTree:
+        return jax.vmap(descent.transform(self.optimizer, self._rates).init)(copies)
 
     @property
-    def _branches(self) -> list[Shape]:
-        return [dict(shape) for shape in self.cpu_branches] or [{}]
-
-    @property
-    def _transform(self) -> optax.GradientTransformationExtraArgs:
-        rates = self.rates._replace(learning_rate=self.schedule or self.rates.learning_rate)
-        return descent.transform(self.optimizer, rates)
+    def _rates(self) -> descent.Rates:
+        return self.rates._replace(learning_rate=self.schedule or self.rates.learning_rate)
 
 
-_DATA, *_STATIC = (field.name for field in dataclasses.fields(InnerLoop))
-jax.tree_util.register_dataclass(InnerLoop, [_DATA], _STATIC)
+def in_pieces(rows: Int[Array, " count"]) -> Int[Array, "pieces piece"]:
+    """The last piece is filled up with repeats."""
+    piece = min(len(rows), SCORED_AT_ONCE)
+    return jnp.resize(rows, (-(-len(rows) // piece), piece))
+
+
+def _widened(scores: Array) -> Array:
+    return scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
+
+
+def _class_scores(scores: Array) -> Array:
+    if scores.shape[-1:] in ((), (1,)):
+        raise InputError(
+            "logits gave one score, and a softmax over one score always predicts class 0. For "
+            "two classes, return `jnp.pad(score, (1, 0))`. To predict numbers, pass "
+            "regression=True"
+        )
+    return _widened(scores)

@@ -31,6 +31,20 @@ def doubled_to_fit(base: Shape, shape: Shape) -> Shape:
     return {name: bucket(shape.get(name, 0), [length]) for name, length in base.items()}
 
 
+def doubled_together(base: Shape, shape: Shape) -> Shape:
+    """Doubles every length of `base` until all of `shape` fits, so that there are few results.
+
+    >>> doubled_together({"x": 2, "y": 3}, {"x": 5, "y": 1})
+    {'x': 8, 'y': 12}
+    """
+    times = max((bucket(shape.get(name, 0), [n]) // n for name, n in base.items()), default=1)
+    return {name: times * length for name, length in base.items()}
+
+
+def holds(shape: Shape, lengths: Shape) -> bool:
+    return all(lengths.get(name, 0) <= length for name, length in shape.items())
+
+
 def tightest(shapes: Sequence[Shape], longest: Shape) -> Shape:
     """The first of `shapes` that holds `longest`, or else a multiple of the last.
 
@@ -38,7 +52,7 @@ def tightest(shapes: Sequence[Shape], longest: Shape) -> Shape:
     [{'x': 2}, {'x': 12}]
     """
     last = {name: max(-(-longest.get(name, 0) // n), 1) * n for name, n in shapes[-1].items()}
-    holding = (s for s in shapes if all(longest.get(name, 0) <= n for name, n in s.items()))
+    holding = (shape for shape in shapes if holds(shape, longest))
     return {**last, **next(holding, {})} if len(shapes) > 1 else last
 
 

@@ -1,10 +1,11 @@
-"""A model, its loss, and which of its weights adapt: all that Algorithm 1 asks of a domain."""
+"""A model, its loss, and which of its weights adapt: all that Algorithm 1 asks of a domain.
+
+The public `Task` is this record, with methods that run it on the engine.
+"""
 
 import dataclasses
 import functools
-import os
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
 
 import jax
 import jax.numpy as jnp
@@ -14,17 +15,13 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.online import weights
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Shape
-from fastflex_jax.online.settings import Settings
-
-if TYPE_CHECKING:
-    from fastflex_jax.online.user_runs import TaskLearner
 
 # Adapted weights by path. With k copies, each has a first axis of k.
 Copies = dict[str, Array]
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
-class Task:
+class TaskSpec:
     """Examples are dicts of arrays, with no batch axis. Every function must be pure.
 
     Attributes:
@@ -58,7 +55,7 @@ class Task:
     observe: Callable[[PyTree, Copies, Fields, PRNGKeyArray], Copies] | None = None
 
     def __post_init__(self) -> None:
-        if not self._adapted_paths and self.observe is None:
+        if not self.adapted_paths and self.observe is None:
             paths = ", ".join(weights.by_path(self.params))
             raise InputError(
                 f"adapts chose none of the weights: {paths:.2000} (integers and running "
@@ -67,55 +64,20 @@ class Task:
 
     def __repr__(self) -> str:
         paths = weights.by_path(self.params)
-        return f"Task({len(self._adapted_paths)} of {len(paths)} arrays of weights adapt)"
-
-    def learner(self, settings: Settings | None = None) -> "TaskLearner":
-        from fastflex_jax.online import user_runs  # It imports this module.
-
-        return user_runs.TaskLearner(self, settings or Settings())
-
-    def run(
-        self,
-        sessions: Sequence[Sequence[tuple[Fields, Fields]]],
-        settings: Settings | None = None,
-        *,
-        folder: str | os.PathLike[str] | None = None,
-        tile_width: int | None = None,
-    ) -> list[list[Any]]:
-        """A fresh learner's prediction for each (inputs, answer), made before it learns from it.
-
-        Args:
-          folder: keeps progress, so that the same call resumes. Several hosts need to share one.
-          tile_width: the sessions that each device runs side by side.
-        """
-        from fastflex_jax.online import user_runs
-
-        return user_runs.run_task(self, sessions, settings or Settings(), folder, tile_width)
+        return f"Task({len(self.adapted_paths)} of {len(paths)} arrays of weights adapt)"
 
     @functools.cached_property
-    def _adapted_paths(self) -> tuple[str, ...]:
+    def adapted_paths(self) -> tuple[str, ...]:
         return weights.trainable(self.params, self.adapts)
 
     @functools.cached_property
-    def _params_on_device(self) -> PyTree:
+    def params_on_device(self) -> PyTree:
         return jax.device_put(self.params)
 
-    def _start(self, params: PyTree, key: PRNGKeyArray) -> Copies:
-        """Copies are at least float32, since small updates vanish in half precision."""
+    def first_weights(self, params: PyTree, key: PRNGKeyArray) -> Copies:
+        """One copy's. They are at least float32, since small updates vanish in half precision."""
         leaves = weights.by_path(params) | weights.by_path(self.restart and self.restart(key))
-        if missing := [path for path in self._adapted_paths if path not in leaves]:
+        if missing := [path for path in self.adapted_paths if path not in leaves]:
             raise InputError(f"these params have no {missing[0]}, which the task adapts")
-        start = {path: jnp.asarray(leaves[path]) for path in self._adapted_paths}
+        start = {path: jnp.asarray(leaves[path]) for path in self.adapted_paths}
         return {p: w.astype(jnp.promote_types(w.dtype, jnp.float32)) for p, w in start.items()}
-
-    def _probabilities(self, scores: Array) -> Array:
-        scores = scores.astype(jnp.promote_types(scores.dtype, jnp.float32))
-        if self.regression:
-            return scores
-        if scores.shape[-1:] in ((), (1,)):
-            raise InputError(
-                "logits gave one score, and a softmax over one score always predicts class 0. For "
-                "two classes, return `jnp.pad(score, (1, 0))`. To predict numbers, pass "
-                "regression=True"
-            )
-        return jax.nn.softmax(scores)

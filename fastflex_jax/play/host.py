@@ -16,12 +16,13 @@ from fastflex_jax.play.learner_cache import LearnerCache
 from fastflex_jax.sessions.turns import Guess, Request
 from fastflex_jax.sessions.utterances import parse_utterance
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.learners.prior.learner import WORD_LENGTHS
 from fastflex_jax.tasks.blocks.readers.states import parse_turn
 
 GUESSES = 50
 MAX_GAMES = 100_000
 _SHOWN_TURNS, _LATELY = 30, 10
+# No player of the original game had a larger board, a longer utterance or more distinct words.
+_LARGE_REQUEST, _VOCABULARY = Request(((0,) * 3,) * 8, "x " * 48), 80
 _LOG = logging.getLogger(__name__)
 
 
@@ -50,12 +51,9 @@ class Host:
         self._games = store.count()
 
     def warm_up(self) -> None:
-        """Compiles the default learner's programs, so that no player waits for them."""
-        learner = self._learners.fresh(self._default)
-        # These requests cover the prior's padded word lengths, and both a small and a large state.
-        for piles, words in zip((2, 6, 6), WORD_LENGTHS, strict=True):
-            learner.rank(Request(((0,),) * piles, "x " * words), 1)
-        learner.learn(Request(((0,),), "x"), ((),))
+        """Compiles every learner's programs, so that no player waits for them."""
+        for kind in catalog.LEARNERS:
+            self._learners.fresh(kind).warm_up(_LARGE_REQUEST, _VOCABULARY)
 
     def create(self, learner: str | None) -> dict[str, Any]:
         require_choice("learner", learner := learner or self._default, catalog.LEARNERS)

@@ -1,26 +1,28 @@
 """The few kinds of plot that reports use, as SVG."""
 
+from __future__ import annotations
+
 import collections
 import io
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING
 
-import matplotlib as mpl
 import numpy as np
-from matplotlib import rcsetup
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from fastflex_jax.reports.page import Plot
 from fastflex_jax.reports.statistics import Estimate
 
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
 # Okabe and Ito's colours, safe for colour-blind readers. Further series repeat them with a pattern.
 _COLOURS = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"]
 _DASHES, _HATCHES = ("-", "--", ":", "-."), ("", "////", "....", "xxxx")
 _STYLE = {
-    "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
+    "axes.prop_cycle": f"cycler(color={_COLOURS})",
     "hatch.color": "white",
     "axes.spines.right": False,
     "axes.spines.top": False,
@@ -174,6 +176,9 @@ def short_labels(names: Iterable[str], limit: int = 32) -> list[str]:
 
 
 def plot(name: str, draw: Callable[[Axes], None], width: float = 7, height: float = 3.2) -> Plot:
+    import matplotlib as mpl  # It is slow to import, and a live learner has no use for it.
+    from matplotlib.figure import Figure
+
     with mpl.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
         warnings.filterwarnings("ignore", "Glyph|Matplotlib currently")  # The browser draws text.
         figure = Figure(figsize=(width, height), layout="constrained")

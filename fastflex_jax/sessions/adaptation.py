@@ -2,14 +2,17 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
-from fastflex_jax.online.engine import Engine, Job
-from fastflex_jax.online.learners import OnlineLearner, Prediction
-from fastflex_jax.online.programs import Codec, Program
+from fastflex_jax.engine.codecs import Codec
+from fastflex_jax.engine.ensemble_program import EnsembleProgram
+from fastflex_jax.engine.learners import OnlineLearner, Prediction
+from fastflex_jax.engine.programs import Program
+from fastflex_jax.engine.runner import Engine, Job
 from fastflex_jax.online.settings import CUSTOM, Settings, custom_fields
-from fastflex_jax.online.streaming import EnsembleProgram
+from fastflex_jax.online.task import TaskSpec
+from fastflex_jax.sessions.codecs import NeuralLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.outside import OutsideLearner
@@ -22,6 +25,9 @@ class SessionLearner(OnlineLearner, Protocol):
     def rank(self, request: Request, limit: int, /) -> list[Guess]: ...
 
     def meanings(self) -> dict[str, Meaning]: ...
+
+    def warm_up(self, request: Request, vocabulary: int, /) -> None:
+        """Compiles for requests of up to this size, and for this many distinct words in all."""
 
 
 class Method:
@@ -40,7 +46,8 @@ class Method:
         raise NotImplementedError
 
     def learner(self) -> SessionLearner:
-        raise NotImplementedError
+        assert self.program
+        return NeuralLearner(self.program)
 
     @property
     def program(self) -> Program | None:
@@ -65,9 +72,7 @@ class Ensemble(Method):
     settings: Settings
 
     def __post_init__(self) -> None:
-        self.model.task(
-            self.regime.reuse, self.regime.adapt
-        )  # It refuses a regime that cannot work.
+        self.model.task(self.regime.reuse, self.regime.adapt)  # It refuses what cannot work.
 
     def describe(self) -> dict[str, Any]:
         return {
@@ -83,7 +88,9 @@ class Ensemble(Method):
     @functools.cached_property
     def program(self) -> EnsembleProgram:
         task = self.model.task(self.regime.reuse, self.regime.adapt)
-        return EnsembleProgram.of(task, self.settings, self._codec())
+        kind = self.model.module, self.regime, task.adapted_paths, str(task.shapes)
+        first = _first_task_of(kind).setdefault("task", task)
+        return EnsembleProgram.of(first, self.settings, self._codec(), task.params_on_device)
 
     def custom_options(self) -> list[str]:
         adapt = ["adapt"] * callable(self.regime.adapt)
@@ -116,6 +123,12 @@ class OutsideMethod(Method):
 
     def custom_options(self) -> list[str]:
         return [] if self.source else ["learner"]
+
+
+@functools.lru_cache(maxsize=32)
+def _first_task_of(kind: Hashable) -> dict[str, TaskSpec]:
+    """Models that differ only in their weights share one task, and so its compiled programs."""
+    return {}
 
 
 def adapt(method: Method, sessions: Sequence[Session], engine: Engine) -> list[Outcome]:

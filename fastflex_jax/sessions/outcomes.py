@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.errors import InputError
-from fastflex_jax.online.learners import Prediction
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Session, State
 from fastflex_jax.sessions.utterances import split_words

@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from fastflex_jax.engine.learners import Prediction, ReplayingLearner
 from fastflex_jax.errors import InputError
-from fastflex_jax.online.learners import Prediction, ReplayingLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.storage import files, tables

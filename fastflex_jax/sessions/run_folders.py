@@ -1,13 +1,17 @@
 """What `adapt` and `pretrain` write in their folders, from the command line or from Python."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 from fastflex_jax import hosts
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.models import folders
 from fastflex_jax.reports import page
-from fastflex_jax.sessions import outcomes, report
+from fastflex_jax.sessions import adaptation, outcomes, report
+from fastflex_jax.sessions.adaptation import Method
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session
@@ -19,6 +23,23 @@ PRETRAINING_OUTPUTS = (runs.PREDICTIONS, *folders.FILES, *logs.FILES)
 
 def fingerprints(sessions: Sequence[Session]) -> dict[str, str]:
     return {session.name: session.fingerprint() for session in sessions}
+
+
+def describe_sessions(
+    sessions: Sequence[Session], tile_width: int | None, split: str = "all", subset: str = "all"
+) -> dict[str, Any]:
+    """The part of a run's configuration that says what is played, and how wide."""
+    played = {"split": split, "subset": subset, "sessions": fingerprints(sessions)}
+    return {"tile_width": tile_width, **played}
+
+
+def play(
+    run: runs.Run, methods: Sequence[Method], sessions: Sequence[Session], engine: Engine
+) -> tuple[list[list[Outcome]], dict[str, Any]]:
+    """Plays or resumes, with progress in the run's folder. Also gives any batches' figures."""
+    journal = Journal(run.begin())
+    played = adaptation.sweep(methods, sessions, dataclasses.replace(engine, journal=journal))
+    return played, journal.figures()
 
 
 def finish_adaptation(

@@ -10,8 +10,8 @@ from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.storage import files
 
-# Network file systems can take a moment to show one host's file to another.
-_PATIENCE_SECONDS = 5
+# An NFS client remembers that a path was missing, by default for up to 60 seconds.
+PATIENCE_SECONDS = 75
 
 
 def require_shared(folder: Path) -> None:
@@ -26,11 +26,13 @@ def require_shared(folder: Path) -> None:
             files.write_whole(first, "")
     except FastflexError as error:
         problem = str(error)
-    hosts.wait_for_all()
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    # If the first host could not write, there is nothing to wait for.
+    if refusal := hosts.from_each(problem)[0]:
+        raise InputError(refusal)
+    deadline = time.monotonic() + PATIENCE_SECONDS
     while not (seen := first.exists()) and time.monotonic() < deadline:
         time.sleep(0.2)
-    if not (seen or problem):
+    if not seen:
         problem = (
             f"process {jax.process_index()} cannot see what process 0 writes in {folder}; the "
             "hosts must share this folder, on a network file system or under gs://"

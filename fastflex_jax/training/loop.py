@@ -14,9 +14,8 @@ import numpy as np
 import optax
 from jaxtyping import PyTree
 
-from fastflex_jax import hosts
+from fastflex_jax import compilation, hosts
 from fastflex_jax.errors import FastflexError, StoppedError, require_range
-from fastflex_jax.training.checkpoints import Checkpoints
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Losses, Stepper, Total
 
@@ -100,9 +99,13 @@ def train(
       params: weights to start from, in place of random ones. They are validated as step 0.
       patience: stop early, once this many validations in a row have not beaten the best.
     """
+    # Orbax is slow to import, and a live learner has no use for it.
+    from fastflex_jax.training.checkpoints import Checkpoints
+
     placement = Placement.over_all_devices(schedule.min_sharded_size)
     stepper = Stepper(task, optimizer, placement, schedule.seed, schedule.micro_batches)
-    score = jax.jit(task.score, out_shardings=placement.replicated)
+    options = compilation.options("training")
+    score = jax.jit(task.score, out_shardings=placement.replicated, compiler_options=options)
     copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))  # The next step overwrites a state.
 
     def validate(params: PyTree, step: int) -> Validation:

@@ -1,8 +1,10 @@
 """Optimizers for the supervised loop."""
 
 import dataclasses
+from typing import Any
 
 import jax
+import jax.numpy as jnp
 import optax
 
 from fastflex_jax.errors import InputError, require_choice, require_range
@@ -66,17 +68,40 @@ def _scale_by_muon() -> optax.GradientTransformation:
     def resize(steps: optax.Updates, _: optax.Params | None) -> optax.Updates:
         return jax.tree.map(lambda step: 0.2 * max(step.shape) ** 0.5 * step, steps)
 
-    axes = optax.contrib.MuonDimensionNumbers()
-    orthogonal = optax.contrib.scale_by_muon(
-        weight_dimension_numbers=lambda params: jax.tree.map(lambda _: axes, params)
-    )
     return optax.partition(
         {
-            "muon": optax.chain(orthogonal, optax.stateless(resize)),
+            "muon": optax.chain(_orthogonal_steps(), optax.stateless(resize)),
             "adam": optax.scale_by_adam(b2=0.98),
         },
         lambda params: jax.tree.map_with_path(kind, params),
     )
+
+
+def _orthogonal_steps() -> optax.GradientTransformation:
+    """Optax's Muon on stacks of equal matrices, since each separate array is slow to compile."""
+    axes = optax.contrib.MuonDimensionNumbers(reduction_axis=1, output_axis=2)
+    muon = optax.contrib.scale_by_muon(
+        weight_dimension_numbers=lambda stacks: jax.tree.map(lambda _: axes, stacks)
+    )
+
+    def update(gradients: optax.Updates, state: Any, params: Any = None) -> tuple[Any, Any]:
+        leaves, structure = jax.tree.flatten(gradients)
+        shapes = [leaf.shape for leaf in leaves]
+
+        def stacked(tree: optax.Updates) -> dict:
+            matrices = jax.tree.leaves(tree)
+            return {
+                s: jnp.stack([m for m in matrices if m.shape == s]) for s in dict.fromkeys(shapes)
+            }
+
+        def unstacked(stacks: dict) -> optax.Updates:
+            matrices = {shape: iter(jnp.unstack(stack)) for shape, stack in stacks.items()}
+            return jax.tree.unflatten(structure, [next(matrices[shape]) for shape in shapes])
+
+        steps, state = muon.update(stacked(gradients), state._replace(mu=stacked(state.mu)))
+        return unstacked(steps), state._replace(mu=unstacked(state.mu))
+
+    return optax.GradientTransformation(muon.init, update)
 
 
 def _matrices(params: optax.Params) -> optax.Params:

@@ -8,7 +8,11 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
+from fastflex_jax import compilation
 from fastflex_jax.training.mesh import Placement
+
+# Up to this many weights, drawing them with unoptimised code is quicker than optimising it.
+_QUICK_TO_DRAW = 20_000_000
 
 
 class Total(NamedTuple):
@@ -37,7 +41,8 @@ class Stepper:
 
     Attributes:
       shapes: the state's shapes and shardings, which are known without making it.
-      update: `(state, batch) -> (state, loss)`. It reuses the memory of the state that it is given.
+      gradient: `(params, step, batch) -> (loss, gradients)`. Each shape of batch compiles it anew.
+      apply: `(state, gradients) -> state`. It compiles once, and reuses the state's memory.
     """
 
     def __init__(
@@ -57,15 +62,22 @@ class Stepper:
             shapes,
             self._shardings,
         )
-        self.update = jax.jit(
-            self._update, out_shardings=(self._shardings, placement.replicated), donate_argnums=0
-        )
+        jit = functools.partial(jax.jit, compiler_options=compilation.options("training"))
+        placed = placement.replicated, self._shardings.params
+        self.gradient = jit(self._step_gradient, out_shardings=placed)
+        self.apply = jit(self._apply, out_shardings=self._shardings, donate_argnums=0)
+
+    def update(self, state: State, batch: PyTree) -> tuple[State, Float[Array, ""]]:
+        loss, gradients = self.gradient(state.params, state.step, batch)
+        return self.apply(state, gradients), loss
 
     def start(self, params: PyTree | None = None) -> State:
         """From weights that every host holds whole, or else from random ones."""
         if params is not None:
             params = jax.tree.map(self._placement.put, params, self._shardings.params)
-        return jax.jit(self._start, out_shardings=self._shardings)(params)
+        is_small = sum(a.size for a in jax.tree.leaves(self.shapes.params)) < _QUICK_TO_DRAW
+        options = compilation.options("once" if is_small else "training")
+        return jax.jit(self._start, out_shardings=self._shardings, compiler_options=options)(params)
 
     def put_batch(self, batch: PyTree) -> PyTree[jax.Array]:
         return self._placement.put_batch(batch, self._micro_batches)
@@ -78,12 +90,13 @@ class Stepper:
             params = self._objective.initial_params(self._key(0))
         return State(params, self._optimizer.init(params), jnp.zeros((), jnp.int32))
 
-    def _update(self, state: State, batch: PyTree) -> tuple[State, Float[Array, ""]]:
+    def _step_gradient(self, params: PyTree, step: Array, batch: PyTree) -> tuple[Array, PyTree]:
         gradient = self._gradient if self._micro_batches == 1 else self._accumulated_gradient
-        loss, gradients = gradient(state.params, batch, self._key(state.step + 1))
+        return gradient(params, batch, self._key(step + 1))
+
+    def _apply(self, state: State, gradients: PyTree) -> State:
         updates, optimizer_state = self._optimizer.update(gradients, state.optimizer, state.params)
-        params = optax.apply_updates(state.params, updates)
-        return State(params, optimizer_state, state.step + 1), loss
+        return State(optax.apply_updates(state.params, updates), optimizer_state, state.step + 1)
 
     def _gradient(self, params: PyTree, batch: PyTree, key: PRNGKeyArray) -> tuple[Array, PyTree]:
         def mean_loss(params: PyTree) -> Array:

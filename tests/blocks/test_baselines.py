@@ -1,7 +1,7 @@
 import pytest
 
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.learners import predict_then_learn
+from fastflex_jax.engine.learners import predict_then_learn
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.sessions import adaptation, outcomes
 from fastflex_jax.sessions.turns import Request
 from fastflex_jax.tasks.blocks import readers

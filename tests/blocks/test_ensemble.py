@@ -7,11 +7,11 @@ import numpy as np
 import pytest
 
 from fastflex_jax import bundled
+from fastflex_jax.engine.learners import predict_then_learn
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import encoder_decoder
 from fastflex_jax.online import padding, replay, selection
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.learners import predict_then_learn
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.sessions import adaptation, regimes
 from fastflex_jax.sessions.regimes import Regime
@@ -55,8 +55,13 @@ def play(learner, turns):
 def draw_examples(settings, turn, sizes):
     """What the copies train on after a turn, by step and copy."""
     key = jax.random.fold_in(jax.random.fold_in(jax.random.key(settings.seed), 2**31 - 1), turn)
-    shape = (settings.steps, settings.copies, 1)
-    return np.asarray(replay.draw(jax.random.split(key)[0], len(sizes), sizes, shape))[..., 0]
+    key, shape = jax.random.fold_in(key, 0), (replay.BLOCK, settings.copies, 1)
+    rows = replay.draw(key, len(sizes), sizes, shape, settings.steps)
+    return np.asarray(rows)[: settings.steps, :, 0]
+
+
+def embeddings(learner):
+    return learner.program.codec.embeddings(learner)
 
 
 def paused_in_a_lane(method, turns):
@@ -88,6 +93,7 @@ def by_copy(learner, words, copy):
         (("all", "encoder"), {"select": "one_out"}, 1, TURNS),
         (("all", "all"), {}, 2, TURNS * 4),
         (("all", "encoder"), {"steps": 12}, 1, [*TURNS, *LARGER_TURNS]),
+        (("all", "encoder"), {"steps": 12}, 2, [*TURNS, *LARGER_TURNS]),
     ],
 )
 def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
@@ -102,7 +108,7 @@ def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
         if width == 1:
             learner.learn(turn.request, turn.target)
         untrained.learn(turn.request, turn.target)
-        words = list(untrained.embeddings())
+        words = list(embeddings(untrained))
         cells, labels = (
             encoding.encode_state(turn.state),
             encoding.encode_target(turn.state, turn.target),
@@ -132,7 +138,7 @@ def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):
         )
     scored = np.array(losses)[:, -1:] if settings.select == "one_out" else np.array(losses)
     chosen = by_copy(learner, words, scored.sum(axis=1).argmin())
-    np.testing.assert_array_equal(learner.embeddings()["zog"], chosen["word:zog"])
+    np.testing.assert_array_equal(embeddings(learner)["zog"], chosen["word:zog"])
 
 
 @pytest.mark.parametrize(
@@ -157,8 +163,8 @@ def test_frozen_weights_are_shared_and_stay_bit_identical(tiny_model, adapt, mov
         learner.learn(turn.request, turn.target)
     adapted = {name for name in before if name.startswith(moving)}
     assert set(learner.snapshot()) == adapted | {OWN_WORDS}
-    assert ("remove" in learner.embeddings()) == (adapt != "new_words")
-    shared = tiny_model.task("all", adapt)._params_on_device
+    assert ("remove" in embeddings(learner)) == (adapt != "new_words")
+    shared = tiny_model.task("all", adapt).params_on_device
     for name, value in before.items():
         assert tiny_model.params[name].tobytes() == value.tobytes()
         assert np.asarray(shared[name]).tobytes() == value.tobytes()
@@ -225,7 +231,7 @@ def test_a_growing_buffer_and_vocabulary_rarely_compile(tiny_model, monkeypatch)
     monkeypatch.setattr(encoder_decoder, "cell_logits", lambda *a: traces.append(0) or logits(*a))
     learner = make(tiny_model, Regime(), dataclasses.replace(QUICK, copies=5))
     play(learner, [TURNS[0]._replace(utterance=f"a{n} b{n}") for n in range(60)])
-    assert len(learner.embeddings()) == 118
+    assert len(embeddings(learner)) == 118
     compiled = len(traces)
     assert compiled > 0
     # Past the second size of vocabulary, forty more turns and words compile nothing.

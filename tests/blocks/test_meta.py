@@ -8,9 +8,10 @@ import jax
 import numpy as np
 
 import fastflex_jax as ff
+from fastflex_jax.engine.codecs import Template
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.models.meta import Turns
 from fastflex_jax.models.meta_model import Network, label_loss
-from fastflex_jax.online.engine import Engine
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.tasks.blocks import pile_edits
 from fastflex_jax.tasks.blocks.learners import in_context
@@ -37,8 +38,8 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns():
 def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
     model = dataclasses.replace(MODEL, sizes=dataclasses.replace(MODEL.sizes, window=5))
     program, network = in_context.program_of(model), Network(model.sizes)
-    _, turns = program.encode((turn.request, turn.target) for turn in SESSION.turns)
-    inputs, answers = program.template(turns).stack(turns)
+    _, turns = program.encode([(turn.request, turn.target) for turn in SESSION.turns])
+    inputs, answers = Template.tightest(turns, program.shapes).stack(turns)
 
     @jax.jit
     def both(params):

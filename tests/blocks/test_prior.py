@@ -10,7 +10,7 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import bundled
-from fastflex_jax.online.engine import Engine
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.turns import Request, Session
 from fastflex_jax.tasks.blocks import corruption as paper_speakers

@@ -2,7 +2,7 @@ import dataclasses
 
 import pytest
 
-from fastflex_jax.online.engine import Engine
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.regimes import Regime

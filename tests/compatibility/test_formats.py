@@ -12,7 +12,7 @@ import safetensors.numpy
 
 import fastflex_jax as ff
 from fastflex_jax.models import automaton, t5
-from fastflex_jax.play.games import Shelf
+from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
 from tests import helpers
 
@@ -30,10 +30,22 @@ def stored(tmp_path):
     return shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
 
 
+def embed_as_its_release_did(learner, utterance):
+    """A word that was never heard gets a random embedding, which is no part of what was stored."""
+    heard, _ = learner.program.codec.encode(learner.context, ff.Turn(((),), utterance, ()).request)
+    table = np.array(learner._state.copies["own_words"])
+    for word in (heard[text] for text in heard.keys() - learner.context.keys()):
+        drawn = np.random.default_rng([0, 1, word.number - 1]).standard_normal(table[:, 0].shape)
+        table[:, word.number - 1] = learner.program.params["words"][word.row] if word.row else drawn
+    learner.context, learner._state.copies["own_words"] = heard, table
+
+
 def behaviour(folder, name):
     """Numbers that depend on every weight of a stored model or learner, and on what it means."""
     if name in ("ensemble", "prior"):
         learner = ff.load_learner(folder / name)
+        if name == "ensemble":
+            embed_as_its_release_did(learner._inner, "remove myred 1st")
         ranked = learner.rank("red # cyan brown # X", "remove myred 1st", 3)
         return [len(learner.turns), *(guess.probability for guess in ranked)]
     model, tokens = ff.load_model(folder / name), np.array([[7, 8, 5, 7]])
@@ -64,14 +76,14 @@ def test_results_open_and_their_journal_is_still_used(stored, fastflex, monkeypa
     assert "already holds this run" in fastflex(ADAPT)
     assert "results" in fastflex("compare results")
     (stored / "results" / "results.json").unlink()
-    monkeypatch.setattr("fastflex_jax.blocks.parser.ParserLearner.predict", None)
+    monkeypatch.setattr("fastflex_jax.tasks.blocks.learners.parser.ParserLearner.predict", None)
     fastflex(ADAPT)
     path = Path("results", "predictions.jsonl")
     assert (stored / path).read_text() == (STORED / path).read_text()
 
 
 def test_a_game_opens_and_goes_on(stored):
-    host = Host(Shelf(stored / "play"), "memory", 1, {})
+    host = Host(GameStore(stored / "play"), "memory", 1, {})
     game = host.view(GAME)
     assert (game["learner"], game["puzzle"]) == ("prior", 2)
     rows = (STORED / "play" / "sessions" / f"{GAME}.jsonl").read_text("utf-8").splitlines()
@@ -106,7 +118,7 @@ def test_newer_runs_are_refused(stored, fastflex, file, line):
 def test_newer_games_and_learners_are_refused(stored):
     make_newer(stored / "play" / "games" / f"{GAME}.json")
     with pytest.raises(ff.InputError, match="upgrade fastflex-jax"):
-        Shelf(stored / "play").load(GAME)
+        GameStore(stored / "play").load(GAME)
     entry = {"entry": json.dumps({"format_version": 2})}
     safetensors.numpy.save_file({}, stored / "prior" / "learner.safetensors", entry)
     with pytest.raises(ff.InputError, match="upgrade fastflex-jax"):

@@ -10,7 +10,7 @@ import fastflex_jax as ff
 from fastflex_jax.cli import main
 from fastflex_jax.datasets import builders
 from fastflex_jax.play import server
-from fastflex_jax.play.games import Shelf
+from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
 from tests import helpers
 
@@ -54,7 +54,7 @@ def interface(folder):
     for path in sorted((helpers.ROOT / "launch").glob("*.py")):
         if experiment := getattr(importlib.import_module(path.stem), "EXPERIMENT", None):
             yield from flags_of(experiment.script, experiment)
-    host = Host(Shelf(folder), "memory", 1, {})
+    host = Host(GameStore(folder), "memory", 1, {})
     for route in server.make_app(host).routes:
         yield from (f"{method} {route.path}" for method in sorted(getattr(route, "methods", ())))
     yield from (f"a game's {field}" for field in host.create(None))

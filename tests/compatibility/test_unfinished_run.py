@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import fastflex_jax as ff
-from fastflex_jax.online.streaming import EnsembleLearner
+from fastflex_jax.engine.live import LiveLearner
 from fastflex_jax.storage import snapshots
 from tests import helpers
 
@@ -20,9 +20,9 @@ ADAPT = (
 
 def test_it_resumes_where_it_stopped_and_names_both_releases(fastflex, tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
-    asked, predict = [], EnsembleLearner.predict
+    asked, predict = [], LiveLearner.predict
     monkeypatch.setattr(
-        EnsembleLearner, "predict", lambda *a: asked.append(a[0].snapshot()) or predict(*a)
+        LiveLearner, "predict", lambda *a: asked.append(a[0].snapshot()) or predict(*a)
     )
     fastflex(ADAPT)
     assert len(asked) == 3

@@ -58,7 +58,7 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    "name", ["accelerator", "scaling", "speed", "t5_speed", "t5_memory", "play"]
+    "name", ["accelerator", "engine", "scaling", "speed", "t5_speed", "t5_memory", "play"]
 )
 def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
     if name.endswith("speed"):
@@ -74,7 +74,7 @@ def test_both_peers_compute_our_update(adapt, optimizer):
     peers, workloads = map(importlib.import_module, ["torch_peers", "workloads"])
     model, settings = helpers.random_model(lstm_layers=2), Settings(2, 3, optimizer, 0.01, l2=0.1)
     method = EnsembleMethod(model, Regime("all", adapt), settings)
-    *_, work = workloads.work_of(method, [helpers.small_session(0)], wide=False)
+    *_, work = workloads.work_of(method, [helpers.small_session(0)])
     ours, arguments = workloads.our_update(method, work), (model.module, *work[:2], settings)
     for peer in (peers.CopyByCopy(*arguments), peers.Batched(*arguments, compiled=False)):
         peer.train(work.examples, work.fits)

@@ -6,8 +6,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from fastflex_jax.cpu import layers as cpu_layers
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import cpu_layers
 from fastflex_jax.models.encoder_decoder import ARCHITECTURES, Architecture, cell_logits
 from fastflex_jax.models.layers import LSTM
 from fastflex_jax.online.padding import stack_padded

@@ -4,6 +4,8 @@ import shutil
 import numpy as np
 import pytest
 
+import fastflex_jax as ff
+from fastflex_jax import bundled
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.folders import CONFIG, WEIGHTS, load_model
 
@@ -41,3 +43,9 @@ def test_a_damaged_folder_is_refused(tiny_model_folder, tmp_path, name, damage, 
     path.write_bytes(damage(path.read_bytes())) if damage else path.unlink()
     with pytest.raises(InputError, match=message):
         load_model(path.parent)
+
+
+@pytest.mark.parametrize("name", ["seq2conv", "automaton", "prior", "meta", "strings"])
+def test_bundled_models_pass_the_check_of_shapes_that_loading_them_skips(name, tmp_path):
+    shutil.copytree(bundled.FOLDERS[name], tmp_path / name)
+    assert ff.load_model(tmp_path / name).fingerprint() == ff.load_model(name).fingerprint()

@@ -289,7 +289,7 @@ objective = byt5_recipe.TokenLosses(LARGE.module(t5.BYT5_SHAPES[LARGE.size]))
 placement = mesh.Placement.over_all_devices(LARGE.schedule.min_sharded_size)
 stepper = steps.Stepper(objective, LARGE.optimizer.build(10), placement)
 batch = stepper.put_batch({"inputs": np.ones((16, 8), "i4"), "targets": np.ones((16, 6), "i4")})
-state, _ = stepper.update.trace(stepper.shapes, batch).out_info
+state, _ = jax.eval_shape(stepper.update, stepper.shapes, batch)
 arrays = jax.tree.leaves(stepper.shapes)
 assert [a.shape for a in jax.tree.leaves(state)] == [a.shape for a in arrays]
 print(sum(a.size for a in arrays) / sum(math.prod(a.sharding.shard_shape(a.shape)) for a in arrays))

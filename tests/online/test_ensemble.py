@@ -8,7 +8,8 @@ import optax
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.online import replay, user_runs
+from fastflex_jax import user_tasks
+from fastflex_jax.online import replay
 
 
 def logistic(weights, **options):
@@ -95,8 +96,8 @@ def test_restart_may_be_numpy_code():
 
 
 def test_a_folder_keeps_results_and_never_gives_those_of_other_code(tmp_path, monkeypatch):
-    sessions, decoded, decode = [session(0, 9), session(1, 4)], [], user_runs._TaskCodec.decode
-    monkeypatch.setattr(user_runs._TaskCodec, "decode", lambda *a: decoded.append(0) or decode(*a))
+    sessions, decoded, decode = [session(0, 9), session(1, 4)], [], user_tasks._TaskCodec.decode
+    monkeypatch.setattr(user_tasks._TaskCodec, "decode", lambda *a: decoded.append(0) or decode(*a))
     first = TASK.run(sessions, SETTINGS, folder=tmp_path)
     assert dataclasses.replace(TASK).run(sessions, SETTINGS, folder=tmp_path) == first
     assert len(decoded) == 13
@@ -130,7 +131,7 @@ def test_any_algorithm_runs_in_the_engine_and_resumes(tmp_path):
 
 def test_each_copy_sees_independent_uniform_draws_although_sizes_line_up():
     sizes, keys = np.array([0, 0, 1, 2, 0]), jax.random.split(jax.random.key(0), 4000)
-    draw = jax.vmap(lambda key: replay.draw(key, 4, jnp.asarray(sizes), (50, 2, 1)))
+    draw = jax.vmap(lambda key: replay.draw(key, 4, jnp.asarray(sizes), (64, 2, 1), 50)[:50])
     draws = np.asarray(draw(keys))[..., 0]
     for step in (0, 30):
         pairs = 4 * draws[:, step, 0] + draws[:, step + 1, 0]

@@ -14,6 +14,9 @@ class Player:
     def __init__(self, page):
         self.page, self.keys, self.errors = page, page.keyboard, []
         page.on("pageerror", lambda error: self.errors.append(error))
+        # Chromium starts to intercept a moment after `route` returns, and a request that is made
+        # in that moment slips through. A route from before the page loads keeps interception on.
+        page.route("**/never-requested", lambda route: route.abort())
 
     def __getitem__(self, name):
         return self.page.locator(f"#{name}")

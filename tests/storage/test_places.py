@@ -1,15 +1,19 @@
 """Home folders, URLs, and buckets on a storage emulator."""
 
+import functools
 import json
+import os
 import signal
 import subprocess
 import sys
+import types
 import urllib.request
 from pathlib import Path
 
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.storage import sharing
 from tests import helpers
 
 SERVE = """
@@ -152,8 +156,30 @@ assert main.run("demo --out gs://absent/run".split()) == 2
     assert {name.split("/")[2] for name in bucket.names("model/progress/")} - {""} == {"4", "6"}
 
 
-def test_hosts_that_share_no_folder_all_say_so(tmp_path):
+def test_a_host_waits_for_a_folder_as_long_as_nfs_may_hide_it(tmp_path, monkeypatch):
+    clock = [0.0]
+
+    def sleep(seconds):
+        clock[0] += seconds
+        if clock[0] > 61:
+            (tmp_path / ".hosts.name.partial").touch()
+
+    answers = iter(["name", "", None])
+    monkeypatch.setattr(
+        sharing, "time", types.SimpleNamespace(monotonic=lambda: clock[0], sleep=sleep)
+    )
+    monkeypatch.setattr("jax.process_count", lambda: 2)
+    monkeypatch.setattr("jax.process_index", lambda: 1)
+    monkeypatch.setattr("fastflex_jax.hosts.from_each", lambda text: [next(answers) or "", text])
+    sharing.require_shared(tmp_path)
+    assert 61 < clock[0] < 62
+
+
+def test_hosts_that_share_no_folder_all_say_so(tmp_path, monkeypatch):
     helpers.write_session(tmp_path / "in", helpers.small_session(0))
+    impatient = "import fastflex_jax.storage.sharing as s; s.PATIENCE_SECONDS = 1"
+    launch = ("-c", f"{impatient}; from fastflex_jax.cli import main; main.main()")
+    monkeypatch.setattr(helpers, "start_fastflex", functools.partial(helpers.start, *launch))
     command = ["adapt", "--learner=memory", f"--sessions={tmp_path / 'in'}"]
     for process in helpers.start_two(*command, each=[f"--out={tmp_path / n}" for n in "ab"]):
         assert "process 1 cannot see what process 0 writes" in helpers.finish(process, 2)
@@ -165,3 +191,36 @@ def test_a_named_coordinator_listens_on_every_interface(fastflex, monkeypatch, h
     monkeypatch.setattr("jax.distributed.initialize", lambda *_, **options: calls.append(options))
     fastflex(f"{ADAPT} --out out --coordinator {host} --process_count 1 --process_id 0")
     assert calls[0]["coordinator_bind_address"] == bound
+
+
+@pytest.mark.parametrize(
+    ("host", "env", "devices"),
+    [
+        ("node7", {}, None),
+        ("node7", {"OMPI_COMM_WORLD_LOCAL_RANK": "2", "OMPI_COMM_WORLD_LOCAL_SIZE": "4"}, [2]),
+        ("node7", {"SLURM_LOCALID": "1", "SLURM_STEP_NUM_NODES": "4"}, [1]),
+        ("node7", {"SLURM_LOCALID": "0", "SLURM_STEP_NUM_NODES": "8"}, None),
+        ("localhost", {}, [5]),
+        ("localhost", {"CUDA_VISIBLE_DEVICES": "5"}, None),
+        ("localhost", {"JAX_LOCAL_DEVICE_IDS": "2,3"}, None),
+    ],
+)
+def test_processes_that_share_a_node_take_a_gpu_each(fastflex, monkeypatch, host, env, devices):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda *_, **options: calls.append(options))
+    for name, value in env.items():
+        monkeypatch.setenv(name, value)
+    fastflex(f"{ADAPT} --out out --coordinator {host}:12 --process_count 8 --process_id 5")
+    assert calls[0]["local_device_ids"] == devices
+    assert "--xla_gpu_shard_autotuning=false" in os.environ["XLA_FLAGS"]
+
+
+def test_under_open_mpi_5_the_job_is_found_through_mpi(fastflex, monkeypatch):
+    calls = []
+    monkeypatch.setattr("jax.distributed.initialize", lambda **options: calls.append(options))
+    monkeypatch.setenv("OMPI_COMM_WORLD_SIZE", "2")
+    monkeypatch.setitem(sys.modules, "mpi4py", None)
+    assert "fastflex-jax[mpi]" in fastflex(f"{ADAPT} --out out --distributed", status=1)
+    monkeypatch.setitem(sys.modules, "mpi4py", types.ModuleType("mpi4py"))
+    fastflex(f"{ADAPT} --out out --distributed")
+    assert calls == [{"cluster_detection_method": "mpi4py"}]

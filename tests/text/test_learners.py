@@ -8,9 +8,9 @@ import strings
 
 import fastflex_jax as ff
 from fastflex_jax import catalog
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.journal import Journal
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.turns import Session, Turn
 from tests import helpers

@@ -12,8 +12,8 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax.errors import StoppedError
 from fastflex_jax.sessions.turns import Turn
-from fastflex_jax.tasks.text import text_data
-from fastflex_jax.tasks.text.text_training import TextTraining
+from fastflex_jax.tasks.text import batches
+from fastflex_jax.tasks.text.pretraining import TextTraining
 from fastflex_jax.training.loop import Hooks
 from tests import helpers
 
@@ -52,7 +52,7 @@ def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
 
 def test_a_batch_depends_only_on_its_step(rows):
     model = TextTraining(data=rows, arch="meta", **SMALL).model({})
-    first, second = (text_data.Batches(model, [ROWS], 8, 0) for _ in range(2))
+    first, second = (batches.Batches(model, [ROWS], 8, 0) for _ in range(2))
     earlier = first.rows(3), first.sessions(3)
     later = first.rows(40), first.sessions(40)
     assert jax.tree.all(jax.tree.map(np.array_equal, later, (second.rows(40), second.sessions(40))))
@@ -63,7 +63,7 @@ def test_a_batch_depends_only_on_its_step(rows):
     "sessions", [[ROWS * 2], [[row] for row in ROWS]], ids=["rows", "speakers"]
 )
 def test_what_is_held_out_is_not_trained_on(sessions):
-    splits = text_data.hold_out(sessions, [], seed=0)
+    splits = batches.hold_out(sessions, [], seed=0)
     train, validation, test = (list(itertools.chain(*split)) for split in splits[:3])
     assert splits.by_speaker == (len(sessions) > 1)
     assert sorted(train + validation + test) == sorted(itertools.chain(*sessions))

@@ -18,7 +18,7 @@ from typing import Any
 from absl import flags
 
 from fastflex_jax import hosts
-from fastflex_jax.cli import progress, shell
+from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import folders, t5
@@ -77,7 +77,7 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("width", help="automaton: the size of embeddings and hidden layers.")
     number("sparsity", help="automaton: the cost of each move that reads no letter.")
     integer("starts", help="automaton: train this many times, and keep the best on dev.")
-    shell.define_host_flags(values)
+    cluster.define_flags(values)
 
 
 def main(call: shell.Call) -> None:

@@ -210,7 +210,7 @@ function leave() {
 async function open(id, record = "replaceState") {
   leave();
   const { signal } = visit;
-  showDoor("Opening the game…", "The first time after the server starts, a learner can take up to a minute to prepare.");
+  showDoor("Opening the game…", "Its learner may have to learn its turns again.");
   try {
     const opened = await (id ? call(`/${encodeURIComponent(id)}`) : call("", {}));
     if (!id) history[record](null, "", `#${opened.id}`);

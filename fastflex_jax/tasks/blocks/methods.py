@@ -4,17 +4,17 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from fastflex_jax.engine.programs import Program
 from fastflex_jax.models.encoder_decoder import own_modules
 from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.models.prior import PriorModel
-from fastflex_jax.online.programs import Program
 from fastflex_jax.sessions.adaptation import Ensemble, Method, SessionLearner
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import encoding, pile_edits
 from fastflex_jax.tasks.blocks.learners import in_context
+from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec
 from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
-from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, NeuralLearner
 from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
 from fastflex_jax.tasks.blocks.learners.prior import learner as prior
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
@@ -32,9 +32,6 @@ class EnsembleMethod(Ensemble):
     model: BlocksModel
     domain = BLOCKS
 
-    def learner(self) -> NeuralLearner:
-        return NeuralLearner(self.program, self.model, self.regime)
-
     def custom_options(self) -> list[str]:
         return [*own_modules(self.model.module), *super().custom_options()]
 
@@ -46,7 +43,7 @@ class EnsembleMethod(Ensemble):
             )
 
     def _codec(self) -> BlocksCodec:
-        return BlocksCodec(self.model)
+        return BlocksCodec(self.model, self.regime)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,9 +81,6 @@ class MetaMethod(Method):
 
     def describe(self) -> dict[str, Any]:
         return {"learner": "meta", "model": self.model.fingerprint()}
-
-    def learner(self) -> SessionLearner:
-        return in_context.MetaLearner(self.program)
 
     @property
     def program(self) -> Program:

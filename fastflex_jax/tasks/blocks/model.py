@@ -3,7 +3,7 @@
 The vocabulary grows as a speaker's words arrive. A word gets an adaptable embedding when it is
 first heard: a copy of its pre-trained one if that is reused, or else a draw from N(0, 1).
 
->>> heard, words = hear({"red": 7}, {}, "red zog red")
+>>> heard, words = encode_words({"red": 7}, {}, "red zog red")
 >>> words.tolist()
 [[1, 7, 0, 1], [2, 0, 1, 1], [1, 7, 0, 0]]
 """
@@ -19,27 +19,30 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
+from fastflex_jax.cpu import layers as cpu_layers
+from fastflex_jax.cpu import products as cpu_products
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import cpu_layers, cpu_products, encoder_decoder, folders
+from fastflex_jax.models import encoder_decoder, folders
 from fastflex_jax.models.encoder_decoder import EncoderDecoder, Params
 from fastflex_jax.models.own_modules import OwnModule
-from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Fields
-from fastflex_jax.online.programs import Template
-from fastflex_jax.online.task import Task
+from fastflex_jax.online.padding import Arrays
+from fastflex_jax.sessions.codecs import VOCABULARY, RequestCodec
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Request, Session
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import records
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.readers.states import parse_turn
+from fastflex_jax.tasks.blocks.world import State
+from fastflex_jax.user_tasks import Task
 
 # Each copy's embeddings of this speaker's words. The pre-trained table, `words`, never changes.
 OWN_WORDS = "own_words"
 # The first two hold most real turns, the next two the paper's own data, and the last all real data.
 _LENGTHS = ((4, 10), (4, 14), (6, 18), (6, 24), (12, 18), (48, 32))
 SHAPES = [{"words": words, "cells": cells, "labels": cells} for words, cells in _LENGTHS]
-SHAPES[-1]["vocabulary"] = 80
+SHAPES[-1][VOCABULARY] = 80
 
 
 class Word(NamedTuple):
@@ -107,28 +110,30 @@ class BlocksModel(folders.Model):
 
     def encode(self, session: Session) -> tuple[Fields, Fields]:
         """The session's inputs and answers, padded, with a first axis of turns."""
-        heard: Vocabulary = {}
-        turns = []
-        for turn in (parse_turn(*turn) for turn in session.turns):
-            heard, inputs = self._inputs(heard, turn.request)
-            turns.append((inputs, {"labels": encoding.encode_target(turn.state, turn.target)}))
-        if not turns:
-            raise InputError(f"session {session.name!r} has no turns")
-        longest = padding.envelope(padding.shape_of(x | y, SHAPES[-1]) for x, y in turns)
-        return Template.holding(turns, padding.tightest(SHAPES, longest)).stack(turns)
-
-    def _inputs(self, heard: Vocabulary, request: Request) -> tuple[Vocabulary, dict[str, Any]]:
-        """`vocabulary` holds no data. Its padded length is the size of each copy's own table."""
-        heard, words = hear(self._rows, heard, request.utterance)
-        cells, vocabulary = encoding.encode_state(request.state), np.zeros(len(heard), np.int8)
-        return heard, {"words": words, "cells": cells, "vocabulary": vocabulary}
+        turns = [parse_turn(*turn) for turn in session.turns]
+        return TurnEncoder(self).stacked(session.name, turns, SHAPES)
 
     @functools.cached_property
     def _rows(self) -> Mapping[str, int]:
         return {word: row for row, word in enumerate(self.vocabulary, start=1)}
 
 
-def hear(
+class TurnEncoder(RequestCodec):
+    """Its context is the speaker's vocabulary."""
+
+    def __init__(self, model: BlocksModel) -> None:
+        self.model = model
+
+    def encode(self, context: Vocabulary | None, question: Request) -> tuple[Vocabulary, Arrays]:
+        heard, words = encode_words(self.model._rows, context or {}, question.utterance)
+        cells, vocabulary = encoding.encode_state(question.state), np.zeros(len(heard), np.int8)
+        return heard, {"words": words, "cells": cells, VOCABULARY: vocabulary}
+
+    def encode_answer(self, context: Any, question: Request, answer: State) -> tuple[Any, Arrays]:
+        return context, {"labels": encoding.encode_target(question.state, answer)}
+
+
+def encode_words(
     rows: Mapping[str, int], heard: Vocabulary, utterance: str
 ) -> tuple[Vocabulary, Int[np.ndarray, "words 4"]]:
     """The speaker's vocabulary with these words added, and a `Word` for each of them."""
@@ -180,7 +185,7 @@ class _Network:
     ) -> Params:
         word, pretrained = Word(*inputs["words"].T), jnp.asarray(params["words"])
         table = adapted.get(OWN_WORDS, pretrained[:0])
-        table = jnp.pad(table, [(0, max(len(inputs["vocabulary"]) - len(table), 0)), (0, 0)])
+        table = jnp.pad(table, [(0, max(len(inputs[VOCABULARY]) - len(table), 0)), (0, 0)])
 
         def draw(number: Array) -> Array:
             return jax.random.normal(jax.random.fold_in(key, number), table.shape[1:], table.dtype)

@@ -11,8 +11,9 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fastflex_jax.cpu import layers as cpu_layers
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import cpu_layers, encoder_decoder
+from fastflex_jax.models import encoder_decoder
 from fastflex_jax.models.encoder_decoder import Architecture, EncoderDecoder, Params
 from fastflex_jax.online.padding import stack_padded
 from fastflex_jax.sessions.domains import Domain

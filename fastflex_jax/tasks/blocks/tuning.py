@@ -7,14 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastflex_jax.engine.learners import Prediction
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.online import selection
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.learners import Prediction
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.sessions import adaptation, outcomes
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Request, Session
-from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec, likeliest_state
+from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec, likeliest_state
 from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 _GAIN_WORTH_MORE_STEPS = 0.02
@@ -123,10 +123,12 @@ class _AlsoVoting(EnsembleMethod):
         return {**super().describe(), "also": "vote"}
 
     def _codec(self) -> BlocksCodec:
-        return _AlsoVotingCodec(self.model)
+        return _AlsoVotingCodec(self.model, self.regime)
 
 
 class _AlsoVotingCodec(BlocksCodec):
-    def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
+    def decode(
+        self, context: Any, question: Request, probabilities: np.ndarray, info: Any
+    ) -> Prediction:
         voted = selection.mix(info.probabilities, np.ones_like(info.weights))[0]
         return Prediction([likeliest_state(question, each) for each in (probabilities, voted)])

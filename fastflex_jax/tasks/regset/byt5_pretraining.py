@@ -14,8 +14,9 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fastflex_jax.cpu import layers as cpu_layers
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import cpu_layers, t5, tokenizers
+from fastflex_jax.models import t5, tokenizers
 from fastflex_jax.models.t5_folders import T5Model
 from fastflex_jax.tasks.regset import attributes, byt5_recipe
 from fastflex_jax.tasks.regset.batching import Batch

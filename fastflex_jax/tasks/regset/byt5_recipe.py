@@ -5,12 +5,12 @@ from collections.abc import Iterator, Sequence
 
 import jax
 import jax.numpy as jnp
-import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from fastflex_jax import phases
+from fastflex_jax.cpu import layers as cpu_layers
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.models import cpu_layers, t5, t5_folders, tokenizers
+from fastflex_jax.models import lookups, t5, t5_folders, tokenizers
 from fastflex_jax.models.t5_folders import T5Model
 from fastflex_jax.tasks.regset.batching import Batch, Rows
 from fastflex_jax.tasks.regset.examples import Example
@@ -137,6 +137,6 @@ def _logits(module: t5.T5, params: t5.Params, batch: Batch, key: PRNGKeyArray | 
 
 
 def token_loss(logits: Array, batch: Batch) -> Total:
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["targets"])
+    losses = lookups.cross_entropy(logits, batch["targets"])
     real = batch["targets"] != t5.PAD
     return Total(jnp.where(real, losses, 0).sum(), real.sum())

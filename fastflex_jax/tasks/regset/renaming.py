@@ -11,17 +11,16 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from fastflex_jax.models import automaton
+from fastflex_jax.models import automaton, lookups
 from fastflex_jax.models.automaton import FIRST_CHARACTER
 from fastflex_jax.models.automaton_folders import AutomatonModel
 from fastflex_jax.models.folders import Params
 from fastflex_jax.online.algorithm import Fields
-from fastflex_jax.online.task import Task
 from fastflex_jax.tasks.regset.automaton_recipe import MARKS, tokens_of
 from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.user_tasks import Task
 
 # The marks, and the first two letters.
 SYMBOLS = len(MARKS) + 2
@@ -46,9 +45,7 @@ def task(model: AutomatonModel) -> Task:
     return Task(
         {"model": model.params, "meanings": np.zeros((SYMBOLS, SYMBOLS), np.float32)},
         logits,
-        lambda scores, example: optax.softmax_cross_entropy_with_integer_labels(
-            scores, example["answer"]
-        ),
+        lambda scores, example: lookups.cross_entropy(scores, example["answer"]),
         adapts=lambda path: path == "meanings",
         restart=restart,
         shapes=[{"regex": 14, "string": 16}],

@@ -7,14 +7,14 @@ from typing import Any
 import jax
 import numpy as np
 
+from fastflex_jax.engine.learners import Prediction, best_of
+from fastflex_jax.engine.programs import Program
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.meta_model import MetaModel, Network
-from fastflex_jax.online.algorithm import Algorithm
-from fastflex_jax.online.learners import Prediction, best_of
+from fastflex_jax.online.algorithm import algorithm_of
 from fastflex_jax.online.padding import Arrays
-from fastflex_jax.online.programs import Codec, Program
-from fastflex_jax.online.stepping import SteppingLearner
-from fastflex_jax.sessions.turns import Guess, Meaning, Request
+from fastflex_jax.sessions.codecs import RequestCodec
+from fastflex_jax.sessions.turns import Guess, Request
 from fastflex_jax.tasks.blocks import pile_edits
 from fastflex_jax.tasks.blocks.world import State
 
@@ -22,29 +22,24 @@ MAX_WORDS = 24
 SHAPES = [{"words": MAX_WORDS, "cells": 8, "labels": 8}]
 
 
-class MetaCodec(Codec):
+class MetaCodec(RequestCodec):
     def encode(self, context: None, question: Request) -> tuple[None, Arrays]:
         words = pile_edits.words_of(question.utterance)[:MAX_WORDS]
         return None, {"words": words, "cells": pile_edits.cells_of(question.state)}
 
-    def encode_answer(self, question: Request, answer: State) -> Arrays:
-        return {"labels": pile_edits.labels_of(question.state, answer)}
+    def encode_answer(self, context: None, question: Request, answer: State) -> tuple[None, Arrays]:
+        return None, {"labels": pile_edits.labels_of(question.state, answer)}
 
-    def any_answer(self, question: Request) -> State:
-        return question.state
-
-    def decode(self, question: Request, probabilities: np.ndarray, info: Any) -> Prediction:
+    def decode(
+        self, context: None, question: Request, probabilities: np.ndarray, info: Any
+    ) -> Prediction:
         return best_of(_ranked(question.state, probabilities, info))
 
-
-class MetaLearner(SteppingLearner):
-    def rank(self, request: Request, limit: int) -> list[Guess]:
+    def rank(
+        self, context: None, request: Request, probabilities: np.ndarray, info: Any, limit: int
+    ) -> list[Guess]:
         """The states that its beam search kept, so at most 16."""
-        return _ranked(request.state, *self.infer(request))[:limit]
-
-    def meanings(self) -> dict[str, Meaning]:
-        """It keeps no table of words."""
-        return {}
+        return _ranked(request.state, probabilities, info)[:limit]
 
 
 @functools.lru_cache(maxsize=8)
@@ -52,9 +47,8 @@ def program_of(model: MetaModel) -> Program:
     sizes = model.sizes
     if (sizes.feature_sizes, sizes.classes) != (pile_edits.FEATURE_SIZES, pile_edits.CLASSES):
         raise InputError("this model was not made for the blocks world")
-    network = Network(sizes)
-    algorithm = Algorithm(network.init, network.predict, network.learn)
-    return Program(algorithm, jax.device_put(model.params), 0, SHAPES, MetaCodec())
+    algorithm, params = algorithm_of(Network(sizes)), jax.device_put(model.params)
+    return Program(algorithm, params, 0, SHAPES, MetaCodec(), learning="inference")
 
 
 def _ranked(state: State, probabilities: np.ndarray, labellings: np.ndarray) -> list[Guess]:

@@ -8,7 +8,7 @@
 
 from typing import NamedTuple
 
-from fastflex_jax.online.learners import Prediction, ReplayingLearner
+from fastflex_jax.engine.learners import Prediction, ReplayingLearner
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.world import Pile, State

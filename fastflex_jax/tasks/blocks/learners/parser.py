@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from fastflex_jax.online.learners import Example, Prediction, ReplayingLearner, Snapshot
+from fastflex_jax.engine.learners import Example, Prediction, ReplayingLearner, Snapshot
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.world import COLOURS, State

@@ -12,12 +12,14 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
+from fastflex_jax.cpu import layers as cpu_layers
+from fastflex_jax.engine.learners import predict_then_learn
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import cpu_layers, meta_model, spellings
+from fastflex_jax.models import meta_model, spellings
 from fastflex_jax.models.folders import Params
 from fastflex_jax.models.meta import MetaSizes, Turns
 from fastflex_jax.models.meta_model import MetaModel, Network
-from fastflex_jax.online.learners import predict_then_learn
+from fastflex_jax.sessions.codecs import NeuralLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session
@@ -79,7 +81,7 @@ class MetaTraining:
     def test(self, model: MetaModel) -> list[Outcome]:
         held_out, played = self.sessions("test", self.held_out_size), []
         for number, session in enumerate(held_out, start=1):
-            learner = in_context.MetaLearner(in_context.program_of(model))
+            learner = NeuralLearner(in_context.program_of(model))
             predictions = predict_then_learn(
                 learner, [(t.request, t.target) for t in session.turns]
             )

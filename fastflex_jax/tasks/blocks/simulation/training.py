@@ -11,11 +11,10 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.models import prior
+from fastflex_jax.models import lookups, prior
 from fastflex_jax.online import padding
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.sessions.utterances import split_words
@@ -91,7 +90,7 @@ class _ExecutorTask:
     def score(self, params: prior.Params, batch: Batch) -> tuple[Total, Total]:
         logits: Any = self._module.apply({"params": params}, batch["piles"], batch["selector"])
         real = batch["piles"][:, None, :, 0] != prior.PAD
-        losses = optax.softmax_cross_entropy_with_integer_labels(logits, batch["edits"])
+        losses = lookups.cross_entropy(logits, batch["edits"])
         rows = real.any((1, 2))
         right = ((logits.argmax(-1) == batch["edits"]) | ~real).all((1, 2)) & rows
         return Total(right.sum(), rows.sum()), Total((losses * real).sum(), rows.sum())
@@ -160,7 +159,7 @@ def _judge(
     scores: Array = traits @ jnp.tensordot(reading.concepts, candidates.CONCEPT_GRID, 1).mT
     scores += (hints * reading.hints[:, None, None]).sum(-1)
     scores = jnp.where(batch["offered"], scores, -1e4).reshape(len(scores), -1)
-    losses = optax.softmax_cross_entropy_with_integer_labels(scores, batch["wanted"])
+    losses = lookups.cross_entropy(scores, batch["wanted"])
     real = batch["words"][:, 0] != prior.PAD
     right = (scores.argmax(-1) == batch["wanted"]) & real
     return Total(right.sum(), real.sum()), Total((losses * real).sum(), real.sum())

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 from jaxtyping import Bool, Float
 
+from fastflex_jax import compilation
 from fastflex_jax.models import prior
 from fastflex_jax.online import padding
 from fastflex_jax.tasks.blocks.learners.prior import codes
@@ -170,7 +171,8 @@ class Candidates(NamedTuple):
 @functools.lru_cache(maxsize=2**13)
 def candidates_of(model: prior.PriorModel, state: State) -> Candidates:
     piles = codes.encode_piles(state, padding.bucket(len(state), (4, 8)))
-    edits = np.asarray(_carry_out(model.sizes, _executor_params(model), piles))[..., : len(state)]
+    carry_out = compilation.jit(_carry_out, "inference", static_argnums=0)
+    edits = np.asarray(carry_out(model.sizes, _executor_params(model), piles))[..., : len(state)]
     # Edit 0 keeps a pile, and edit v + 1 is verb v's.
     altered = edits == np.arange(1, len(VERBS) + 1)[:, None]
     altered[:, 0] &= np.array(list(map(bool, state)))
@@ -193,7 +195,6 @@ def _executor_params(model: prior.PriorModel) -> prior.Params:
     return jax.device_put(model.params["executor"])
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _carry_out(sizes: prior.Sizes, params: prior.Params, piles: jax.Array) -> jax.Array:
     logits: Any = prior.Executor(sizes).apply(
         {"params": params}, piles[None].repeat(len(codes.SELECTORS), 0), codes.SELECTOR_PARTS

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.models import prior
-from fastflex_jax.online.learners import Snapshot
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPTS, TRAITS, Candidates, Change
 from fastflex_jax.tasks.blocks.learners.prior.lexicon import Lexicon

@@ -10,10 +10,8 @@ import jax
 import numpy as np
 from scipy import special
 
-from fastflex_jax.errors import InputError
-from fastflex_jax.models import prior
-from fastflex_jax.online import padding
-from fastflex_jax.online.learners import (
+from fastflex_jax import compilation
+from fastflex_jax.engine.learners import (
     RECORDED_GUESSES,
     Example,
     Prediction,
@@ -21,13 +19,16 @@ from fastflex_jax.online.learners import (
     Snapshot,
     best_of,
 )
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import prior
+from fastflex_jax.online import padding
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, evidence, refit
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Change
 from fastflex_jax.tasks.blocks.learners.prior.spelling import Speller
 from fastflex_jax.tasks.blocks.world import State
 
-WORD_LENGTHS = (8, 16, 64)
+_WORD_LENGTHS = (8, 16, 64)
 # No simulated speaker makes a change that no code does, so the reader is slow to believe in one.
 # This is added to its score when the words that last asked for it come again.
 _FOR_AN_OWN_CHANGE = 6.0
@@ -113,6 +114,14 @@ class PriorLearner(ReplayingLearner):
             if self._parts.history:
                 self._history.learn(request.state, case.words, change, seen)
 
+    def warm_up(self, request: Request, vocabulary: int) -> None:
+        """Its networks are compiled for each padded count of piles, and of words."""
+        words = len(self._speller.words(request.utterance))
+        for count in {padding.bucket(n, _WORD_LENGTHS) for n in range(1, words + 1)}:
+            self.rank(Request(((0,),), "x " * count), 1)
+        for piles in range(1, len(request.state) + 1):
+            candidates.candidates_of(self._model, ((0,),) * piles)
+
     def snapshot(self) -> Snapshot:
         if not (self._parts.correction and self._history.lexicon.rows):
             return {}
@@ -144,10 +153,10 @@ class PriorLearner(ReplayingLearner):
         seen = self._history.evidence(request.state, words, wanted)
         scores = np.zeros(seen.hints.shape[:2], np.float32)
         if self._parts.reader:
-            length = padding.bucket(len(words), WORD_LENGTHS)
+            length = padding.bucket(len(words), _WORD_LENGTHS)
             ids = np.array(self._speller.ids(words), np.int32)
             inputs = [padding.stack_padded([field], length) for field in (ids, seen.beliefs)]
-            reading = _read(
+            reading = compilation.jit(_read, "inference", static_argnums=0)(
                 self._model.reader, _reader_params(self._model), *inputs, seen.context[None]
             )
             concepts, hints = (np.asarray(part)[0] for part in reading)
@@ -179,6 +188,5 @@ def _reader_params(model: prior.PriorModel) -> prior.Params:
     return jax.device_put(model.params["reader"])
 
 
-@functools.partial(jax.jit, static_argnums=0)
 def _read(reader: prior.Reader, params: prior.Params, *inputs: jax.Array) -> Any:
     return reader.apply({"params": params}, *inputs)

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Float
 
+from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.online import padding
-from fastflex_jax.online.learners import Snapshot
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Candidates
 from fastflex_jax.tasks.blocks.learners.prior.evidence import HINTS, REMEMBERED_TURNS
 

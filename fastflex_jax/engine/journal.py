@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from absl import logging
 
+from fastflex_jax.engine.learners import Prediction, Snapshot
 from fastflex_jax.errors import InputError
-from fastflex_jax.online.learners import Prediction, Snapshot
 from fastflex_jax.storage import files, records, snapshots
 
 FORMAT_VERSION = 1
@@ -73,10 +73,10 @@ class Progress:
 
     def __init__(
         self,
-        journal: Journal | None,
-        key: str | None,
         turns: int,
-        on_turns: Callable[[int], object],
+        journal: Journal | None = None,
+        key: str | None = None,
+        on_turns: Callable[[int], object] = lambda _: None,
     ) -> None:
         self._journal, self._key = journal if key else None, key or ""
         self._turns, self._on_turns = turns, on_turns
@@ -115,4 +115,11 @@ def _entry(predictions: list[Prediction]) -> dict[str, Any]:
 
 
 def _predictions(entry: Mapping[str, Any]) -> list[Prediction]:
-    return list(map(Prediction.from_json, entry["predictions"]))
+    return [Prediction(**_migrated(stored)) for stored in entry["predictions"]]
+
+
+def _migrated(stored: Any) -> dict[str, Any]:
+    """Release 0.1.0 stored a prediction's bare output, or else only its guesses."""
+    if not isinstance(stored, dict):
+        return {"output": stored}
+    return stored if "output" in stored else {"output": stored["guesses"][0][0], **stored}

@@ -1,27 +1,29 @@
 """A user's own task or algorithm, on sessions of plain arrays: live, or through the engine."""
 
+import dataclasses
 import functools
-import hashlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import numpy as np
 from jaxtyping import Float, PyTree
 
+from fastflex_jax.engine import job_keys
+from fastflex_jax.engine.codecs import Codec, Template, as_arrays
+from fastflex_jax.engine.ensemble_program import EnsembleProgram
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.learners import Example, Prediction, Snapshot
+from fastflex_jax.engine.live import LiveLearner
+from fastflex_jax.engine.programs import Layout, Program
+from fastflex_jax.engine.runner import Engine, Job, default_width
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.online import selection
-from fastflex_jax.online.algorithm import Algorithm, Fields, rollout, shapes_of
-from fastflex_jax.online.engine import Engine, Job, default_width
+from fastflex_jax.online.algorithm import Algorithm, Fields
 from fastflex_jax.online.ensemble import PredictInfo
-from fastflex_jax.online.journal import Journal
-from fastflex_jax.online.learners import Example, Prediction, Snapshot
 from fastflex_jax.online.padding import Shape
-from fastflex_jax.online.programs import Codec, Program, as_arrays, key_data
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.online.streaming import EnsembleLearner, EnsembleProgram
-from fastflex_jax.online.task import Task
+from fastflex_jax.online.task import TaskSpec
 from fastflex_jax.online.weights import merge
 from fastflex_jax.storage import paths, sharing
 
@@ -29,12 +31,36 @@ Session = Sequence[tuple[Fields, Fields]]
 Folder = str | os.PathLike[str] | None
 
 
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
+class Task(TaskSpec):
+    __doc__ = TaskSpec.__doc__
+
+    def learner(self, settings: Settings | None = None) -> "TaskLearner":
+        return TaskLearner(self, settings or Settings())
+
+    def run(
+        self,
+        sessions: Sequence[Session],
+        settings: Settings | None = None,
+        *,
+        folder: Folder = None,
+        tile_width: int | None = None,
+    ) -> list[list[Any]]:
+        """A fresh learner's prediction for each (inputs, answer), made before it learns from it.
+
+        Args:
+          folder: keeps progress, so that the same call resumes. Several hosts need to share one.
+          tile_width: the sessions that each device runs side by side.
+        """
+        return run_task(self, sessions, settings or Settings(), _engine(folder, tile_width))
+
+
 class TaskLearner:
     """k copies of a task's adapted weights, and the examples so far. `Task.learner` makes one."""
 
     def __init__(self, task: Task, settings: Settings) -> None:
         self._codec = _TaskCodec(task)
-        self._learner = EnsembleLearner(EnsembleProgram.of(task, settings, self._codec))
+        self._learner = LiveLearner(EnsembleProgram.of(task, settings, self._codec))
 
     def probabilities(self, inputs: Fields) -> Float[np.ndarray, "*outputs classes"] | None:
         """As the selection rule mixes the copies, or None if those that it chose have diverged."""
@@ -49,7 +75,9 @@ class TaskLearner:
 
     def snapshot(self) -> dict[str, np.ndarray]:
         """The adapted weights by path, with a first axis of copies."""
-        return dict(self._learner.snapshot())
+        program = self._learner.program
+        taken = self._learner.snapshot()
+        return dict(taken or program.snapshot(program.fresh_state(Layout(Template({}, {}), 0))))
 
     def restore(self, lessons: Sequence[Example], snapshot: Snapshot) -> None:
         """Makes a new learner into one that learned these (inputs, answer)s and gave `snapshot`."""
@@ -57,9 +85,13 @@ class TaskLearner:
 
 
 def run_task(
-    task: Task, sessions: Sequence[Session], settings: Settings, folder: Folder, width: int | None
+    task: Task, sessions: Sequence[Session], settings: Settings, engine: Engine
 ) -> list[list[Any]]:
-    return outputs(task_jobs(task, sessions, settings, engine := _engine(folder, width)), engine)
+    program = EnsembleProgram.of(task, settings, _TaskCodec(task))
+    make = functools.partial(LiveLearner, program)
+    wide = program if _can_restart_in_a_lane(task) else None
+    keys = _keys(program, sessions, engine)
+    return _outputs([Job(*pair, make, wide) for pair in zip(keys, sessions, strict=True)], engine)
 
 
 def run_algorithm(
@@ -79,22 +111,12 @@ def run_algorithm(
     """
     require_range("seed", seed, 0, 2**32 - 1)
     engine, program = _engine(folder, tile_width), Program(algorithm, params, seed, shapes, Codec())
-    keys = _keys(program, sessions, engine, ())
+    keys = _keys(program, sessions, engine)
     jobs = [Job(key, session, None, program) for key, session in zip(keys, sessions, strict=True)]
-    return list(map(np.array, outputs(jobs, engine)))
+    return list(map(np.array, _outputs(jobs, engine)))
 
 
-def task_jobs(
-    task: Task, sessions: Sequence[Session], settings: Settings, engine: Engine
-) -> list[Job]:
-    program = EnsembleProgram.of(task, settings, _TaskCodec(task))
-    keys = _keys(program, sessions, engine, engine.journal and _behaviour(settings))
-    make = functools.partial(EnsembleLearner, program)
-    wide = program if _can_restart_in_a_lane(task) else None
-    return [Job(key, session, make, wide) for key, session in zip(keys, sessions, strict=True)]
-
-
-def outputs(jobs: Sequence[Job], engine: Engine) -> list[list[Any]]:
+def _outputs(jobs: Sequence[Job], engine: Engine) -> list[list[Any]]:
     return [[prediction.output for prediction in session] for session in engine.run(jobs)]
 
 
@@ -102,7 +124,9 @@ class _TaskCodec(Codec):
     def __init__(self, task: Task) -> None:
         self._task = task
 
-    def decode(self, question: Fields, probabilities: np.ndarray, info: PredictInfo) -> Prediction:
+    def decode(
+        self, context: None, question: Fields, probabilities: np.ndarray, info: PredictInfo
+    ) -> Prediction:
         if (output := self.unpadded(question, probabilities, info)) is None:
             return Prediction(None)
         is_final = self._task.regression or self._task.decode
@@ -124,7 +148,7 @@ def _output_shape(task: Task, forms: tuple[tuple[str, tuple, np.dtype], ...]) ->
     def output(params: PyTree, inputs: Fields) -> Any:
         key, adapted = jax.random.key(0), {}
         if task.observe:
-            adapted = task.observe(params, task._start(params, key), inputs, key)
+            adapted = task.observe(params, task.first_weights(params, key), inputs, key)
         return (task.decode or task.logits)(merge(params, adapted), inputs)
 
     inputs = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in forms}
@@ -150,54 +174,10 @@ def _can_restart_in_a_lane(task: Task) -> bool:
     return True
 
 
-def _keys(
-    program: Program, sessions: Sequence[Session], engine: Engine, more: PyTree
-) -> list[str | None]:
-    """Names each job by all that decides its result, so that changed code never finds a stale one.
-
-    The code is known by the program that JAX traces from it.
-    """
+def _keys(program: Program, sessions: Sequence[Session], engine: Engine) -> Sequence[str | None]:
     for session in sessions:
         if not all(isinstance(turn, Sequence) and len(turn) == 2 for turn in session):
             raise InputError("a session must be a list of (inputs, answer) pairs")
     if engine.journal is None or not any(sessions):
         return [None] * len(sessions)
-    encoded = [program.encode(session)[1] for session in sessions]
-    session = shapes_of(program.template(next(filter(None, encoded))), 1)
-
-    def play(algorithm: Algorithm, params: PyTree, session: Any) -> Any:
-        return rollout(algorithm, params, key, *session)
-
-    key = jax.random.key(program.seed)
-    code = jax.jit(play).lower(program.algorithm, program.params, session).as_text()
-    weights = jax.tree.leaves((program.on_host, program.params, more))
-    prefix = _digest([code, program.seed, str(program.shapes), engine.tile_width or 0, *weights])
-    return [f"{prefix}-{_digest(_named_leaves(turns))}" for turns in encoded]
-
-
-def _behaviour(settings: Settings) -> list[Any]:
-    """A NumPy rule cannot be traced, so it is known by its name and its weights for many losses."""
-    rng, rule = np.random.default_rng(0), settings.rule
-    sizes = [size for size in (0, 1, 2, 3, 5, 20, 100, 1000) if size <= (rule.scored or size)]
-    losses = [
-        rng.exponential(scale, (settings.copies, size * (rule.scored != 0)))
-        for size in sizes
-        for scale in (0.01, 1, 100)
-    ]
-    with np.errstate(all="ignore"):
-        return [rule.name, *(selection.weigh_on_host(rule, each, each.shape[1]) for each in losses)]
-
-
-def _named_leaves(tree: PyTree) -> list[Any]:
-    leaves, structure = jax.tree.flatten(tree)
-    return [str(structure), *leaves]
-
-
-def _digest(values: Iterable[Any]) -> str:
-    digest = hashlib.sha256()
-    for value in values:
-        array = (
-            np.frombuffer(value.encode(), np.uint8) if isinstance(value, str) else key_data(value)
-        )
-        digest.update(f"{array.dtype}{array.shape}".encode() + np.asarray(array).tobytes())
-    return digest.hexdigest()[:16]
+    return job_keys.of_sessions(program, sessions, engine.tile_width)

@@ -33,7 +33,7 @@ _NONE: Mapping[str, Any] = MappingProxyType({})
 Arrays = dict[str, np.ndarray]
 
 
-class Heard(NamedTuple):
+class SessionVocabulary(NamedTuple):
     """What a session has brought so far.
 
     Attributes:
@@ -50,7 +50,7 @@ def sizes_of(vocabulary: Vocabulary) -> EditorSizes:
     return EditorSizes(FEATURE_SIZES, words, tokens, 1 + len(vocabulary.entries))
 
 
-class Posed:
+class EncodedRequest:
     """A request with its tokens numbered: the vocabulary's, the taught ones, and then its own.
 
     Args:

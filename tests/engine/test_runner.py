@@ -7,36 +7,43 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import bundled, runtime
+from fastflex_jax.engine import packing, runner
+from fastflex_jax.engine.journal import Journal
+from fastflex_jax.engine.learners import Prediction
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import StoppedError
 from fastflex_jax.models import encoder_decoder
-from fastflex_jax.online import engine, lanes, packing
-from fastflex_jax.online.engine import Engine
-from fastflex_jax.online.journal import Journal
-from fastflex_jax.online.learners import Prediction
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks.learners.neural import BlocksCodec
+from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec
 from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 SETTINGS = ff.Settings(copies=2, steps=5)
+EXTRA = ((0, 1), (2, 3))
 
 
 class BitsCodec(BlocksCodec):
     """Predicts the probabilities themselves, so that a test sees a change in their last bit."""
 
-    def decode(self, question, probabilities, info):
+    def decode(self, context, question, probabilities, info):
         return Prediction(probabilities[:3].tolist())
 
 
 class BitsMethod(EnsembleMethod):
     def _codec(self):
-        return BitsCodec(self.model)
+        return BitsCodec(self.model, self.regime)
 
 
 def job(model, seed, turns, settings=SETTINGS, regime=None):
     method = BitsMethod(model, regime or Regime(), settings)
-    return adaptation.jobs([method], [helpers.small_session(seed, turns)], None)[0]
+    session = helpers.small_session(seed, turns)
+    # Turns of two sizes, so that the lanes of a wide batch want different shapes at one time.
+    larger = [ff.Turn(t.state + EXTRA, t.utterance, t.target + EXTRA) for t in session.turns]
+    turns = [
+        pair[n % 3 == 1] for n, pair in enumerate(zip(session.turns, larger, strict=True), seed)
+    ]
+    return adaptation.jobs([method], [ff.Session("", tuple(turns))], None)[0]
 
 
 def outputs(results):
@@ -67,13 +74,13 @@ def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
 
 @pytest.mark.parametrize(("devices", "least"), [(1, 0.85), (8, 0.6)])
 def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, devices, least):
-    monkeypatch.setattr(engine, "devices", lambda: [None] * devices)
+    monkeypatch.setattr(runner, "devices", lambda: [None] * devices)
     method = EnsembleMethod(bundled.model(), Regime(), SETTINGS)
     for subset in ("all", "paper"):
         sessions = ff.read_sessions(public_data / "shrdlurn", split="test", subset=subset)
         (batch,) = Engine(None).plan(adaptation.jobs([method], sessions, None))
         dealt = batch.deal(batch.entries, [None] * devices)
-        room = devices * batch.layout.width * max(share.duration for share in dealt)
+        room = devices * batch.width * max(share.duration for share in dealt)
         fill = sum(len(session.turns) for session in sessions) / room
         print(devices, subset, batch.describe())
         assert fill >= least
@@ -82,7 +89,7 @@ def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, device
 
 def test_a_chunk_takes_one_transfer_each_way(tiny_model, monkeypatch):
     monkeypatch.setattr(runtime, "usable_cores", lambda: 1)
-    (batch,) = Engine(3).plan([job(tiny_model, seed, 10) for seed in range(6)])
+    (batch,) = Engine(3).plan([job(tiny_model, 0, 10)._replace(key=None)] * 6)
     (share,) = batch.deal(batch.entries, jax.devices()[:1])
     calls = []
 
@@ -97,26 +104,14 @@ def test_a_chunk_takes_one_transfer_each_way(tiny_model, monkeypatch):
     assert calls.count("device_put") == calls.count("device_get") == 24 // packing.CHUNK
 
 
-@pytest.mark.parametrize("platform", ["cuda", "tpu"])
-def test_the_wide_program_lowers_for_accelerators_with_loops_of_fixed_length(platform):
-    (batch,) = Engine(4).plan([job(bundled.model(), 0, 3, ff.Settings())])
-    arguments = batch.deal(batch.entries, jax.devices()[:1])[0].first_call()
-    exported = jax.export.export(
-        jax.jit(lambda *a: lanes.run_chunk(256, *a)[1][0]), platforms=[platform]
-    )
-    assert exported(*arguments[1:]).platforms == (platform,)
-    program = str(lanes.run_chunk.trace(*arguments).jaxpr)
-    assert " scan[" in program
-    assert not [
-        name for name in ("while", "cond", "callback", "custom_vjp") if f"{name}[" in program
-    ]
-
-
 @pytest.mark.parametrize("width", [1, 3])
-def test_a_sweep_over_rates_and_seeds_is_one_program(tiny_model, monkeypatch, width):
+def test_a_sweep_over_rates_seeds_and_steps_is_one_program(tiny_model, monkeypatch, width):
     Engine(width).run([job(tiny_model, 0, 3)])
     monkeypatch.setattr(encoder_decoder, "cell_logits", lambda *_: pytest.fail("traced again"))
-    sweep = [dataclasses.replace(SETTINGS, learning_rate=r, l2=r, seed=9) for r in (0.1, 0.2)]
+    sweep = [
+        dataclasses.replace(SETTINGS, learning_rate=rate, l2=rate, seed=9, steps=steps)
+        for rate, steps in ((0.1, 2), (0.2, 130))
+    ]
     first, second = Engine(width).run([job(tiny_model, 0, 3, other) for other in sweep])
     assert first != second
 
@@ -165,7 +160,7 @@ def test_one_thread_feeds_all_accelerators(tiny_model, monkeypatch):
     jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
     expected = Engine(3).run(jobs)
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
-    monkeypatch.setattr(engine, "devices", lambda: jax.devices()[:1] * 2)
+    monkeypatch.setattr(runner, "devices", lambda: jax.devices()[:1] * 2)
     monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     assert Engine().tile_width is None
     assert Engine(3).run(jobs) == expected

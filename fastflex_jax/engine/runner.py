@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import jax
 
 from fastflex_jax import runtime
+from fastflex_jax.engine import planning
+from fastflex_jax.engine.batched import Entry
+from fastflex_jax.engine.journal import Journal, Progress
+from fastflex_jax.engine.learners import Example, OnlineLearner, Prediction, predict_then_learn
+from fastflex_jax.engine.programs import Program
 from fastflex_jax.errors import InputError, StoppedError, require_range
-from fastflex_jax.online import planning
-from fastflex_jax.online.journal import Journal, Progress
-from fastflex_jax.online.lanes import Entry
-from fastflex_jax.online.learners import Example, OnlineLearner, Prediction, predict_then_learn
-from fastflex_jax.online.programs import Program
 
 MAX_WIDTH = 1024
 
@@ -29,7 +29,7 @@ class Job(NamedTuple):
     Attributes:
       key: names the job in the journal. Jobs with one key must give the same predictions, and run
         once. A job with no key shares its result with no other, and is not kept.
-      make_learner: runs the session turn by turn, on a CPU core of its own.
+      make_learner: runs the session live, turn by turn, on a CPU core of its own.
       program: runs it in a lane of a wide batch.
       is_thread_safe: whether other such learners may run beside it.
     """
@@ -78,7 +78,7 @@ class Engine:
             raise InputError("a run on several hosts needs a folder through which to share results")
         names = [job.key or number for number, job in enumerate(jobs)]
         work = {
-            name: (job, Progress(self.journal, job.key, len(job.examples), self.on_turns))
+            name: (job, Progress(len(job.examples), self.journal, job.key, self.on_turns))
             for name, job in zip(names, jobs, strict=True)
         }
         # Longest first, so that the last sessions to finish are short.
@@ -98,7 +98,7 @@ class Engine:
     def plan(self, jobs: Sequence[Job]) -> list[planning.Batch]:
         """The wide batches that these jobs would run in, from their first turns."""
         wide = sorted(filter(self._is_wide, jobs), key=lambda job: -len(job.examples))
-        return self._plan([(j, Progress(None, None, len(j.examples), self.on_turns)) for j in wide])
+        return self._plan([(job, Progress(len(job.examples))) for job in wide])
 
     def _plan(self, work: Sequence[tuple[Job, Progress]]) -> list[planning.Batch]:
         everywhere = len(devices()) * jax.process_count()
@@ -178,5 +178,5 @@ def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
 
 
 def _this_hosts(work: Sequence[Any]) -> Sequence[Any]:
-    """Finished work is dealt out too, so that hosts agree whatever each has seen of the journal."""
+    """Shards all jobs, finished or not, so that every host computes the same split."""
     return work[jax.process_index() :: jax.process_count()]

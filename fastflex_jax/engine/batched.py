@@ -1,4 +1,4 @@
-"""Runs sessions side by side on one device, as `vmap(scan)` over chunks of turns.
+"""The batched driver: sessions side by side on one device, as `scan(vmap)` over chunks of turns.
 
 The lanes' states stay on the device and are donated from chunk to chunk. A chunk's turns go to the
 device in one transfer, and its predictions come back in one.
@@ -14,64 +14,51 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PyTree, UInt32
 
-from fastflex_jax.online import packing
-from fastflex_jax.online.algorithm import Algorithm, Fields, shapes_of
-from fastflex_jax.online.journal import Progress
-from fastflex_jax.online.learners import Example
-from fastflex_jax.online.packing import CHUNK, Place
-from fastflex_jax.online.programs import Encoded, Program, Template
+from fastflex_jax import compilation
+from fastflex_jax.engine import packing
+from fastflex_jax.engine.codecs import Encoded
+from fastflex_jax.engine.journal import Progress
+from fastflex_jax.engine.learners import Example
+from fastflex_jax.engine.packing import CHUNK, Place
+from fastflex_jax.engine.programs import Layout, Program, Slot
+from fastflex_jax.online.algorithm import Algorithm, Fields, play_turn, shapes_of
 
 
 class Chunk(NamedTuple):
-    """Every array has first axes of lanes and turns, the algorithm's leaves too.
+    """Every array has first axes of turns and lanes, the algorithm's leaves too.
 
     Attributes:
       starts: where a session begins, and where the lane is idle. Its state is made afresh there.
     """
 
-    starts: Bool[Any, "lanes turns"]
-    seeds: UInt32[Any, "lanes turns"]
+    starts: Bool[Any, "turns lanes"]
+    seeds: UInt32[Any, "turns lanes"]
     algorithm: Algorithm
     inputs: Fields
     answers: Fields
 
 
-@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
 def run_chunk(capacity: int, params: PyTree, states: PyTree, chunk: Chunk) -> tuple[PyTree, PyTree]:
     """The lanes' next states, and what `predict` gave at each turn."""
 
     def step(state: PyTree, turn: Chunk) -> tuple[PyTree, PyTree]:
         fresh = _init(capacity, params, turn)
         state = jax.tree.map(functools.partial(jnp.where, turn.starts), fresh, state)
-        predicted = turn.algorithm.predict(params, state, turn.inputs)
-        state, _ = turn.algorithm.learn(params, state, turn.inputs, turn.answers)
-        return state, predicted
+        state, played = play_turn(turn.algorithm, params, state, turn.inputs, turn.answers)
+        return state, played[:2]
 
-    return jax.vmap(functools.partial(jax.lax.scan, step))(states, chunk)
+    return jax.lax.scan(jax.vmap(step), states, chunk)
 
 
 @functools.partial(jax.jit, static_argnums=0)
 def first_states(capacity: int, params: PyTree, chunk: Chunk) -> PyTree:
-    first_turns = jax.tree.map(lambda field: field[:, 0], chunk)
+    first_turns = jax.tree.map(lambda field: field[0], chunk)
     return jax.vmap(functools.partial(_init, capacity, params))(first_turns)
 
 
 def _init(capacity: int, params: PyTree, turn: Chunk) -> PyTree:
     session = shapes_of((turn.inputs, turn.answers), capacity)
     return turn.algorithm.init(params, jax.random.key(turn.seeds), *session)
-
-
-class Layout(NamedTuple):
-    """All that decides the compiled shapes of a batch, and so its rounding."""
-
-    width: int
-    capacity: int
-    template: Template
-
-    def describe(self) -> dict[str, Any]:
-        fields = {**self.template.inputs, **self.template.answer}
-        shapes = {name: list(f.shape) for name, f in fields.items() if not name.startswith("_")}
-        return {"width": self.width, "chunk": CHUNK, "capacity": self.capacity, "shapes": shapes}
 
 
 class Entry(NamedTuple):
@@ -88,9 +75,15 @@ class Lanes:
     """One device's share of a batch. Each entry goes on from where its progress stands."""
 
     def __init__(
-        self, layout: Layout, device: Any, entries: Sequence[Entry], places: Sequence[Place]
+        self,
+        layout: Layout,
+        width: int,
+        device: Any,
+        entries: Sequence[Entry],
+        places: Sequence[Place],
     ) -> None:
-        self._layout, self._device = layout, device
+        self._layout, self._width, self._device = layout, width, device
+        self._program = entries[0].program
         self._placed = [
             _Placed(entry, lane, start, start - len(entry.progress.predictions))
             for entry, (lane, start) in zip(entries, places, strict=True)
@@ -103,9 +96,8 @@ class Lanes:
         running: tuple[int, PyTree] | None = None
         for start in range(0, self.duration, CHUNK):
             states = self._with_saved_states(states, start)
-            with jax.transfer_guard("disallow"):
-                chunk = jax.device_put(self._chunk(start), self._device) if start else chunk
-                states, predicted = run_chunk(capacity, params, states, chunk)
+            chunk = jax.device_put(self._chunk(start), self._device) if start else chunk
+            states, predicted = self._run_chunk(capacity, params, states, chunk)
             yield
             if running:  # The host decodes one chunk while the device runs the next.
                 self._record(*running)
@@ -121,25 +113,47 @@ class Lanes:
 
     def first_call(self) -> tuple[int, PyTree, PyTree, Chunk]:
         """The arguments of `run_chunk`, on the device."""
-        capacity, params = self._layout.capacity, self._placed[0].entry.program.params
-        params, chunk = jax.device_put((params, self._chunk(0)), self._device)
+        capacity = self._layout.capacity
+        params, chunk = jax.device_put((self._program.params, self._chunk(0)), self._device)
         return capacity, params, first_states(capacity, params, chunk), chunk
 
+    def compile(self) -> Any:
+        """The compiled `run_chunk`. It allocates no states, so they need not fit in memory."""
+        capacity, params, chunk = self._layout.capacity, self._program.params, self._chunk(0)
+        sharding = jax.sharding.SingleDeviceSharding(self._device)
+        arguments = jax.tree.map(
+            lambda a: jax.ShapeDtypeStruct(
+                a.shape, a.dtype, sharding=sharding, weak_type=a.weak_type
+            ),
+            jax.eval_shape(lambda p, c: (p, first_states(capacity, p, c), c), params, chunk),
+        )
+        return self._run_chunk.lower(capacity, *arguments).compile()
+
+    def slots(self, start: int, times: int) -> list[list[Slot | None]]:
+        """What each lane holds at each of these times. An idle lane holds None."""
+        slots: list[list[Slot | None]] = [[None] * self._width for _ in range(times)]
+        for placed in self._placed:
+            for time, turn in placed.turns_from(start, times):
+                slots[time][placed.lane] = Slot(placed.entry.program, placed.entry.turns, turn)
+        return slots
+
+    @property
+    def _run_chunk(self) -> Any:
+        return compilation.jit(
+            run_chunk, self._program.learning, static_argnums=0, donate_argnums=2
+        )
+
     def _chunk(self, start: int) -> Chunk:
-        """The arrays for the batch's turns from `start`."""
-        size = (self._layout.width, CHUNK)
-        turns: list[Encoded] = [({}, {})] * (size[0] * CHUNK)
-        programs = [self._placed[0].entry.program] * len(turns)
-        starts = np.ones(len(turns), bool)
-        for placed in self._in_chunk(start):
-            for column, turn in placed.turns_from(start):
-                row = placed.lane * CHUNK + column
-                turns[row], programs[row] = placed.entry.turns[turn], placed.entry.program
-                starts[row] = turn == 0
-        seeds = np.array([program.seed for program in programs], np.uint32)
-        algorithm = jax.tree.map(lambda *rows: np.stack(rows), *(p.on_host for p in programs))
-        flat = Chunk(starts, seeds, algorithm, *self._layout.template.stack(turns))
-        return jax.tree.map(lambda field: field.reshape(*size, *field.shape[1:]), flat)
+        """The arrays for the batch's turns from `start`. An idle lane's turn is all zeros."""
+        idle = Slot(self._program, [({}, {})], 0)
+        slots = [slot or idle for lanes in self.slots(start, CHUNK) for slot in lanes]
+        flat = Chunk(
+            np.array([slot.turn == 0 for slot in slots]),
+            np.array([slot.program.seed for slot in slots], np.uint32),
+            jax.tree.map(lambda *rows: np.stack(rows), *(slot.program.on_host for slot in slots)),
+            *self._layout.template.stack([slot.turns[slot.turn] for slot in slots]),
+        )
+        return jax.tree.map(lambda f: f.reshape(CHUNK, self._width, *f.shape[1:]), flat)
 
     def _in_chunk(self, start: int) -> list["_Placed"]:
         return [p for p in self._placed if p.start < start + CHUNK and p.end > start]
@@ -147,12 +161,8 @@ class Lanes:
     def _with_saved_states(self, states: PyTree, start: int) -> PyTree:
         for entry, lane, begins, first_turn in self._in_chunk(start):
             if begins == start and first_turn < start:
-                program, done = entry.program, entry.turns[: start - first_turn]
-                session = shapes_of(self._layout.template, self._layout.capacity)
-                fresh = program.algorithm.init(
-                    program.params, jax.random.key(program.seed), *session
-                )
-                saved = program.restore(fresh, done, entry.progress.snapshot)
+                done = entry.turns[: start - first_turn]
+                saved = entry.program.restore(self._layout, done, entry.progress.snapshot)
                 states = _with_lane(states, lane, jax.device_put(saved, self._device))
         return states
 
@@ -160,10 +170,11 @@ class Lanes:
         leaves, structure = jax.tree.flatten(jax.device_get(predicted))
         for placed in self._in_chunk(start):
             program, examples, context, _, progress = placed.entry
-            for column, turn in placed.turns_from(start):
-                output = jax.tree.unflatten(structure, [f[placed.lane, column] for f in leaves])
+            for time, turn in placed.turns_from(start, CHUNK):
+                output = jax.tree.unflatten(structure, [f[time, placed.lane] for f in leaves])
                 question, answer = examples[turn]
-                progress.add(program.decode(context, question, *output).recorded(answer))
+                prediction = program.codec.decode(context, question, *program.finished(*output))
+                progress.add(prediction.recorded(answer))
 
 
 class _Placed(NamedTuple):
@@ -178,9 +189,9 @@ class _Placed(NamedTuple):
     def end(self) -> int:
         return self.first_turn + len(self.entry.turns)
 
-    def turns_from(self, start: int) -> list[tuple[int, int]]:
-        """Pairs of a column of the chunk at `start`, and the session's turn that it holds."""
-        times = range(max(start, self.start), min(start + CHUNK, self.end))
+    def turns_from(self, start: int, count: int) -> list[tuple[int, int]]:
+        """Pairs of a time among the `count` from `start`, and the session's turn at that time."""
+        times = range(max(start, self.start), min(start + count, self.end))
         return [(time - start, time - self.first_turn) for time in times]
 
 

@@ -13,8 +13,8 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.online import padding
 from fastflex_jax.online.padding import Arrays, Shape
 from fastflex_jax.sessions.turns import Turn
-from fastflex_jax.tasks.text.arrays import Posed
-from fastflex_jax.tasks.text.text_model import LENGTHS, TextModel
+from fastflex_jax.tasks.text.encoding import EncodedRequest
+from fastflex_jax.tasks.text.model import LENGTHS, TextModel
 from fastflex_jax.tasks.text.vocabulary import Vocabulary
 from fastflex_jax.training import batches
 
@@ -59,9 +59,9 @@ def hold_out(sessions: Sessions, validation: Sessions, seed: int) -> Splits:
 def encode(
     vocabulary: Vocabulary, turn: Turn, alias: dict[str, str], labels: bool = False
 ) -> Arrays:
-    posed = Posed(vocabulary, turn.request)
-    more = {"labels": posed.labels(turn.target)} if labels else {}
-    return {**posed.inputs(alias=alias), **posed.answer(turn.target), **more}
+    encoded = EncodedRequest(vocabulary, turn.request)
+    more = {"labels": encoded.labels(turn.target)} if labels else {}
+    return {**encoded.inputs(alias=alias), **encoded.answer(turn.target), **more}
 
 
 def usual_lengths(vocabulary: Vocabulary, turns: Sequence[Turn]) -> tuple[tuple[int, ...], ...]:
@@ -128,7 +128,7 @@ class Batches:
     def _run(self, rng: random.Random, turns: Sequence[Turn]) -> list[Arrays]:
         vocabulary = self._model.vocabulary
         share = rng.choice([0, 0, 0, rng.random(), 1, 1])
-        said = (Posed(vocabulary, turn.request).said.words for turn in turns)
+        said = (EncodedRequest(vocabulary, turn.request).said.words for turn in turns)
         words = (word for word in dict.fromkeys(itertools.chain(*said)) if word.isalnum())
         alias = {word: invented(rng, word) for word in words if rng.random() < share}
         return [encode(vocabulary, turn, alias, labels=True) for turn in turns]
@@ -152,17 +152,17 @@ def _disguises(rng: random.Random, vocabulary: Vocabulary, turn: Turn) -> dict[s
     """So that it learns to handle what it has never seen. A word goes with the token it names."""
     if rng.random() > _DISGUISED_ROWS:
         return {}
-    posed = Posed(vocabulary, turn.request)
-    tokens = {*posed.cells, *turn.target.split()} if vocabulary.kind == "words" else set()
+    encoded = EncodedRequest(vocabulary, turn.request)
+    tokens = {*encoded.cells, *turn.target.split()} if vocabulary.kind == "words" else set()
     names = {token.casefold() for token in tokens}
     alias = {
         word: invented(rng, word)
-        for word in dict.fromkeys(posed.said.words)
+        for word in dict.fromkeys(encoded.said.words)
         if rng.random() < (0.5 if word in names else 0.1)
     }
     share = 0.2 if tokens else 0.02
-    for cell in dict.fromkeys(posed.cells):
-        is_said = bool(tokens) and cell.casefold() in posed.said.words
+    for cell in dict.fromkeys(encoded.cells):
+        is_said = bool(tokens) and cell.casefold() in encoded.said.words
         if cell.casefold() in alias if is_said else cell[0].isalnum() and rng.random() < share:
             alias[f" {cell}"] = ""
     return alias

@@ -14,20 +14,18 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
-from fastflex_jax.errors import InputError
 from fastflex_jax.models import editor, pointer
 from fastflex_jax.models.editor import Editor, Offsets
 from fastflex_jax.models.encoder_decoder import Params
-from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Shape
-from fastflex_jax.online.programs import Encoded, Template
-from fastflex_jax.online.task import Task
+from fastflex_jax.sessions.codecs import VOCABULARY, RequestCodec
 from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.sessions.turns import Request, Session
+from fastflex_jax.sessions.turns import Request
 from fastflex_jax.tasks.text import texts
-from fastflex_jax.tasks.text.arrays import MAX_TAUGHT, Arrays, Heard, Posed
+from fastflex_jax.tasks.text.encoding import MAX_TAUGHT, Arrays, EncodedRequest, SessionVocabulary
 from fastflex_jax.tasks.text.vocabulary import UNKNOWN, Vocabulary
+from fastflex_jax.user_tasks import Task
 
 OWN_WORDS, OWN_ENTRIES = "own_words", "own_entries"
 BEAM = 5
@@ -45,7 +43,7 @@ def task(module: Editor, params: Params, shapes: Sequence[Shape], regime: Regime
         copy.loss,
         adapts=lambda path: path != "words" and regime.adapts(path),
         restart=None if regime.reuse == "all" else copy.random_parts,
-        shapes=[*shapes[:-1], {**shapes[-1], "vocabulary": _USUAL_VOCABULARY}],
+        shapes=[*shapes[:-1], {**shapes[-1], VOCABULARY: _USUAL_VOCABULARY}],
         decode=lambda params, inputs: search(copy.sources(params, inputs))[1][0],
         observe=copy.add_new_words,
     )
@@ -55,35 +53,32 @@ def search(sources: pointer.Sources) -> tuple[Array, Array]:
     return pointer.search(sources, BEAM, texts.MAX_TOKENS + 1)
 
 
-def hear(
-    vocabulary: Vocabulary, heard: Heard | None, request: Request
-) -> tuple[Heard, Posed, Arrays]:
-    """`vocabulary` among the inputs holds no data. Its padded length is the size of `OWN_WORDS`."""
-    numbers, taught = heard or Heard()
-    posed, numbers = Posed(vocabulary, request, taught, MAX_TAUGHT), dict(numbers)
-    for name in (*posed.said.words, *(f" {cell}" for cell in posed.cells)):
-        numbers.setdefault(name, len(numbers) + 1)
-    inputs = {**posed.inputs(numbers), "vocabulary": np.zeros(len(numbers), np.int8)}
-    return Heard(numbers, taught), posed, inputs
+@dataclasses.dataclass(frozen=True)
+class TurnEncoder(RequestCodec):
+    """Its context is the speaker's vocabulary."""
 
+    vocabulary: Vocabulary
 
-def encode_turn(
-    vocabulary: Vocabulary, heard: Heard | None, request: Request, target: str
-) -> tuple[Heard, Encoded]:
-    heard, posed, inputs = hear(vocabulary, heard, request)
-    teaches = posed.untaught(target)[: MAX_TAUGHT - len(heard.taught)]
-    return heard._replace(taught=(*heard.taught, *teaches)), (inputs, posed.answer(target, teaches))
+    def encode(
+        self, context: SessionVocabulary | None, question: Request
+    ) -> tuple[SessionVocabulary, Arrays]:
+        known, encoded = context or SessionVocabulary(), self.request(context, question)
+        numbers = dict(known.numbers)
+        for name in (*encoded.said.words, *(f" {cell}" for cell in encoded.cells)):
+            numbers.setdefault(name, len(numbers) + 1)
+        inputs = {**encoded.inputs(numbers), VOCABULARY: np.zeros(len(numbers), np.int8)}
+        return known._replace(numbers=numbers), inputs
 
+    def encode_answer(
+        self, context: SessionVocabulary, question: Request, answer: str
+    ) -> tuple[SessionVocabulary, Arrays]:
+        encoded = self.request(context, question)
+        new = encoded.untaught(answer)[: MAX_TAUGHT - len(context.taught)]
+        return context._replace(taught=(*context.taught, *new)), encoded.answer(answer, new)
 
-def encode_session(vocabulary: Vocabulary, shapes: Sequence[Shape], session: Session) -> Encoded:
-    heard, turns = None, []
-    for turn in (texts.parse_turn(*turn, vocabulary.kind) for turn in session.turns):
-        heard, encoded = encode_turn(vocabulary, heard, turn.request, turn.target)
-        turns.append(encoded)
-    if not turns:
-        raise InputError(f"session {session.name!r} has no turns")
-    longest = padding.envelope(padding.shape_of({**x, **y}, shapes[-1]) for x, y in turns)
-    return Template.holding(turns, padding.tightest(shapes, longest)).stack(turns)
+    def request(self, context: SessionVocabulary | None, question: Request) -> EncodedRequest:
+        taught = context.taught if context else ()
+        return EncodedRequest(self.vocabulary, question, taught, MAX_TAUGHT)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -118,7 +113,7 @@ class _Copy:
         """Where the pre-trained words are not reused, a word starts as a draw from N(0, 1)."""
         empty = jnp.zeros((MAX_TAUGHT, width := self.module.architecture.width))
         table: Any = adapted.get(OWN_WORDS, empty[:0])
-        table = jnp.pad(table, [(0, max(len(inputs["vocabulary"]) - len(table), 0)), (0, 0)])
+        table = jnp.pad(table, [(0, max(len(inputs[VOCABULARY]) - len(table), 0)), (0, 0)])
         if not self.regime.reuses("words"):
             numbers = 1 + jnp.arange(len(table))
             draws = jax.vmap(lambda n: jax.random.normal(jax.random.fold_in(key, n), (width,)))

@@ -25,10 +25,10 @@ from fastflex_jax.sessions.domains import Domain, SessionFile
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.text import text_data, texts
-from fastflex_jax.tasks.text.arrays import Posed
-from fastflex_jax.tasks.text.text_data import Batches, Sessions
-from fastflex_jax.tasks.text.text_model import Network, TextModel
+from fastflex_jax.tasks.text import batches, texts
+from fastflex_jax.tasks.text.batches import Batches, Sessions
+from fastflex_jax.tasks.text.encoding import EncodedRequest
+from fastflex_jax.tasks.text.model import Network, TextModel
 from fastflex_jax.tasks.text.vocabulary import MAX_ENTRIES, Vocabulary
 from fastflex_jax.training import loop
 from fastflex_jax.training.optimizers import Optimizer
@@ -95,7 +95,7 @@ class TextTraining:
         tokens = options.tokens or _likely_tokens(options.data)
         self.domain = texts.domain(tokens)
         read = (self._read(each, self.domain) for each in (options.data, options.validation))
-        self._splits = text_data.hold_out(next(read), next(read), options.seed)
+        self._splits = batches.hold_out(next(read), next(read), options.seed)
         turns = list(itertools.chain(*self._splits.train))
         sample = random.Random(options.seed).sample(turns, min(len(turns), _COUNTED_ROWS))
         self._untrained = self._model_for(sample, tokens)
@@ -149,12 +149,14 @@ class TextTraining:
     def _model_for(self, sample: Sequence[Turn], tokens: str) -> TextModel:
         vocabulary, measured = Vocabulary.of(sample, tokens), sample[:_MEASURED_ROWS]
         if len(vocabulary.entries) == MAX_ENTRIES:
-            beyond = sum(bool(Posed(vocabulary, t.request).untaught(t.target)) for t in measured)
+            beyond = sum(
+                bool(EncodedRequest(vocabulary, t.request).untaught(t.target)) for t in measured
+            )
             files.warn(
                 f"a model can write only {MAX_ENTRIES:,} tokens that neither the state nor the "
                 f"utterance gives, and {beyond / len(measured):.1%} of these targets need others"
             )
-        lengths, window = text_data.usual_lengths(vocabulary, measured), 0
+        lengths, window = batches.usual_lengths(vocabulary, measured), 0
         if self.options.arch == meta_model.KIND:
             longest = max(map(len, self._splits.train))
             window = min(_WINDOW, longest, max(_CELLS_IN_A_WINDOW // lengths[-2:][0][1], 8))
@@ -187,11 +189,11 @@ def predict_offline(model: TextModel, turns: Sequence[Turn]) -> Iterator[str | N
     """What the model makes of each turn without adapting."""
     params = jax.device_put(model.params)
     for turn in turns:
-        inputs = (posed := Posed(model.vocabulary, turn.request)).inputs()
+        inputs = (encoded := EncodedRequest(model.vocabulary, turn.request)).inputs()
         shape = padding.doubled_to_fit(model.shapes[-1], padding.shape_of(inputs, model.shapes[-1]))
         padded = padding.stack([inputs], padding.template([inputs], shape))
         outputs = _search(model.network, params, {name: rows[0] for name, rows in padded.items()})
-        yield posed.text(np.asarray(outputs[1])[0].tolist())
+        yield encoded.text(np.asarray(outputs[1])[0].tolist())
 
 
 _search = jax.jit(Network.search, static_argnums=0)

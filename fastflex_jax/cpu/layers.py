@@ -1,13 +1,13 @@
 """Faster equivalents of the plain layers, for first-order training on a CPU.
 
-Inside `with cpu_layers.enabled():` the plain modules compute the same values from the same weights,
+Inside `with enabled():` the plain modules compute the same values from the same weights,
 but with hand-written gradients and layouts that suit small matrices. Those gradients support
 `jax.grad` and `jax.vmap` only, so nothing uses them by default. Tests hold them to the plain ones.
 """
 
 import contextlib
-import contextvars
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -15,36 +15,27 @@ import jax.numpy as jnp
 from flax import linen as nn
 from jaxtyping import Array, Float
 
-from fastflex_jax.models import layers
-from fastflex_jax.models.cpu_products import (
+from fastflex_jax.cpu.products import (
     convolve,
     linear,
     narrow_product,
     outer_sum,
     through_kernel,
 )
+from fastflex_jax.models import layers, own_modules
+from fastflex_jax.online import bucketing
 
 _MAX_UNROLLED_STEPS = 6
-_is_disabled = contextvars.ContextVar("is_disabled", default=False)
 
 
 def enabled(condition: bool = True) -> contextlib.AbstractContextManager[Any]:
     return nn.intercept_methods(_replace) if condition else contextlib.nullcontext()
 
 
-@contextlib.contextmanager
-def disabled() -> Iterator[None]:
-    """For a user's own modules, which may use options of `nn.Dense` that ours leaves out."""
-    token = _is_disabled.set(True)
-    try:
-        yield
-    finally:
-        _is_disabled.reset(token)
-
-
 def _replace(original: Callable[..., Any], args: Any, kwargs: Any, context: Any) -> Any:
     replacement = _REPLACEMENTS.get((type(context.module), context.method_name))
-    if replacement is None or _is_disabled.get():
+    # A user's own module may use options of `nn.Dense` that ours leaves out.
+    if replacement is None or own_modules.is_running.get():
         return original(*args, **kwargs)
     return replacement(context.module, *args)
 
@@ -101,11 +92,11 @@ class _Step(NamedTuple):
 
 def _lstm(layer: layers.LSTM, inputs: layers.Sequence, mask: layers.Mask) -> layers.Sequence:
     weights = _Weights(*(layer.get_variable("params", name) for name in _Weights._fields))
-    hidden = _recur(weights, jnp.moveaxis(inputs, -2, 0))
+    hidden = _recur(weights, jnp.moveaxis(inputs, -2, 0), mask.sum(-1).max())
     return jnp.where(mask[..., None], jnp.moveaxis(hidden, 0, -2), 0)
 
 
-def _lstm_forward(weights: _Weights, inputs: Array) -> tuple[Array, Any]:
+def _lstm_forward(weights: _Weights, inputs: Array, length: Array) -> tuple[Array, Any]:
     # sigmoid(z) = (1 + tanh(z / 2)) / 2, so one tanh serves all four gates.
     scale = jnp.repeat(jnp.array([0.5, 0.5, 1.0, 0.5], inputs.dtype), inputs.shape[-1])
 
@@ -122,18 +113,18 @@ def _lstm_forward(weights: _Weights, inputs: Array) -> tuple[Array, Any]:
     from_inputs = inputs @ weights.input_kernel + weights.bias
     # The first word has no hidden state to multiply, which saves one pass over that kernel.
     first = activate(from_inputs[0], jnp.zeros_like(inputs[0]))
-    _, rest = jax.lax.scan(step, first, from_inputs[1:], unroll=_unrolled(inputs))
+    _, rest = _scan(step, first, from_inputs[1:], length - 1)
     hidden = jnp.concatenate([first.hidden[None], rest.hidden])
-    return hidden, (weights, inputs, first, rest, hidden)
+    return hidden, (weights, inputs, length, first, rest, hidden)
 
 
-def _lstm_backward(saved: Any, d_outputs: Array) -> tuple[_Weights, Array]:
+def _lstm_backward(saved: Any, d_outputs: Array) -> tuple[_Weights, Array, None]:
     """Differentiating a scan adds an outer product to the weight gradient at every word.
 
     With a weight matrix for each online copy, that memory traffic is most of the encoder's time.
     Here the loop carries only vectors, and each weight gradient is one product after the loop.
     """
-    weights, inputs, first, rest, hidden = saved
+    weights, inputs, length, first, rest, hidden = saved
 
     def step(carry: tuple[Array, Array], word: tuple[_Step, Array]) -> tuple[tuple, Array]:
         (d_hidden, d_cell), (done, d_output) = carry, word
@@ -151,9 +142,7 @@ def _lstm_backward(saved: Any, d_outputs: Array) -> tuple[_Weights, Array]:
         return (jnp.einsum("wg,...g->...w", weights.hidden_kernel, d_total), d_cell * keep), d_total
 
     zeros = jnp.zeros_like(first.hidden)
-    carry, d_rest = jax.lax.scan(
-        step, (zeros, zeros), (rest, d_outputs[1:]), reverse=True, unroll=_unrolled(inputs)
-    )
+    carry, d_rest = _scan(step, (zeros, zeros), (rest, d_outputs[1:]), length - 1, reverse=True)
     _, d_first = step(carry, (first, d_outputs[0]))
     d_totals, hidden = jax.lax.optimization_barrier(
         (jnp.concatenate([d_first[None], d_rest]), hidden)
@@ -165,14 +154,30 @@ def _lstm_backward(saved: Any, d_outputs: Array) -> tuple[_Weights, Array]:
         outer_sum(hidden[:-1], d_totals[1:]),
         d_totals.reshape(-1, d_totals.shape[-1]).sum(0),
     )
-    return d_weights, d_inputs
+    return d_weights, d_inputs, None
 
 
-def _unrolled(inputs: Array) -> bool:
-    return 1 < len(inputs) <= _MAX_UNROLLED_STEPS
+def _scan(step: Callable, carry: Any, words: Any, count: Array, reverse: bool = False) -> tuple:
+    """`lax.scan`, but a long one covers only the first `count` words, and then gives zeros."""
+    if (padded := len(jax.tree.leaves(words)[0])) < _MAX_UNROLLED_STEPS:
+        return jax.lax.scan(step, carry, words, reverse=reverse, unroll=padded > 0)
+    count = bucketing.max_over_lanes(count)
+
+    def word_at(place: Any) -> Any:
+        return jax.tree.map(lambda field: field[place], words)
+
+    def take(number: Array, now: tuple) -> tuple:
+        place = count - 1 - number if reverse else number
+        carry, output = step(now[0], word_at(place))
+        put = functools.partial(jax.lax.dynamic_update_index_in_dim, index=place, axis=0)
+        return carry, jax.tree.map(put, now[1], output)
+
+    output = jax.eval_shape(step, carry, word_at(0))[1]
+    zeros = jax.tree.map(lambda like: jnp.zeros((padded, *like.shape), like.dtype), output)
+    return jax.lax.fori_loop(0, count, take, (carry, zeros))
 
 
-_recur = jax.custom_vjp(lambda weights, inputs: _lstm_forward(weights, inputs)[0])
+_recur = jax.custom_vjp(lambda *arguments: _lstm_forward(*arguments)[0])
 _recur.defvjp(_lstm_forward, _lstm_backward)
 
 _REPLACEMENTS: dict[tuple[type, str], Callable[..., Array]] = {

@@ -19,12 +19,12 @@ from fastflex_jax.models.meta import MetaSizes, Read, Turns
 from fastflex_jax.models.meta_model import Reading, Recent
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Shape
-from fastflex_jax.online.task import Task
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.text import arrays, copy_task, texts
+from fastflex_jax.tasks.text import encoding, ensemble_task, texts
 from fastflex_jax.tasks.text.vocabulary import Vocabulary
+from fastflex_jax.user_tasks import Task
 
 KIND = "text"
 LENGTHS = ("words", "cells", "pieces", "target")
@@ -71,8 +71,8 @@ class TextModel(folders.Stored):
             lengths = tuple(map(tuple, config["lengths"]))
             architecture = Architecture(**config["architecture"])
             empty = cls(architecture, Vocabulary(**stored | lists), lengths, config["window"], {})
-        expected = jax.eval_shape(empty.network.initial_params, jax.random.key(0))
-        return dataclasses.replace(empty, params=folders.checked_weights(folder, config, expected))
+        params = folders.checked_weights(folder, config, empty.network.initial_params)
+        return dataclasses.replace(empty, params=params)
 
     @property
     def domain(self) -> Domain:
@@ -80,12 +80,12 @@ class TextModel(folders.Stored):
 
     @property
     def module(self) -> Editor:
-        return Editor(self.architecture, arrays.sizes_of(self.vocabulary))
+        return Editor(self.architecture, encoding.sizes_of(self.vocabulary))
 
     @property
     def network(self) -> "Network":
         width = max(self.architecture.width * 3 // 16, 1) * 4
-        sizes = arrays.FEATURE_SIZES, arrays.LABELS, width, _READER_BUCKETS, self.window
+        sizes = encoding.FEATURE_SIZES, encoding.LABELS, width, _READER_BUCKETS, self.window
         return Network(self.module, Reading(MetaSizes(*sizes)) if self.window else None)
 
     @property
@@ -107,14 +107,16 @@ class TextModel(folders.Stored):
 
     def encode(self, session: Session) -> tuple[Fields, Fields]:
         """The session's inputs and answers, padded, with a first axis of turns."""
-        return copy_task.encode_session(self.vocabulary, self.task().shapes, session)
+        turns = [self.domain.parse_turn(*turn) for turn in session.turns]
+        codec = ensemble_task.TurnEncoder(self.vocabulary)
+        return codec.stacked(session.name, turns, self.task().shapes)
 
 
 # Compiled programs belong to a task, so equal calls must give the same one.
 @functools.lru_cache(maxsize=32)
 def _task(model: TextModel, regime: Regime) -> Task:
     params = {p: w for p, w in model.params.items() if p.split("/")[0] not in editor.IN_CONTEXT}
-    return copy_task.task(model.module, params, model.shapes[-2:], regime)
+    return ensemble_task.task(model.module, params, model.shapes[-2:], regime)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,30 +137,28 @@ class Network:
         read = None
         if "labels" in rows:
             turns = Turns(rows["words"], rows["cells"], rows["labels"])
-            read = jax.vmap(self.reading.read_session, (None, 0))(_nested(params), turns)
+            read = jax.vmap(self.reading.read_session, (None, 0))(folders.nested(params), turns)
             read, rows = jax.tree.map(lambda a: a.reshape(-1, *a.shape[2:]), (read, rows))
         sources = editor.sources_of(self.module, params, rows, None, read, key)
         return pointer.source_scores(sources, rows["target"])
 
     def search(self, params: Params, inputs: Any, read: Read | None = None) -> tuple[Array, Array]:
         rows = jax.tree.map(lambda field: field[None], inputs)
-        return copy_task.search(editor.sources_of(self.module, params, rows, None, read))
+        return ensemble_task.search(editor.sources_of(self.module, params, rows, None, read))
 
     def init(self, params: Params, key: PRNGKeyArray, inputs: Any, answers: Any) -> Recent:
-        return self.reading.init(_nested(params), key, inputs, answers)
+        return self.reading.init(folders.nested(params), key, inputs, answers)
 
     def predict(self, params: Params, state: Recent, inputs: Any) -> tuple[Array, Array]:
         return self.search(
-            params, inputs, self.reading.read_turn(_nested(params), state, inputs)[0]
+            params, inputs, self.reading.read_turn(folders.nested(params), state, inputs)[0]
         )
 
     def learn(self, params: Params, state: Recent, inputs: Any, answer: Any) -> tuple[Recent, Any]:
-        read, state = self.reading.read_turn(_nested(params), state, inputs, answer["labels"])
+        read, state = self.reading.read_turn(
+            folders.nested(params), state, inputs, answer["labels"]
+        )
         rows = jax.tree.map(lambda field: jnp.asarray(field)[None], {**inputs, **answer})
         sources = editor.sources_of(self.module, params, rows, None, read)
         scores = pointer.source_scores(sources, rows["target"])
         return state, {"loss": pointer.token_loss(scores, sources.tokens, rows["target"])[0]}
-
-
-def _nested(params: Params) -> dict[str, Any]:
-    return traverse_util.unflatten_dict(params, sep="/")

@@ -32,17 +32,10 @@ class Prediction(NamedTuple):
     def recorded(self, answer: Any) -> "Prediction":
         """Assessed, and passed through JSON, so that it equals one read back from a journal."""
         details = {**(self.details or {}), **self.assess(answer)} if self.assess else self.details
-        return self.from_json(json.loads(json.dumps(self._replace(details=details).to_json())))
+        return Prediction(**json.loads(json.dumps(self._replace(details=details).to_json())))
 
     def to_json(self) -> Any:
         return {"output": self.output, "guesses": self.guesses, "details": self.details}
-
-    @classmethod
-    def from_json(cls, stored: Any) -> "Prediction":
-        """Release 0.1.0 stored the bare output, or else only guesses."""
-        if not isinstance(stored, dict):
-            return cls(stored)
-        return cls(**stored) if "output" in stored else cls(stored["guesses"][0][0], **stored)
 
 
 def best_of(guesses: Sequence[tuple[Any, float]]) -> Prediction:
@@ -68,6 +61,9 @@ class OnlineLearner(Protocol):
 
 class ReplayingLearner(OnlineLearner):
     """A learner that can be restored with no snapshot, by learning its examples again."""
+
+    def warm_up(self, question: Any, vocabulary: int, /) -> None:
+        """Most such learners have nothing to compile."""
 
     def snapshot(self) -> Snapshot:
         return {}

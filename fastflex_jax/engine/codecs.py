@@ -1,0 +1,101 @@
+"""Between a domain's questions and answers, and the padded arrays that an algorithm takes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import PyTree
+
+from fastflex_jax.engine.learners import Prediction
+from fastflex_jax.errors import InputError
+from fastflex_jax.online import padding
+from fastflex_jax.online.algorithm import Fields
+from fastflex_jax.online.padding import Arrays, Shape
+
+# One turn's inputs and answer, before padding.
+Encoded = tuple[Arrays, Arrays]
+
+
+class Codec:
+    """This one takes dicts of arrays as they are, and predicts the algorithm's whole output.
+
+    A `context` is what a codec remembers of a session, such as its words. It starts as None.
+    """
+
+    def encode(self, context: Any, question: Any) -> tuple[Any, Arrays]:
+        return context, as_arrays(question)
+
+    def encode_answer(self, context: Any, question: Any, answer: Any) -> tuple[Any, Arrays]:
+        """`context` is the one that encoding the question gave."""
+        return context, as_arrays(answer)
+
+    def decode(
+        self, context: Any, question: Any, probabilities: np.ndarray, info: PyTree
+    ) -> Prediction:
+        """`context` is from this question or a later one."""
+        return Prediction(probabilities.tolist())
+
+    def any_answer(self, question: Any) -> Any:
+        """One that has the form of a real answer, or None if only a real one can show that."""
+        return None
+
+    def grown(self, last: Shape, longest: Shape) -> Shape:
+        """The padding for a live session whose turns may have outgrown the `last` usual shape."""
+        return padding.doubled_to_fit(last, longest)
+
+    def encode_session(self, examples: Sequence[tuple[Any, Any]]) -> tuple[Any, list[Encoded]]:
+        """The context after the last turn, and the turns."""
+        context, turns = None, []
+        for question, answer in examples:
+            context, inputs = self.encode(context, question)
+            context, encoded = self.encode_answer(context, question, answer)
+            turns.append((inputs, encoded))
+        return context, turns
+
+
+class Template(NamedTuple):
+    """The shapes and types of one padded turn."""
+
+    inputs: Mapping[str, jax.ShapeDtypeStruct]
+    answer: Mapping[str, jax.ShapeDtypeStruct]
+
+    @classmethod
+    def holding(cls, turns: Sequence[Any], shape: Shape) -> "Template":
+        return cls(*(padding.template(part, shape) for part in zip(*turns, strict=True)))
+
+    @classmethod
+    def tightest(cls, turns: Sequence[Encoded], shapes: Sequence[Shape]) -> "Template":
+        return cls.holding(turns, padding.tightest(shapes, longest(turns, shapes)))
+
+    def pad(self, turn: Encoded) -> Encoded:
+        return jax.tree.map(lambda rows: rows[0], self.stack([turn]))
+
+    def stack(self, turns: Sequence[Encoded], rows: int = 0) -> Encoded:
+        inputs, answers = ([turn[part] for turn in turns] for part in (0, 1))
+        return padding.stack(inputs, self.inputs, rows), padding.stack(answers, self.answer, rows)
+
+
+def longest(turns: Sequence[Encoded], shapes: Sequence[Shape]) -> Shape:
+    """The greatest length in `turns` of each field that `shapes` name."""
+    return padding.envelope(padding.shape_of({**x, **y}, shapes[-1]) for x, y in turns)
+
+
+def as_arrays(fields: Fields) -> Arrays:
+    """A user's example, in the types that JAX computes with."""
+    if not isinstance(fields, Mapping):
+        raise InputError(f"inputs and answers must be dicts of arrays, not {fields!r:.80}")
+    arrays = {}
+    for name, value in fields.items():
+        try:
+            array = np.asarray(value)
+            if not (array.dtype == bool or jnp.issubdtype(array.dtype, jnp.number)):
+                raise TypeError
+        except (TypeError, ValueError):
+            raise InputError(
+                f"the field {name!r} must be an array of numbers, not {value!r:.60} (for a random "
+                "key, pass its jax.random.key_data, or give the task training_logits)"
+            ) from None
+        arrays[name] = array.astype(jax.dtypes.canonicalize_dtype(array.dtype))
+    return arrays
