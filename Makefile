@@ -2,8 +2,9 @@ PYTHON ?= python3
 OUT ?= runs/demo
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install dev demo test lint dist pins
+.PHONY: install dev demo test quick lint dist pins
 
 install: .venv/.product
 
@@ -25,7 +26,10 @@ demo: install
 	$(BIN)/fastflex demo --out $(OUT)
 
 test: dev
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
+	$(PYTEST)
+
+quick: dev
+	$(PYTEST) -m "not slow"
 
 lint: dev
 	$(BIN)/ruff check .

@@ -17,7 +17,7 @@ from fastflex_jax.models import t5, t5_folders, tokenizers
 from tests import helpers
 
 EXAMPLES = helpers.ROOT / "examples"
-GUIDE = (helpers.ROOT / "docs" / "experiments.md").read_text("utf-8")
+GUIDE = "".join((helpers.ROOT / "docs" / f"{name}.md").read_text("utf-8") for name in ("experiments", "extending"))
 
 
 def example(name):
