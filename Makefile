@@ -1,10 +1,11 @@
 PYTHON ?= python3
 OUT ?= runs/demo
+BOUNDS_TESTS ?= tests/compatibility tests/engine tests/models tests/online tests/training
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install dev demo test quick lint dist pins
+.PHONY: install dev demo test quick lint dist pins bounds
 
 install: .venv/.product
 
@@ -43,3 +44,15 @@ dist: dev
 pins:
 	uv pip compile setup.py --extra dev --universal --python-version 3.11 --no-annotate \
 		--custom-compile-command "make pins" --output-file requirements.txt
+
+# Needs uv. Runs the quick tests with the oldest libraries that setup.py allows, and the newest.
+bounds:
+	$(call WITH_VERSIONS,oldest,3.11,lowest-direct)
+	$(call WITH_VERSIONS,newest,3.12,highest)
+
+define WITH_VERSIONS
+	uv venv --quiet --clear --python $(2) build/$(1)
+	uv pip install --quiet --python build/$(1) --resolution $(3) --editable ".[hub]"
+	uv pip install --quiet --python build/$(1) httpx hypothesis pandas playwright pytest pytest-xdist
+	build/$(1)/bin/python -m pytest --numprocesses auto -m "not slow" $(BOUNDS_TESTS)
+endef

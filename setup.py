@@ -5,7 +5,8 @@ from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
 GCS = ["gcsfs>=2025.1", "universal-pathlib>=0.3"]
-HUB = ["huggingface-hub>=0.30", "sentencepiece>=0.2", "tokenizers>=0.20"]
+# Version 1 of tokenizers has no `encode`.
+HUB = ["huggingface-hub>=0.30", "sentencepiece>=0.2", "tokenizers>=0.20,<1"]
 
 setup(
     name="fastflex-jax",
@@ -29,13 +30,14 @@ setup(
         "array-record>=0.8; sys_platform == 'linux' or (sys_platform == 'darwin' and "
         "platform_machine == 'arm64')",
         "automata-lib>=9",
-        "charset-normalizer>=3.4",
+        "beautifulsoup4>=4.13",
         "filelock>=3.13",
-        "flax>=0.12",
+        "flax>=0.12.7",
         "importlib-resources",  # tensorflow-datasets imports this without declaring it.
-        "jax>=0.10",
+        "jax>=0.10.2,<0.12.2",  # With 0.12.2, `flax.nnx` does not import.
         "jaxtyping>=0.3",
         "jinja2>=3.1",
+        "joblib>=1.4",
         "markupsafe>=2.1",
         "matplotlib>=3.8",
         "numpy>=2.0",

@@ -116,7 +116,7 @@ def our_update(method: EnsembleMethod, work: Work) -> Arrays:
     loop = loop_of(method.program)
 
     @jax.jit
-    def train(frozen: Arrays, copies: Arrays, examples: Arrays, fits: np.ndarray) -> Arrays:
+    def train(frozen: Arrays, copies: Any, examples: Arrays, fits: Any) -> Arrays:
         start = descent.Training(copies, loop.fresh_optimizer(copies))
         return loop.descend(
             frozen, start, replay.Draws.in_order(examples), SHAPES[:-1], fits

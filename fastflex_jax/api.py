@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import json
 import os
 import reprlib
 import tempfile
@@ -11,16 +12,18 @@ from typing import Any
 
 from fastflex_jax import catalog, hosts
 from fastflex_jax.catalog import Model
+from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.runner import Engine, default_width
-from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.errors import InputError, UnreachableError, require_choice, require_range
 from fastflex_jax.models import folders
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.sessions import adaptation, discovery, run_folders
+from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Guess, Meaning, Session, Turn
-from fastflex_jax.storage import files, runs, snapshots
-from fastflex_jax.storage.paths import PathLike, in_bucket, locate
+from fastflex_jax.storage import files, runs, saves, snapshots
+from fastflex_jax.storage.paths import PathLike, in_bucket, locate, reaching
 from fastflex_jax.tasks.blocks import pretraining
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
@@ -31,7 +34,7 @@ from fastflex_jax.training.loop import Hooks
 
 FORMAT_VERSION = 1
 KINDS = tuple(catalog.LEARNERS)
-_SAVED, _MODEL = "learner.safetensors", "model"
+_SAVED, _MODEL = folders.LEARNER, folders.LEARNERS_MODEL
 # The distinct words in a session that `warm_up` prepares for.
 _WARM_VOCABULARY = 1280
 
@@ -86,7 +89,9 @@ def pretrain(
                 run_folders.pretrain(run, training, Hooks(on_progress=callback))
         hosts.wait_for_all()
         if isinstance(training, pretraining.Training):  # It may hold the caller's modules.
-            return training.model(files.read_weights(place / folders.WEIGHTS))
+            trained = training.model(files.read_weights(place / folders.WEIGHTS))
+            folders.inherit_folders(trained, model or trained)
+            return trained
         return load_model(place)
 
 
@@ -138,6 +143,8 @@ class Learner:
         turn = self._method.domain.parse_turn(state, utterance, target)
         self._inner.learn(turn.request, turn.target)
         self._turns.append(turn)
+        recent = self._turns if self._method.warns_of_whole_sessions else [turn]
+        adaptation.warn([self._method], [Session("this learner's session", tuple(recent))])
 
     def warm_up(self, state: StateLike, utterance: str) -> None:
         """Compiles now all that turns of up to this size will need. It changes no prediction."""
@@ -147,13 +154,48 @@ class Learner:
         """What each word heard has come to mean, for people to read. The wording may change."""
         return self._inner.meanings()
 
-    def save(self, folder: PathLike) -> None:
-        """Stores its model too, so that the folder stands alone."""
-        if model := self._method.model:
-            model.save(locate(folder) / _MODEL)
+    def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
+        """Stores its model too, so that the folder stands alone.
+
+        It replaces an earlier save of this learner: one with its settings and its first turns.
+        Only with `overwrite` does it replace another learner, or another model in `model/`.
+        """
+        path, model = locate(folder) / _SAVED, self._method.model
+        with reaching(folder):
+            if path.exists():
+                stored, is_own = self._recognised(path)
+                saves.require_replaceable(path, stored=stored, is_own=is_own, overwrite=overwrite)
+            if model:
+                place, contents = path.parent / _MODEL, model.contents()
+                model.write_over(place, contents, saves.changed(place, contents), overwrite)
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
         entry["custom"] = self._method.custom_options()
-        snapshots.write(locate(folder) / _SAVED, self._inner.snapshot(), entry)
+        snapshots.write(path, self._inner.snapshot(), entry)
+
+    def _recognised(self, path: Path) -> tuple[str | None, bool]:
+        """What the file holds, and whether that is this learner at an earlier turn."""
+        try:
+            entry = snapshots.read_entry(path, FORMAT_VERSION)
+        except UnreachableError:
+            raise
+        except InputError:
+            return None, False
+        described = json.loads(json.dumps(self._method.describe()))
+        if any(entry.get(name) != value for name, value in described.items()):
+            return "learner", False
+        turns = [self._method.domain.parse_turn(*turn) for turn in entry["turns"]]
+        return "learner", turns == self._turns[: len(turns)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Compiled programs cannot be pickled, so it is restored as a saved learner is."""
+        return _restored, (self._method, self._turns, dict(self._inner.snapshot()))
+
+
+def _restored(method: adaptation.Method, turns: Sequence[Any], snapshot: Snapshot) -> Learner:
+    learner = Learner(method)
+    learner._turns = [method.domain.parse_turn(*turn) for turn in turns]
+    learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
+    return learner
 
 
 def make_learner(
@@ -197,9 +239,7 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
         learner = make_learner(code["learner"], task=entry.get("task"), tokens=entry.get("tokens"))
     else:
         learner = _built_in_learner(path, entry, select, code)
-    learner._turns = [learner._method.domain.parse_turn(*turn) for turn in entry["turns"]]
-    learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
-    return learner
+    return _restored(learner._method, entry["turns"], snapshot)
 
 
 def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) -> Learner:
@@ -209,6 +249,8 @@ def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) 
     if model and model.fingerprint() != entry["model"]:
         raise InputError(f"{path.parent / _MODEL} is not the model that this learner had")
     options = {n: entry[n] for n in catalog.LEARNERS[entry["learner"]].options if n in entry}
+    if options.get("optimizer") == CUSTOM:  # Any rate that is stored beside it was never used.
+        del options["learning_rate"]
     if select:
         options["select"] = select
     elif options.get("select", "greedy") not in RULES or "select" in entry.get("custom", ()):
@@ -227,9 +269,9 @@ def read_sessions(
     _require_each(
         "each path", [p for p in paths if not in_bucket(p)], str | os.PathLike, "text or a Path"
     )
-    return discovery.read_sessions(
-        catalog.domain_of({"task": task}), map(locate, paths), split, subset
-    )
+    with reaching():
+        domain = catalog.domain_of({"task": task})
+        return discovery.read_sessions(domain, map(locate, paths), split, subset)
 
 
 def run_sessions(
@@ -246,7 +288,9 @@ def run_sessions(
     """
     if folder is None:
         return sweep(sessions, [learner or make_learner()])[0]
-    sessions, (method,) = _checked(sessions, [learner or make_learner()])
+    (method,) = _methods([learner or make_learner()])
+    sessions = _parsed(sessions, method.domain)
+    adaptation.warn([method], sessions)
     if not sessions or len(run_folders.fingerprints(sessions)) < len(sessions):
         raise InputError("a run in a folder needs sessions, with distinct names")
     if (custom := method.custom_options()) and runs.read_record(locate(folder)) and not overwrite:
@@ -269,28 +313,32 @@ def run_sessions(
 
 def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list[Outcome]]:
     """`run_sessions` for each of `learners`, as one batch."""
-    checked, methods = _checked(sessions, learners)
-    return adaptation.sweep(methods, checked, Engine())
+    sessions, methods = list(sessions), _methods(learners)
+    played: dict[int, list[Outcome]] = {}
+    for domain in dict.fromkeys(method.domain for method in methods):
+        # Domains may spell a state differently, so each gets the sessions as it parses them.
+        alike = {n: method for n, method in enumerate(methods) if method.domain is domain}
+        adaptation.warn(list(alike.values()), parsed := _parsed(sessions, domain))
+        outcomes = adaptation.sweep(list(alike.values()), parsed, Engine())
+        played.update(zip(alike, outcomes, strict=True))
+    return [played[number] for number in range(len(methods))]
 
 
-def _checked(
-    sessions: Iterable[Session], learners: Iterable[Learner]
-) -> tuple[list[Session], list[adaptation.Method]]:
-    sessions, learners = list(sessions), list(learners)
-    _require_each("each session", sessions, Session, "a Session")
-    _require_each("each learner", learners, Learner, "one that make_learner gave")
-    domains = [learner._method.domain for learner in learners]
-    if len({domain.record.get("task") for domain in domains}) > 1:
+def _methods(learners: Iterable[Learner]) -> list[adaptation.Method]:
+    _require_each("each learner", learners := list(learners), Learner, "one that make_learner gave")
+    if len({learner._method.domain.record.get("task") for learner in learners}) > 1:
         raise InputError("the learners of a sweep must have one task")
-    checked = []
-    for session in sessions:
-        if not session.turns:
-            raise InputError(f"session {session.name!r} has no turns")
-        for domain in dict.fromkeys(domains):
-            turns = tuple(domain.parse_turn(*turn) for turn in session.turns)
-            session = dataclasses.replace(session, turns=turns)
-        checked.append(session)
-    return checked, [learner._method for learner in learners]
+    return [learner._method for learner in learners]
+
+
+def _parsed(sessions: Iterable[Session], domain: Domain) -> list[Session]:
+    _require_each("each session", sessions := list(sessions), Session, "a Session")
+    if empty := [session.name for session in sessions if not session.turns]:
+        raise InputError(f"session {empty[0]!r} has no turns")
+    return [
+        dataclasses.replace(session, turns=tuple(domain.parse_turn(*t) for t in session.turns))
+        for session in sessions
+    ]
 
 
 def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) -> list[str]:

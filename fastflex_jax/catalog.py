@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.models import encoder_decoder, folders, meta_model, prior
-from fastflex_jax.online.settings import Settings
+from fastflex_jax.online.settings import DEFAULT_RATE, Settings
 from fastflex_jax.sessions import adaptation, run_folders
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.regimes import Regime
@@ -77,6 +77,8 @@ def _ensemble(
     **options: Any,
 ) -> adaptation.Method:
     regime = Regime(reuse, options.pop("adapt")) if "adapt" in options else Regime.default(reuse)
+    if not isinstance(options.get("optimizer", ""), str):  # The tuned rate is for ours.
+        options.setdefault("learning_rate", DEFAULT_RATE)
     return method(model, regime, dataclasses.replace(defaults(regime), **options))
 
 
@@ -160,10 +162,16 @@ def load_model(name: str | Path, **modules: Any) -> Model:
     """A string may also name a bundled model, or a T5 on the Hugging Face hub."""
     if isinstance(name, str) and name in bundled.FOLDERS:
         name = bundled.locate(name)
-    kind = kind_in(folder := paths.locate(name))
-    if modules:
-        return BlocksModel.load(folder, **modules)
-    return kind.load(folder) if kind else classifiers.load(name)
+    with paths.reaching(name):
+        kind = kind_in(folder := paths.locate(name))
+        model: Model
+        if modules:
+            model = BlocksModel.load(folder, **modules)
+        else:
+            model = kind.load(folder) if kind else classifiers.load(name)
+        if folders.kind_of(folder):
+            folders.remember_folder(model, folder)
+    return model
 
 
 def kind_in(folder: Path) -> ModelKind | None:

@@ -1,9 +1,6 @@
 """The machine, and process-wide JAX settings. Set those once, before a device is first used."""
 
-import contextlib
-import math
 import os
-import re
 from pathlib import Path
 
 import jax
@@ -11,30 +8,12 @@ import jax
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import paths
 
-DAMAGED_PROGRAM = "Error reading persistent compilation cache entry for '(.+?)'"
-_CGROUPS, _MEMBERSHIP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
-
 
 def usable_cores() -> int:
     """The cores that this process may run on, within any CPU quota of its container."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return max(math.ceil(min([cores or 1, *_cpu_quotas()])), 1)
+    import joblib  # It is slow to import, and a live learner has no use for it.
 
-
-def _cpu_quotas() -> list[float]:
-    """In cores, from version 2 of cgroups, at each level, and from version 1."""
-    folders = [_CGROUPS]
-    with contextlib.suppress(OSError, TypeError):
-        own = Path(re.search("^0::/(.*)", _MEMBERSHIP.read_text(), re.MULTILINE)[1])  # type: ignore[index]
-        folders += [_CGROUPS / level for level in (own, *own.parents)]
-    sources = [[folder / "cpu.max"] for folder in folders]
-    sources.append([_CGROUPS / "cpu" / f"cpu.cfs_{part}_us" for part in ("quota", "period")])
-    quotas = []
-    for source in sources:
-        with contextlib.suppress(OSError, ValueError):  # "max" is no number, and no limit.
-            quota, period = map(int, " ".join(file.read_text() for file in source).split())
-            quotas += [quota / period] * (quota > 0)
-    return quotas
+    return joblib.cpu_count()
 
 
 def cache_folder() -> Path:
@@ -61,24 +40,6 @@ def cache_compilation() -> None:
         return  # A read-only home folder costs compile time and nothing else.
     jax.config.update("jax_compilation_cache_dir", str(folder))
     jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
-
-
-def discard_damaged_program(warning: str) -> bool:
-    """Whether this warning of JAX's was about a damaged entry, which has now been removed.
-
-    JAX goes on to compile the program, but stores it only if no entry has its name.
-    """
-    folder, found = (
-        jax.config.values["jax_compilation_cache_dir"],
-        re.match(DAMAGED_PROGRAM, warning),
-    )
-    try:
-        entries = list(Path(folder).glob(f"{found[1]}-*")) if folder and found else []
-        for entry in entries:
-            entry.unlink(missing_ok=True)
-    except OSError:
-        return False
-    return bool(entries)
 
 
 def one_core_per_program() -> None:

@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+import flax.errors
 import jax
 import numpy as np
 from jaxtyping import Float, PyTree
@@ -154,7 +155,8 @@ def _output_shape(task: Task, forms: tuple[tuple[str, tuple, np.dtype], ...]) ->
     inputs = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in forms}
     try:
         return jax.eval_shape(output, task.params, inputs).shape
-    except Exception:  # The model is the user's, and has already run on these inputs when padded.
+    # It has run on these inputs when they were padded, so it can only be refusing their shapes.
+    except (TypeError, ValueError, IndexError, AssertionError, flax.errors.ScopeParamShapeError):
         return ()
 
 

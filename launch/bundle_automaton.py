@@ -94,7 +94,7 @@ def measure(context: Context, size: Size) -> Figures:
     dev = list(training_rows(random.Random("dev"), size.held_out))
     model, best, _ = cells.train_one(context, size.recipe, train, dev)
     if hosts.is_first():
-        model.save(context.folder / "model")
+        model.write(context.folder / "model")
     rng = random.Random("test")
     taken = set(map(language_of, {row.regex: row for row in train + dev}.values()))
 

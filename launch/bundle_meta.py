@@ -22,7 +22,7 @@ def measure(context: Context, recipe: MetaTraining) -> Figures:
     (trained,) = context.train_each(MetaTraining.train, [recipe])
     model = recipe.model(trained.params)
     if hosts.is_first():
-        model.save(context.folder / "model")
+        model.write(context.folder / "model")
     return {
         "meta": model.fingerprint(),
         "parameters": folders.count_weights(model.params),

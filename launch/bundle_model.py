@@ -18,7 +18,7 @@ from fastflex_jax.tasks.blocks.pretraining import Pretraining, offline_accuracy
 def measure(context: Context, recipe: Pretraining) -> Figures:
     model, best, _ = context.pretrain([recipe])[0]
     if hosts.is_first():
-        model.save(context.folder / "model")
+        model.write(context.folder / "model")
     published = {session.name: session.turns for session in context.sessions("offline")}
     return {
         "model": model.fingerprint(),

@@ -18,7 +18,7 @@ from fastflex_jax.training.loop import Schedule
 def measure(context: Context, recipe: training.Recipe) -> Figures:
     (trained,) = context.train_each(training.train, [recipe])
     if hosts.is_first():
-        trained.model.save(context.folder / "model")
+        trained.model.write(context.folder / "model")
     return {
         "prior": trained.model.fingerprint(),
         "speakers": recipe.speakers,

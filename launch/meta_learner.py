@@ -148,7 +148,7 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     method = (
         f"Mean online accuracy in percent over the full logs of {figures['speakers']} test "
-        "speakers, with 95% intervals from resampling them."
+        "speakers, with 95% intervals over them."
     )
     people = [
         [way, *(Estimate(*row[n]).text() for n in ("top_1", "top_5")), percent(row["validation"])]

@@ -108,7 +108,7 @@ def present(figures: Figures) -> list[Section]:
     people = figures["people"]
     method = (
         f"Mean online accuracy in percent over the full logs of {figures['speakers']} test "
-        "speakers, with 95% intervals from resampling them. With random words, each word, number "
+        "speakers, with 95% intervals over them. With random words, each word, number "
         "and mark is replaced in one way throughout a session. Only that row compares with the "
         "published parser, which knows no English."
     )

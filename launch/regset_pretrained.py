@@ -54,13 +54,13 @@ def measure(context: Context, size: Size) -> Figures:
     recipe = dataclasses.replace(size.pretraining, excluded=excluded)
     pretrained = cells.train_one(context, recipe, dev, dev)
     if hosts.is_first():
-        pretrained.model.save(context.folder / "pretrained")
+        pretrained.model.write(context.folder / "pretrained")
     hosts.wait_for_all()
     start = dataclasses.replace(size.fine_tuning, pretrained=str(context.folder / "pretrained"))
     fitted = cells.train(context, [start])
     model = fitted["explore"][0].model
     if hosts.is_first():
-        model.save(context.folder / "model")
+        model.write(context.folder / "model")
 
     published = {attributes.language_of(row.regex) for row in (*train, *dev, *test)}
     rows = hardness.generated_set(recipe.max_operators, published)

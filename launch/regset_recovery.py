@@ -100,7 +100,7 @@ def present(figures: Figures) -> list[Section]:
         f"Each of {figures['sessions']} sessions renames the six symbols in its own way. Its "
         f"{len(figures['by_turn'][NONE])} turns are rows of Exploration's test split, with regexes "
         f"of up to {MOST_CHARACTERS} characters. Selection is greedy. The rest was chosen on "
-        f"sessions from the dev split ({settings}). Intervals are 95%, from resampling sessions."
+        f"sessions from the dev split ({settings}). Intervals are 95%, over sessions."
     )
     rows = [[n, *(Estimate(*e).text() for e in each)] for n, each in figures["accuracy"].items()]
     summary = (

@@ -49,7 +49,7 @@ def present(figures: Figures) -> list[Section]:
         "A second model was pre-trained with every word replaced and the word order shuffled, in "
         "one consistent way. Each model kept only its decoder, and learned a new encoder for each "
         f"test speaker, on the paper's subset, with seed {figures['settings'][0]['seed']}. "
-        "Accuracy is in percent, with 95% intervals from resampling speakers."
+        "Accuracy is in percent, with 95% intervals over speakers."
     )
     rows = [
         [name, Estimate(*accuracy).text(), published, common.settings_text(settings)]

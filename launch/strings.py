@@ -99,7 +99,7 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     method = (
         "Mean online accuracy in percent over {speakers} test speakers and their {turns} turns, "
-        "with seed 0. Intervals are 95%, from resampling speakers. A gain is over the frozen "
+        "with seed 0. Intervals are 95%, over speakers. A gain is over the frozen "
         "model, paired by speaker.".format(**figures)
     )
 

@@ -75,9 +75,9 @@ def measure(context: Context, size: common.Size) -> Figures:
             row: {name: part.mean() for name, part in by_condition(sessions, scores[row]).items()}
             for row in ROWS
         },
-        # A condition with one session has only its seeds to resample.
+        # A condition with one session has only its seeds to vary.
         "gain_from_copies": {
-            name: statistics.estimate(gain.mean(0) if gain.shape[1] > 1 else gain[:, 0])
+            name: statistics.difference(gain.mean(0) if gain.shape[1] > 1 else gain[:, 0])
             for name, gain in gains.items()
         },
         "gain_from_trained_encoder": {
@@ -115,7 +115,7 @@ def present(figures: Figures) -> list[Section]:
     )
     as_coded = (
         "The rows marked as coded start from the trained encoder, as the authors' code does. Over "
-        f"all sessions that adds {added}, with 95% intervals from resampling sessions."
+        f"all sessions that adds {added}, with 95% intervals over sessions."
     )
     return [
         Section(
@@ -130,7 +130,7 @@ def present(figures: Figures) -> list[Section]:
         Section(
             "Seven copies against one",
             [
-                "Row 1 minus row 4, in points, with 95% intervals from resampling sessions. The "
+                "Row 1 minus row 4, in points, with 95% intervals over sessions. The "
                 "last condition has one session, so its interval is over the few seeds, and too "
                 "narrow.",
                 Table(["corrupted", "ours", "published"], gain_rows),

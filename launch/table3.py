@@ -130,7 +130,7 @@ def present(figures: Figures) -> list[Section]:
     method = (
         f"Mean online accuracy in percent over {rows[best]['speakers']} test speakers, on the "
         f"{rows[best]['turns']:,} turns of the paper's subset, with seed {figures['seed']}. "
-        "Intervals are 95%, from resampling speakers. r is Pearson's, by speaker, between the "
+        "Intervals are 95%, over speakers. r is Pearson's, by speaker, between the "
         "first column and the game's live parser; the published r is against Wang et al.'s own "
         f"figures, which are not public. The best regime is {best}, and on the validation speakers "
         f"it was {figures['best_on_validation']}."

@@ -133,19 +133,15 @@ def test_the_marks_of_a_regex_match_nothing_in_a_string():
     assert ff.match_regexes(pairs) == ["False", "False", "False", "True"]
 
 
-def test_the_automaton_says_that_it_does_not_know_the_empty_string():
-    with pytest.warns(UserWarning, match="unreliable on the 1 rows"):
-        ff.match_regexes([("b(a|ε)", "b"), ("a*", "aa")])
-
-
-class Regression:
-    shapes = ({},)
-
-    def logits(self, frozen, adapted, inputs):
-        return frozen * adapted * inputs["x"]
-
-    def loss(self, logits, example):
-        return jnp.square(logits - example["y"]).sum()
+@pytest.mark.parametrize("sign", ["ε", "λ", "()"])
+def test_the_automaton_reads_the_empty_string(sign):
+    regexes = ["ε", "b(a|ε)", "(ε|a)(b|ε)", "aεb", "(ε|ab)*", "ε*a", "(a|ε)b*(cd|ε)", "ε|abcd"]
+    strings = ["", "a", "b", "ab", "ba", "abab", "abcd", "bb", "cd"]
+    pairs = [(regex, string) for regex in regexes for string in strings]
+    right = [str(bool(re.fullmatch(regex.replace("ε", "()"), string))) for regex, string in pairs]
+    assert (
+        ff.match_regexes([(regex.replace("ε", sign), string) for regex, string in pairs]) == right
+    )
 
 
 def test_the_pure_functions_can_be_jitted_and_vmapped_again():

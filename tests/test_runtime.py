@@ -3,31 +3,16 @@ import subprocess
 
 import pytest
 
-from fastflex_jax import runtime
 from tests import helpers
 
 
-@pytest.mark.parametrize(
-    ("settings", "cores"),
-    [
-        ({"cpu.max": "max 100000"}, 64),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"job/cpu.max": "50000 100000", "job/task/cpu.max": "max 100000"}, 1),
-        ({"cpu/cpu.cfs_quota_us": "400000", "cpu/cpu.cfs_period_us": "100000"}, 4),
-        ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
-    ],
-)
-def test_cores_are_counted_within_a_quota(tmp_path, monkeypatch, settings, cores):
-    for name, text in {**settings, "own": "0::/job/task"}.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text + "\n")
-    monkeypatch.setattr(runtime, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(runtime, "_MEMBERSHIP", tmp_path / "own")
-    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(64), raising=False)
-    assert runtime.usable_cores() == cores
+def test_cores_are_those_that_the_process_may_use():
+    code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    code += "from fastflex_jax import runtime; print(runtime.usable_cores())"
+    assert helpers.finish(helpers.start("-c", code)).split()[-1] == "1"
 
 
-def test_a_damaged_compiled_program_is_replaced(tmp_path, monkeypatch):
+def test_a_damaged_compiled_program_costs_only_a_compilation(tmp_path, monkeypatch):
     monkeypatch.setenv("FASTFLEX_CACHE", str(tmp_path))
     code = """
 import jax, types
@@ -40,8 +25,7 @@ shell.run("", types.SimpleNamespace(define_flags=id, main=main), [])
     helpers.finish(helpers.start("-c", code))
     (entry,) = tmp_path.glob("compiled/*-cache")
     entry.write_bytes(b"damaged")
-    assert "compilation cache" not in helpers.finish(helpers.start("-c", code))
-    assert entry.read_bytes() != b"damaged"
+    assert helpers.finish(helpers.start("-c", code)).split()[-1] == "2"
 
 
 @pytest.mark.parametrize("job", sorted(helpers.ROOT.glob("launch/*.slurm")), ids=lambda p: p.stem)

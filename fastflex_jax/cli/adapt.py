@@ -50,9 +50,7 @@ def main(call: shell.Call) -> None:
         name = choice.method.describe()["learner"]
         shell.warn(f"--learner {name} does not use --{', --'.join(choice.unused)}")
     sessions, read = learner_flags.read_sessions(values, choice.method.domain)
-    for session in sessions:
-        for note in choice.method.warnings(session):
-            shell.warn(note)
+    adaptation.warn([choice.method], sessions)
     run_sessions(
         call, "adapt", choice, sessions, read, None, split=values.split, subset=values.subset
     )

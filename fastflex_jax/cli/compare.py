@@ -48,9 +48,9 @@ def main(call: shell.Call) -> None:
         config = {"baseline": next(iter(folders)), "runs": digests}
         with shell.open_run(call, "compare", config, TABLES) as run:
             if run.results is None:
-                html = page.render("fastflex compare", comparison.sections(found, rows))
+                shown = page.report("fastflex compare", comparison.sections(found, rows))
                 write_tables(run, rows, comparison.table(rows))
-                run.finish({"runs": rows}, html)
+                run.finish({"runs": rows}, shown)
     shell.say(comparison.table(rows).text())
     shell.say(
         f"Report: {shell.out_folder(call) / runs.REPORT}"

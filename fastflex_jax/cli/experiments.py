@@ -145,7 +145,7 @@ class Experiment:
             flags.DEFINE_string("settings", None, help_text, flag_values=values)
         if self.parts:
             help_text = f"Run only these of {', '.join(self.parts)}."
-            flags.DEFINE_list("only", [], help_text, flag_values=values)
+            shell.define_list("only", [], help_text, values)
             help_text = "The results.json of a run with another --only, whose rows are kept."
             flags.DEFINE_string("extend", None, help_text, flag_values=values)
         progress.define_tile_flag(values)
@@ -196,9 +196,9 @@ class Experiment:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
                     context = Context(run.folder, engine, data, model, parts, saved, kept, searches)
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
-                html = page.render(self.title, self.present(figures))
+                shown = page.report(self.title, self.present(figures))
                 made = {**journal.figures(), "figures": figures, "extends": earlier or None}
-                results = run.finish(made, html)
+                results = run.finish(made, shown)
         for section in self.present(results["figures"]):
             for item in section.items:
                 if isinstance(item, page.Table) and item.is_plain:

@@ -1,11 +1,7 @@
 """The flags that `adapt` and `sweep` share: the sessions, the learner and its settings."""
 
+import dataclasses
 import functools
-import hashlib
-import importlib
-import importlib.util
-import inspect
-import sys
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,7 +9,7 @@ from typing import Any, NamedTuple
 from absl import flags
 
 from fastflex_jax import bundled, catalog
-from fastflex_jax.cli import cluster, progress, shell
+from fastflex_jax.cli import cluster, outside_learners, progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders
@@ -84,7 +80,7 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
         if names := getattr(parser, "enum_values", None):
             help_text = f"<{'|'.join(names)}>: {help_text}"
         if lists:
-            flags.DEFINE_list(name, None if default is None else str(default), help_text, values)
+            shell.define_list(name, None if default is None else str(default), help_text, values)
         elif isinstance(parser, flags.BooleanParser):
             flags.DEFINE_bool(name, default, help_text, values)
         else:
@@ -100,9 +96,6 @@ def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Sessio
     named = [sources.fetch(values.dataset)] if values.dataset else values.sessions
     found = discovery.session_files(domain, map(paths.locate, named), values.split)
     sessions = discovery.read_files(domain, found, values.subset)
-    for session in sessions:
-        for note in session.skipped:
-            shell.warn(note)
     return sessions, [file.path for file in found]
 
 
@@ -121,7 +114,7 @@ class Chooser:
     def __init__(self, values: flags.FlagValues) -> None:
         self._values = values
         self._load = functools.cache(lambda kind, folder: kind.load(folder))
-        self._own = functools.cache(_own_method)
+        self._own = functools.cache(outside_learners.load)
 
     def __call__(self, given: Mapping[str, Any]) -> Choice:
         """`given` has "seed", and any other `OPTIONS` that the user gave."""
@@ -130,7 +123,8 @@ class Chooser:
         domain, (named, folder, model) = self.domain(given), self._model(given)
         name = given.get("learner") or catalog.learner_for(model, others) or "ensemble"
         if name not in catalog.LEARNERS:
-            return Choice(self._own(name, domain), None, [], others)
+            own = dataclasses.replace(self._own(name, domain), seed=given["seed"])
+            return Choice(own, None, [], others)
         kind = catalog.learner_kind(name, task := domain.record.get("task", "blocks"))
         folder = folder if kind.model else None
         options = {option: given[option] for option in given if option in kind.options}
@@ -162,28 +156,3 @@ class Chooser:
             return None, None, None
         folder = bundled.locate(named) if "model" in given else bundled.FOLDERS[named]
         return named, folder, (kind := catalog.kind_in(folder)) and self._load(kind, folder)
-
-
-def _own_method(spec: str, domain: Domain) -> adaptation.Method:
-    """Runs the code that the user named. Its file's digest tells an edited learner from the old."""
-    place, _, name = spec.rpartition(":")
-    if place.endswith(".py"):
-        if not (path := paths.locate(place)).is_file():
-            raise InputError(f"--learner {spec}: no such file")
-        sys.path.append(str(path.parent.resolve()))  # So that it can import the files beside it.
-        found: Any = importlib.util.spec_from_file_location(f"fastflex_learner_{path.stem}", path)
-        module = sys.modules[found.name] = importlib.util.module_from_spec(found)
-        exec(compile(path.read_bytes(), str(path), "exec"), vars(module))
-    else:
-        sys.path.append(str(Path.cwd()))
-        try:
-            module = importlib.import_module(place)
-        except (ModuleNotFoundError, ValueError, TypeError) as error:
-            raise InputError(f"--learner {spec}: {error}") from None
-    if not callable(make := getattr(module, name, None)):
-        raise InputError(f"--learner {spec}: {place} defines no class {name}")
-    sources = {getattr(each, "__file__", None) for each in (module, inspect.getmodule(make))}
-    code = b"".join(Path(file).read_bytes() for file in sorted(filter(None, sources)))
-    method = adaptation.OutsideMethod(domain, make, spec, hashlib.sha256(code).hexdigest()[:16])
-    method.learner()  # So that a class without the two methods is refused before a run begins.
-    return method

@@ -1,6 +1,7 @@
 """What every command shares: parsing, errors, signals, and joining a job on several hosts."""
 
 import contextlib
+import os
 import signal
 import sys
 import threading
@@ -54,7 +55,7 @@ def run(name: str, command: Command, arguments: Sequence[str]) -> int:
         _, *operands = values([name, *arguments])
         if operands and not getattr(command, "TAKES_OPERANDS", False):
             raise InputError(f"unexpected argument {operands[0]!r}; see {name} --help")
-        with _plain_warnings(), phases.shown_by(_show_phase):
+        with paths.reaching(), _plain_warnings(), phases.shown_by(_show_phase):
             command.main(Call(values, operands, threading.Event()))
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         return 0
@@ -83,6 +84,29 @@ def define_output_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     flags.DEFINE_bool("overwrite", False, "Replace the run that --out holds.", flag_values=values)
+
+
+def define_list(name: str, default: Any, help_text: str, values: flags.FlagValues) -> None:
+    """Values separated by commas. Repeating the flag adds to them."""
+    serializer = flags.CsvListSerializer(",")
+    flags.DEFINE_flag(_ListFlag(_ListParser(), serializer, name, default, help_text), values)
+
+
+class _ListFlag(flags.Flag):
+    def parse(self, argument: Any) -> None:
+        earlier: Any = self.value if self.present else []
+        super().parse(argument)
+        self.value = list(dict.fromkeys([*earlier, *self.value]))  # type: ignore[misc]
+
+
+class _ListParser(flags.ListParser):
+    def parse(self, argument: Any) -> list[str]:
+        """The name of a file or folder that exists is one value, even with a comma in it."""
+        if isinstance(argument, str) and "," in argument:
+            names = (argument, argument.rpartition(":")[0])  # The second is from FILE.py:Name.
+            if any(os.path.exists(os.path.expanduser(name)) for name in names):  # noqa: PTH110, PTH111
+                return [argument]
+        return super().parse(argument)
 
 
 def start_devices(values: flags.FlagValues, *, online: bool) -> None:
@@ -148,11 +172,10 @@ def _plain_warnings() -> Iterator[None]:
     def show(message: Any, category: type[Warning], *place: Any) -> None:
         if category is DataWarning:
             warn(str(message))
-        elif not runtime.discard_damaged_program(str(message)):
+        else:
             usual(message, category, *place)
 
     with warnings.catch_warnings(action="always", category=DataWarning):
-        warnings.filterwarnings("always", runtime.DAMAGED_PROGRAM)
         warnings.showwarning = show  # type: ignore[assignment]
         yield
 

@@ -2,8 +2,9 @@
 
     fastflex sweep --sessions PATH --copies 1,3,7 --learning_rate 0.001,0.01 --seed 0,1,2 --out DIR
 
-Each setting takes values separated by commas, and every combination runs. sweep.csv has a row for
-each setting and seed. The table, in which seeds share a row, is also in table.csv and table.tex.
+Each setting takes values separated by commas, or is repeated, and every combination runs.
+sweep.csv has a row for each setting and seed. The table, in which seeds share a row, is also in
+table.csv and table.tex.
 """
 
 import itertools
@@ -17,7 +18,7 @@ from fastflex_jax.cli import compare, learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import OPTIONS, Choice
 from fastflex_jax.errors import InputError
 from fastflex_jax.reports import exports, groups, page
-from fastflex_jax.sessions import comparison, outcomes, run_folders
+from fastflex_jax.sessions import adaptation, comparison, outcomes, run_folders
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.storage import files, records, runs
 
@@ -37,8 +38,7 @@ def main(call: shell.Call) -> None:
     if len({str(choice.method.domain.record) for choice in choices}) > 1:
         raise InputError("the models of a sweep must have one task, and split states alike")
     sessions, read = learner_flags.read_sessions(values, choices[0].method.domain)
-    for note in dict.fromkeys(n for c in choices for s in sessions for n in c.method.warnings(s)):
-        shell.warn(note)
+    adaptation.warn([choice.method for choice in choices], sessions)
     shared = {
         "tile_width": progress.tile_width(values),
         "split": values.split,
@@ -74,11 +74,14 @@ def _grid(values: flags.FlagValues) -> list[tuple[dict[str, Any], Choice]]:
                 axes[name] = [option.parser.parse(text) for text in values[name].value or [""]]
             except ValueError as error:
                 raise InputError(f"--{name} {','.join(getattr(values, name))}: {error}") from None
-    choose, found, unused = learner_flags.Chooser(values), {}, set(axes)
+    found: dict[str, tuple[dict[str, Any], Choice]] = {}
+    choose, unused = learner_flags.Chooser(values), set(axes)
     for combination in itertools.product(*axes.values()):
         choice = choose(given := dict(zip(axes, combination, strict=True)))
-        config = {**choice.method.describe(), "seed": given["seed"]}
-        found[records.digest(config)] = {"config": config, "model_name": choice.model_name}, choice
+        # A learner that has no use for a seed is one run, however many seeds there are.
+        config = {**(described := choice.method.describe()), "seed": given["seed"]}
+        record = {"config": config, "model_name": choice.model_name}
+        found.setdefault(records.digest(described), (record, choice))
         unused &= set(choice.unused)
     if unused:
         shell.warn(f"no learner of this sweep uses --{', --'.join(sorted(unused))}")
@@ -116,5 +119,5 @@ def _finish(
     )
     figures = {**more, "runs": rows, "trials": trials, "turns": len(played) * figures["turns"]}
     return run.finish(
-        figures, page.render("fastflex sweep", [comparison.result(rows)]), predictions
+        figures, page.report("fastflex sweep", [comparison.result(rows)]), predictions
     )

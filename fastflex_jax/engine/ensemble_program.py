@@ -200,7 +200,7 @@ def _buffer(layout: Layout, turns: Sequence[Encoded]) -> replay.Buffer:
     inputs, answers = layout.template.stack(turns, layout.capacity)
     examples = {**inputs, **answers}
     lengths, _ = examples.pop(replay.LENGTHS), examples.pop(replay.IS_REAL)
-    return replay.Buffer(examples, lengths, np.int32(len(turns)))  # type: ignore[arg-type]
+    return replay.Buffer(examples, lengths, np.int32(len(turns)), np.int32(0))  # type: ignore[arg-type]
 
 
 def _count_lengths(loops: BucketedLoop, buffers: replay.Buffer) -> Array:

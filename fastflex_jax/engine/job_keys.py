@@ -1,6 +1,7 @@
 """Names a job by all that decides its result, so that changed code never finds a stale one."""
 
 import hashlib
+import uuid
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -8,44 +9,42 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from fastflex_jax.engine.codecs import Template
+from fastflex_jax import hosts
+from fastflex_jax.engine.codecs import Encoded, Template
 from fastflex_jax.engine.ensemble_program import EnsembleProgram
 from fastflex_jax.engine.learners import Example
-from fastflex_jax.engine.programs import Program, key_data
+from fastflex_jax.engine.programs import Layout, Program, key_data
 from fastflex_jax.online import selection
 from fastflex_jax.online.algorithm import Algorithm, rollout, shapes_of
-from fastflex_jax.online.settings import Settings
 
 
 def of_sessions(
     program: Program, sessions: Sequence[Sequence[Example]], width: int | None
 ) -> list[str]:
-    """The code is known by the program that JAX traces from it."""
-    encoded = [program.encode(session)[1] for session in sessions]
-    session = shapes_of(Template.tightest(next(filter(None, encoded)), program.shapes), 1)
+    """The code is known by the program that JAX traces from it, at each session's shapes.
+
+    Python code that runs on the host, as a NumPy rule does, cannot be shown to be the same as
+    before. Such jobs get keys that no earlier run had. Every host must call this.
+    """
+    key, nonce = jax.random.key(program.seed), hosts.from_each(uuid.uuid4().hex)[0]
+    weights = _digest(jax.tree.leaves((program.on_host, program.params)))
+    rule = program.settings.rule if isinstance(program, EnsembleProgram) else None
+    prefixes: dict[str, str] = {}
 
     def play(algorithm: Algorithm, params: PyTree, session: Any) -> Any:
         return rollout(algorithm, params, key, *session)
 
-    key = jax.random.key(program.seed)
-    code = jax.jit(play).lower(program.algorithm, program.params, session).as_text()
-    rule = _behaviour(program.settings) if isinstance(program, EnsembleProgram) else ()
-    weights = jax.tree.leaves((program.on_host, program.params, rule))
-    prefix = _digest([code, program.seed, str(program.shapes), width or 0, *weights])
-    return [f"{prefix}-{_digest(_named_leaves(turns))}" for turns in encoded]
+    def key_of(turns: Sequence[Encoded]) -> str:
+        layout = Layout.for_turns(Template.tightest(turns, program.shapes), len(turns))
+        if str(layout) not in prefixes:
+            traced = jax.jit(play).lower(program.algorithm, program.params, shapes_of(*layout))
+            code = traced.as_text()
+            is_opaque = "callback" in code or (rule and not selection.runs_on_device(rule))
+            settings = program.seed, program.shapes, width, rule and (rule.scored, rule.held_out)
+            prefixes[str(layout)] = _digest([code, weights, str(settings), nonce * bool(is_opaque)])
+        return f"{prefixes[str(layout)]}-{_digest(_named_leaves(turns))}"
 
-
-def _behaviour(settings: Settings) -> list[Any]:
-    """A NumPy rule cannot be traced, so it is known by its name and its weights for many losses."""
-    rng, rule = np.random.default_rng(0), settings.rule
-    sizes = [size for size in (0, 1, 2, 3, 5, 20, 100, 1000) if size <= (rule.scored or size)]
-    losses = [
-        rng.exponential(scale, (settings.copies, size * (rule.scored != 0)))
-        for size in sizes
-        for scale in (0.01, 1, 100)
-    ]
-    with np.errstate(all="ignore"):
-        return [rule.name, *(selection.weigh_on_host(rule, each, each.shape[1]) for each in losses)]
+    return [key_of(program.encode(session)[1]) if session else "empty" for session in sessions]
 
 
 def _named_leaves(tree: PyTree) -> list[Any]:

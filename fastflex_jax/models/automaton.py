@@ -18,6 +18,8 @@ from fastflex_jax.models import layers, lookups
 
 # Tokens. A regex is BEGIN, its characters, and END.
 PAD, BEGIN, END, FIRST_CHARACTER = 0, 1, 2, 3
+# The empty string. The network sees it as a letter, which the automaton passes without reading.
+EMPTY = -1
 # Epsilon-transitions start rare. If all paths were open, none would get a gradient of its own.
 _FIRST_MOVE_LOGIT = -4.0
 _SHARPNESS = 8.0
@@ -63,7 +65,9 @@ class SoftAutomaton(nn.Module):
         train: bool = False,
     ) -> Weights:
         """`embedded` replaces the regex's embeddings. Training follows only short runs of moves."""
-        embedded = lookups.take_rows(self.symbols, regex) if embedded is None else embedded
+        is_empty = regex == EMPTY
+        if embedded is None:
+            embedded = lookups.take_rows(self.symbols, jnp.where(is_empty, self.tokens - 1, regex))
         spans, place = self.spans(embedded)
         both_ways = nn.sigmoid(self.moves(nn.relu(self.hidden(spans)))).reshape(-1, 2)
         both_ways = lookups.take_rows(both_ways, place)
@@ -72,8 +76,10 @@ class SoftAutomaton(nn.Module):
         # As is usual, nothing leads back to the start or on from the end. Such shortcuts fit most
         # regexes, and then fail on the rest.
         free *= (real & (regex != BEGIN)) & (real & (regex != END))[:, None]
+        free = jnp.where(is_empty[:, None] & jnp.eye(len(regex), k=1, dtype=bool), 1, free)
         reach = _short_runs(free) if train else _all_runs(_short_runs(free))
-        return Weights(nearness(self.symbols, embedded), free, reach, 1.0 * (regex == END))
+        reads = nearness(self.symbols, embedded) * ~is_empty
+        return Weights(reads, free, reach, 1.0 * (regex == END))
 
 
 def nearness(

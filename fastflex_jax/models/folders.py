@@ -5,7 +5,8 @@ import dataclasses
 import functools
 import hashlib
 import json
-from collections.abc import Callable, Iterator
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 import safetensors.numpy
 from flax import traverse_util
 
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import InputError, UnreachableError
 from fastflex_jax.models.encoder_decoder import (
     Architecture,
     EncoderDecoder,
@@ -22,11 +23,13 @@ from fastflex_jax.models.encoder_decoder import (
     own_modules,
 )
 from fastflex_jax.models.own_modules import OwnModule
-from fastflex_jax.storage import files, paths
+from fastflex_jax.storage import files, paths, saves
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 FILES = (CONFIG, WEIGHTS)
+# In the folder of a saved learner.
+LEARNER, LEARNERS_MODEL = "learner.safetensors", "model"
 BUNDLED = Path(__file__).parent.parent / "bundled"
 KIND = "encoder_decoder"
 
@@ -45,15 +48,67 @@ class Stored:
     def fingerprint(self) -> str:
         return fingerprint(self.describe())
 
-    def save(self, folder: paths.PathLike) -> None:
-        """Writes a folder that `load_model` reads."""
-        config, folder = self.describe(), paths.locate(folder)
+    def save(self, folder: paths.PathLike, *, overwrite: bool = False) -> None:
+        """Writes a folder that `load_model` reads.
+
+        It replaces what this model, or one that it was trained from, was saved as or loaded from.
+        Only with `overwrite` does it replace another model.
+        """
+        folder, contents = paths.locate(folder), self.contents()
+        with paths.reaching(folder):
+            altered = saves.changed(folder, contents)
+            if altered and folder.name == LEARNERS_MODEL and (folder.parent / LEARNER).exists():
+                raise InputError(f"{folder} belongs to a saved learner; choose another folder")
+            self.write_over(folder, contents, altered, overwrite)
+
+    def write_over(
+        self, folder: Path, contents: Mapping[str, bytes], altered: Sequence[Path], overwrite: bool
+    ) -> None:
+        """Writes `contents`, if it may replace the files that they would alter."""
+        kind = kind_of(folder)
+        for path in altered:
+            # Only a T5 has further files, so beside any other model they are the user's.
+            stored = "model" if kind and (path.name in FILES or kind == "t5") else None
+            is_own = bool(stored) and _stamp(folder) in _stamps.get(self, ())
+            saves.require_replaceable(path, stored=stored, is_own=is_own, overwrite=overwrite)
+        for name, data in contents.items():
+            if folder / name in altered or not (folder / name).exists():
+                files.write_whole(folder / name, data)
+        remember_folder(self, folder)
+
+    def write(self, folder: Path) -> None:
+        """For a run, which has already claimed these files."""
+        for name, data in self.contents().items():
+            files.write_whole(folder / name, data)
+
+    def contents(self) -> dict[str, bytes]:
+        """Its files, in the order in which to write them."""
         weights = {name: np.ascontiguousarray(w) for name, w in _flat(self.params).items()}
-        files.write_whole(folder / WEIGHTS, safetensors.numpy.save(weights))
-        files.write_json(folder / CONFIG, config)
+        return {WEIGHTS: safetensors.numpy.save(weights), CONFIG: files.json_bytes(self.describe())}
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({count_weights(self.params):,} weights)"
+
+
+# For each model, the stamps of the folders that count as its own earlier saves.
+_stamps = weakref.WeakKeyDictionary[Stored, frozenset[Hashable]]()
+
+
+def remember_folder(model: Stored, folder: Path) -> None:
+    """Notes that this folder holds the model, as it is now."""
+    _stamps[model] = _stamps.get(model, frozenset()) | {_stamp(folder)}
+
+
+def inherit_folders(model: Stored, ancestor: Stored) -> None:
+    _stamps[model] = _stamps.get(model, frozenset()) | _stamps.get(ancestor, frozenset())
+
+
+def _stamp(folder: Path) -> Hashable:
+    """Names the model in a folder. A T5's config has no digest, so the file's time stands in."""
+    config = files.read_bytes(folder / CONFIG)
+    if b"weights_sha256" in config or not (weights := folder / WEIGHTS).exists():
+        return config
+    return config, weights.stat().st_size, weights.stat().st_mtime
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
@@ -109,7 +164,10 @@ def fingerprint(config: dict[str, Any]) -> str:
 def kind_of(folder: Path) -> str | None:
     """The kind of model in a folder that fastflex wrote, or None for any other path."""
     try:
-        return files.read_json(folder / CONFIG)["kind"]
+        config = files.read_json(folder / CONFIG)
+        return config["kind"] if {"format_version", "weights_sha256"} & {*config} else None
+    except UnreachableError:
+        raise
     except (InputError, KeyError, TypeError):
         return None
 

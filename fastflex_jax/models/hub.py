@@ -38,6 +38,11 @@ class Repository:
             # The hub gave no answer. The cache may still hold the model in another format.
             self._outage = error.__cause__ or error
             return None
+        except hub.errors.GatedRepoError:
+            raise InputError(
+                f"{self.name} is gated: accept its terms on the Hugging Face hub, and then log in "
+                "with `hf auth login` or set HF_TOKEN"
+            ) from None
         except (hub.errors.EntryNotFoundError, hub.errors.RepositoryNotFoundError):
             return None
         except Exception as error:  # The client has no one type for a failed download.

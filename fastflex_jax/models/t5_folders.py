@@ -16,7 +16,7 @@ from jaxtyping import Array, Float, Int
 
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders, hub, t5, tokenizers
-from fastflex_jax.storage import files, paths
+from fastflex_jax.storage import files
 
 KIND = "t5"
 BYT5_MAX_TOKENS = 1024  # The length that it was pre-trained on.
@@ -77,14 +77,15 @@ class T5Model(folders.Stored):
     def fingerprint(self) -> str:
         return folders.fingerprint(folders.describe(KIND, self.params, config=self.describe()))
 
-    def save(self, folder: paths.PathLike) -> None:
-        """Writes a folder that `load_model` and `transformers` read."""
-        folder = paths.locate(folder)
+    def contents(self) -> dict[str, bytes]:
+        """A folder that `transformers` reads too."""
         weights = safetensors.numpy.save(torch_weights(self.params), metadata={"format": "pt"})
-        files.write_whole(folder / folders.WEIGHTS, weights)
-        for name, content in self.tokenizer.files().items():
-            files.write_whole(folder / name, content)
-        files.write_json(folder / folders.CONFIG, self.describe())
+        tokenizer = self.tokenizer.files().items()
+        return {
+            folders.WEIGHTS: weights,
+            **{name: text.encode() if isinstance(text, str) else text for name, text in tokenizer},
+            folders.CONFIG: files.json_bytes(self.describe()),
+        }
 
     @property
     def module(self) -> t5.T5:

@@ -23,13 +23,19 @@ class Training(NamedTuple):
     optimizer: optax.OptState
 
 
+def _root(x: Array) -> Array:
+    """The floor is far below Adam's epsilon, and keeps every derivative finite at zero."""
+    return jnp.sqrt(jnp.where(x < 1e-24, 1e-24, x))
+
+
 def _adam(learning_rate: Any) -> optax.GradientTransformation:
     """`optax.adam`, rearranged to divide once for each weight and not three times.
 
-    The floor under the square root is far below epsilon. It keeps derivatives through the update
-    finite where a gradient is exactly zero, as it is for the embedding of a word not yet heard.
+    Where a weight's gradients are zero, or mere rounding error, Adam's step jumps from one sign to
+    the other, with a slope of 1 / epsilon. Differentiating through it treats that step as a
+    constant, so a turn that is already fitted does not blow up the gradient of a session.
     """
-    b1, b2, epsilon, floor = 0.9, 0.999, 1e-8, 1e-24
+    b1, b2, epsilon = 0.9, 0.999, 1e-8
 
     def update(gradients: PyTree, state: Any, params: PyTree = None) -> tuple[PyTree, Any]:
         count = state.count + 1
@@ -37,13 +43,14 @@ def _adam(learning_rate: Any) -> optax.GradientTransformation:
         nu = optax.tree.update_moment(gradients, state.nu, b2, 2)
         root = jnp.sqrt(1 - b2**count)
         scale, offset = jax.lax.optimization_barrier((root / (1 - b1**count), epsilon * root))
-        updates = jax.tree.map(
-            lambda m, v: (scale * m / (jnp.sqrt(jnp.where(v < floor, floor, v)) + offset)).astype(
-                m.dtype
-            ),
-            mu,
-            nu,
-        )
+
+        def step(m: Array, v: Array) -> Array:
+            rounding = max(8 * float(jnp.finfo(jnp.result_type(v, "float32")).eps), 1e-12)
+            is_noise = v < (rounding * root) ** 2
+            m, v = (jnp.where(is_noise, jax.lax.stop_gradient(x), x) for x in (m, v))
+            return (scale * m / (_root(v) + offset)).astype(m.dtype)
+
+        updates = jax.tree.map(step, mu, nu)
         return updates, optax.ScaleByAdamState(count, mu, nu)
 
     scaling = optax.GradientTransformation(optax.scale_by_adam().init, update)

@@ -65,7 +65,7 @@ def update(loop: InnerLoop, params: PyTree, state: State, inputs: Fields, answer
     """Adds the example to the buffer, and trains each copy on its own draws from the buffer."""
     copies = loop.observe(params, state.copies, inputs, state.key)
     buffer = replay.add(state.buffer, {**inputs, **answer}, loop.task.shapes)
-    key = jax.random.fold_in(state.key, buffer.size)
+    key = jax.random.fold_in(state.key, buffer.size + buffer.dropped)
     copies, optimizer = loop.train(params, copies, state.optimizer, buffer, key)
     return State(copies, optimizer, buffer, state.key)
 

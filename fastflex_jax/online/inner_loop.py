@@ -145,7 +145,7 @@ class InnerLoop:
             losses = score_copies(self.objective(), params, copies, buffer.take(rows, shape))
             return losses.T.astype(jnp.float32)
 
-        rows = buffer.size - count + jnp.arange(count)
+        rows = buffer.rows_of(buffer.size - count + jnp.arange(count))
         losses = self.score_in_pieces(score_rows, buffer, rows)
         return jnp.where(rows >= 0, jnp.where(jnp.isnan(losses), jnp.inf, losses).T, 0)
 
@@ -183,8 +183,10 @@ class InnerLoop:
         """The rows, and any keys for dropout, of one block of a turn's steps."""
         key, shape = jax.random.fold_in(key, block), (replay.BLOCK, self.copies, self.batch_size)
         pool = jnp.maximum(buffer.size - self.rule.held_out, 1)
-        size_classes = padding.first_fit(self.task.shapes[:-1], buffer.lengths)
-        rows = replay.draw(key, pool, size_classes, shape, self.steps - block * replay.BLOCK)
+        lengths = buffer.lengths[buffer.rows_of(jnp.arange(len(buffer.lengths)))]
+        size_classes = padding.first_fit(self.task.shapes[:-1], lengths)
+        places = replay.draw(key, pool, size_classes, shape, self.steps - block * replay.BLOCK)
+        rows = buffer.rows_of(places)
         keys = None
         if self.task.training_logits:
             keys = jax.random.split(jax.random.fold_in(key, 0), shape)

@@ -23,11 +23,20 @@ BLOCK = 128
 
 
 class Buffer(NamedTuple):
-    """`size` examples, followed by rows of zeros."""
+    """`size` examples, followed by rows of zeros. Once it is full, it is a ring.
+
+    Attributes:
+      dropped: how many of the oldest examples have made way for newer ones.
+    """
 
     examples: Fields
     lengths: Int[Array, "capacity varying_fields"]
     size: Int[Array, ""]
+    dropped: Int[Array, ""]
+
+    def rows_of(self, places: Int[Array, "*batch"]) -> Int[Array, "*batch"]:
+        """The rows at these places in the order of learning. A negative place stays as it is."""
+        return jnp.where(places < 0, places, (places + self.dropped) % len(self.lengths))
 
     def take(self, rows: Int[Array, "*batch"], shape: Shape) -> Fields:
         """Examples, with their padding cut down to `shape`."""
@@ -65,16 +74,23 @@ def empty(session: Fields, shapes: Sequence[Shape]) -> Buffer:
     fields = ((name, f) for name, f in session.items() if name not in (LENGTHS, IS_REAL))
     examples = {name: jnp.zeros(f.shape, f.dtype) for name, f in fields}
     capacity = max(map(len, examples.values()), default=0)
-    return Buffer(examples, jnp.zeros((capacity, len(shapes[0])), jnp.int32), jnp.int32(0))
+    lengths = jnp.zeros((capacity, len(shapes[0])), jnp.int32)
+    return Buffer(examples, lengths, jnp.int32(0), jnp.int32(0))
 
 
 def add(buffer: Buffer, example: Fields, shapes: Sequence[Shape]) -> Buffer:
+    """A full buffer grows. Inside `jit` its shape cannot, so there it drops its oldest example."""
     if (lengths := example.get(LENGTHS)) is None:
         lengths = jnp.array([_extent(example[name]) for name in shapes[0]], jnp.int32)
-    examples = {
-        name: rows.at[buffer.size].set(example[name]) for name, rows in buffer.examples.items()
-    }
-    return Buffer(examples, buffer.lengths.at[buffer.size].set(lengths), buffer.size + 1)
+    is_known = not isinstance(buffer.size, jax.core.Tracer)
+    if is_known and buffer.size == len(buffer.lengths) and not buffer.dropped:
+        buffer = jax.tree.map(
+            lambda a: jnp.concatenate([a, jnp.zeros_like(a)]) if a.ndim else a, buffer
+        )
+    row, is_full = buffer.rows_of(buffer.size), buffer.size == len(buffer.lengths)
+    examples = {name: rows.at[row].set(example[name]) for name, rows in buffer.examples.items()}
+    counts = buffer.size + ~is_full, buffer.dropped + is_full
+    return Buffer(examples, buffer.lengths.at[row].set(lengths), *counts)
 
 
 def draw(

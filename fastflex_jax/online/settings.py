@@ -17,6 +17,13 @@ CUSTOM = "custom"
 _ALWAYS_STORED = ("copies", "steps", "optimizer", "learning_rate", "l2", "select", "seed")
 
 
+class _DefaultRate(float):
+    """Tells a learning rate that was left out from one that was given."""
+
+
+DEFAULT_RATE = _DefaultRate(0.01)
+
+
 @dataclasses.dataclass(frozen=True)
 class Settings:
     """
@@ -35,7 +42,7 @@ class Settings:
     copies: int = 7
     steps: int = 100
     optimizer: str | optax.GradientTransformation = "adam"
-    learning_rate: float | optax.Schedule = 0.01
+    learning_rate: float | optax.Schedule = DEFAULT_RATE
     l2: float = 0.0
     select: str | Rule = "greedy"
     seed: int = 0
@@ -53,6 +60,11 @@ class Settings:
         require_range("seed", self.seed, 0, 2**32 - 1)
         if not isinstance(self.optimizer, optax.GradientTransformation):
             require_choice("optimizer", self.optimizer, OPTIMIZERS)
+        elif not isinstance(self.learning_rate, _DefaultRate):
+            raise InputError(
+                "an Optax optimizer brings its own learning rate; leave learning_rate out, and "
+                "pass the rate to Optax"
+            )
         if not (callable(self.learning_rate) or _is_traced(self.learning_rate)):
             require_range("learning_rate", self.learning_rate, 0.0, 1e6)
             if self.learning_rate == 0:

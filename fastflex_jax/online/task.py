@@ -29,7 +29,8 @@ class TaskSpec:
       logits: `(params, inputs) -> scores` for one example. The last axis is classes.
       loss: `(scores, example) -> number`. The example holds the inputs and the answer.
       adapts: given a weight's path, such as "params/Dense_0/kernel", whether it is trained online.
-        Integers and running statistics never are.
+        Integers and marked running statistics never are. A weight that is only named like a
+        statistic, such as `running_mean`, is trained only if the test singles it out by name.
       restart: `key -> params`, or some of them. Each copy starts from a call of its own.
       shapes: for fields whose first axis varies, lengths to pad them to with zeros, cheapest first,
         such as `[{"words": 8}, {"words": 32}]`. The last grows if it must.

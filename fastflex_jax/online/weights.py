@@ -1,13 +1,17 @@
 """The leaves of any pytree of weights by path, and which of them gradient descent may change."""
 
+import re
 import sys
-import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PyTree
+
+_STATISTIC = re.compile(
+    r"(?P<stem>(.*?[/._])??(?P<running>(running|moving|ema)_)?)(?P<kind>mean|var|variance|std)"
+)
 
 
 def by_path(params: PyTree, is_leaf: Callable[[Any], bool] | None = None) -> dict[str, Any]:
@@ -32,20 +36,30 @@ def merge(params: PyTree, adapted: Mapping[str, Array]) -> PyTree:
 
 def trainable(params: PyTree, chosen: Callable[[str], bool]) -> tuple[str, ...]:
     """The paths that `chosen` accepts, except those of integers and of running statistics."""
-    statistics = _running_statistics(params)
-    paths = tuple(
+    leaves, statistics = by_path(params), _running_statistics(params)
+    return tuple(
         path
-        for path, leaf in by_path(params).items()
+        for path, leaf in leaves.items()
         if chosen(path) and path not in statistics and _is_float(leaf)
+        if not _is_named_like_a_statistic(path, leaves) or _singles_out(chosen, path)
     )
-    for path in paths:
-        if f"/{path}".endswith("/var") and f"{path[:-3]}mean" in paths:
-            warnings.warn(
-                f"{path} will be trained by gradient. If it is a running statistic, leave it and "
-                "its mean out of `adapts`.",
-                stacklevel=5,
-            )
-    return paths
+
+
+def _is_named_like_a_statistic(path: str, paths: Collection[str]) -> bool:
+    """Such as `running_mean`, or a `mean` with a `var` beside it."""
+    if not (found := _STATISTIC.fullmatch(path)):
+        return False
+    stem, kind = found["stem"], found["kind"]
+    others = ("var", "variance", "std") if kind == "mean" else ("mean",)
+    return bool(found["running"]) or any(stem + other in paths for other in others)
+
+
+def _singles_out(chosen: Callable[[str], bool], path: str) -> bool:
+    """Whether the test accepts this name, and would not accept just any weight in its place."""
+    try:
+        return not chosen(re.sub("[^/]+$", "?", path))
+    except LookupError:  # It looks paths up in a table.
+        return True
 
 
 def _is_float(leaf: Any) -> bool:

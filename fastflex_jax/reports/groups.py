@@ -9,9 +9,11 @@ from fastflex_jax.reports.page import Table
 from fastflex_jax.reports.statistics import Estimate
 
 METHOD = (
-    "Runs that differ only in their seed share a row. Intervals are 95%. They come from resampling "
+    "Runs that differ only in their seed share a row. Intervals are 95%. They are t intervals over "
     "{units}, widened by a t interval over any seeds, so two or three seeds give wide ones. "
-    "Differences are paired: they use only the {units} that both rows had, exactly alike."
+    "Differences use only the {units} that both rows had, exactly alike. Each p is from a "
+    "two-sided paired t-test over those, widened for seeds in the same way, and is not "
+    "corrected for the number of comparisons."
 )
 _DIGEST = re.compile("[0-9a-f]{16}")
 _MOST_SETTING_COLUMNS = 6
@@ -62,6 +64,8 @@ class Group(NamedTuple):
             units: len(self.units),
             f"paired_{units}": len(ours[0]),
             "difference": statistics.over_seeds(ours, theirs)._asdict() if ours[0] else None,
+            "test": "paired t-test" if ours[0] else None,
+            "p_value": statistics.p_value(ours, theirs) if ours[0] else None,
         }
 
     def _scores(self, metric: str, units: Sequence[Hashable]) -> list[list[float]]:
@@ -116,6 +120,8 @@ def table(
         none = f"no {'regex' if units == 'regexes' else 'session'} in common"
         gains = [Estimate(**d).text("+") if (d := r["difference"]) else none for r in rows[1:]]
         columns[f"minus {rows[0]['run'] if 'run' in columns else 'the first row'}"] = ["", *gains]
+        chances = [row.get("p_value") for row in rows[1:]]
+        columns["p (paired t-test)"] = ["", *("" if p is None else f"{p:.2g}" for p in chances)]
         if any(row[f"paired_{units}"] != row[units] for row in rows[1:]):
             columns[f"paired {units}"] = ["", *(row[f"paired_{units}"] for row in rows[1:])]
     return Table(list(columns), list(zip(*columns.values(), strict=True)))

@@ -10,6 +10,8 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from fastflex_jax.storage.runs import Report
+
 MAX_BYTES = 4_800_000
 _FRAME_BYTES = 100_000
 
@@ -59,6 +61,13 @@ Item = str | Table | Plot
 class Section:
     title: str
     items: Sequence[Item]
+
+
+def report(title: str, sections: Sequence[Section]) -> Report:
+    """The page, with each of its plots for a file of its own."""
+    items = (item for section in sections for item in section.items)
+    plots = [(item.name, item.svg) for item in items if isinstance(item, Plot)]
+    return Report(render(title, sections), plots)
 
 
 def render(title: str, sections: Sequence[Section]) -> str:

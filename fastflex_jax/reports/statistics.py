@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-_RESAMPLES = 10_000
+_LEVEL = 0.95
 
 
 class Estimate(NamedTuple):
@@ -25,39 +25,82 @@ class Estimate(NamedTuple):
 
 
 def estimate(values: ArrayLike) -> Estimate:
-    """The mean, with a percentile interval from resampling the values."""
+    """The mean of fractions, such as each speaker's accuracy, with its interval.
+
+    Student's t interval is too short on one side where scores crowd against 0 or 1. So it is
+    widened to hold Wilson's interval at the effective sample size (Korn and Graubard, 1998).
+    """
     array = np.asarray(values, float)
-    if len(array) < 2:
-        return Estimate(float(array.mean()), None, None)
-    rng = np.random.default_rng(0)
-    draws = (rng.integers(len(array), size=(100, len(array))) for _ in range(_RESAMPLES // 100))
-    means = [array[rows].mean(-1) for rows in draws]
-    low, high = np.percentile(means, [2.5, 97.5])
-    return Estimate(float(array.mean()), float(low), float(high))
+    mean, count = float(array.mean()), len(array)
+    if count < 2:
+        return Estimate(mean, None, None)
+    t, variance = _critical(count, 1 - _LEVEL), array.var(ddof=1) / count
+    size = mean * (1 - mean) / variance if variance > 1e-24 else count
+    centre, scale = (mean + t * t / (2 * size)), 1 + t * t / size
+    reach = t * math.sqrt(max(mean * (1 - mean), 0) / size + (t / size / 2) ** 2)
+    low = min(mean - t * variance**0.5, (centre - reach) / scale)
+    high = max(mean + t * variance**0.5, (centre + reach) / scale)
+    return Estimate(mean, float(max(low, 0)), float(min(high, 1)))
 
 
-def over_seeds(scores: ArrayLike, baseline: ArrayLike | None = None) -> Estimate:
+def paired_difference(values: ArrayLike, baseline: ArrayLike) -> Estimate:
+    return difference(np.subtract(values, baseline, dtype=float))
+
+
+def difference(gains: ArrayLike) -> Estimate:
+    """The mean of differences between fractions, with Student's t interval."""
+    return over_seeds([gains], [np.zeros_like(gains)])
+
+
+def over_seeds(scores: Any, baseline: Any = None) -> Estimate:
     """The mean of scores by seed and unit, or its difference from a baseline's on those units.
 
-    Units, such as sessions, are resampled. Each side's seeds give a Student's t interval, which is
-    wide when they are few. The half-widths add in quadrature.
+    Units, such as sessions, give an interval. Each side's seeds give a Student's t interval, which
+    is wide when they are few. The half-widths add in quadrature.
 
     >>> over_seeds([[0.50], [0.51], [0.52]]).text()
     '51.0 (48.5 to 53.5)'
     """
+    by_unit, by_seed = _samples(scores, baseline)
+    mean = float(by_unit.mean())
+    if len(by_unit) < 2 and not by_seed:
+        return Estimate(mean, None, None)
+    if baseline is not None:
+        half = _half_width([by_unit, *by_seed], 1 - _LEVEL)
+        return Estimate(mean, max(mean - half, -1.0), min(mean + half, 1.0))
+    spread, ends = _half_width(by_seed, 1 - _LEVEL), estimate(by_unit)[1:]
+    below, above = (math.hypot(0 if end is None else end - mean, spread) for end in ends)
+    return Estimate(mean, max(mean - below, 0.0), min(mean + above, 1.0))
+
+
+def p_value(scores: Any, baseline: Any) -> float | None:
+    """Of the two-sided paired t-test: the level at which the interval of `over_seeds` reaches 0."""
+    by_unit, by_seed = _samples(scores, baseline)
+    if len(by_unit) < 2 and not by_seed:
+        return None
+    low, high = -40.0, 0.0  # Its logarithm, by bisection.
+    for _ in range(60):
+        middle = (low + high) / 2
+        excludes_zero = _half_width([by_unit, *by_seed], math.exp(middle)) < abs(by_unit.mean())
+        low, high = (low, middle) if excludes_zero else (middle, high)
+    return math.exp(high)
+
+
+def _samples(scores: Any, baseline: Any) -> tuple[np.ndarray, list[np.ndarray]]:
+    """Each unit's mean or difference, and the means by seed of each side with several seeds."""
     sides = [np.asarray(side, float) for side in (scores, baseline) if side is not None]
-    by_unit = estimate(sides[0].mean(0) - sum(side.mean(0) for side in sides[1:]))
-    by_seed = [side.mean(1) for side in sides if len(side) > 1]
-    if not by_seed:
-        return by_unit
-    spread = [special.stdtrit(len(s) - 1, 0.975) * s.std(ddof=1) / len(s) ** 0.5 for s in by_seed]
-    mean, *ends = by_unit
-    below, above = (math.hypot(0 if end is None else end - mean, *spread) for end in ends)
-    return Estimate(mean, max(mean - below, 1.0 - len(sides)), min(mean + above, 1.0))
+    by_unit = sides[0].mean(0) - sum(side.mean(0) for side in sides[1:])
+    return by_unit, [side.mean(1) for side in sides if len(side) > 1]
 
 
-def paired_difference(values: Sequence[float], baseline: Sequence[float]) -> Estimate:
-    return estimate([value - base for value, base in zip(values, baseline, strict=True)])
+def _half_width(samples: Sequence[np.ndarray], alpha: float) -> float:
+    return math.hypot(
+        *(_critical(len(s), alpha) * s.std(ddof=1) / len(s) ** 0.5 for s in samples if len(s) > 1)
+    )
+
+
+def _critical(count: int, alpha: float) -> float:
+    return float(-special.stdtrit(count - 1, alpha / 2))
 
 
 def pearson(x: Sequence[float], y: Sequence[float]) -> float | None:

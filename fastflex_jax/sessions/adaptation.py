@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, Protocol
 
@@ -18,7 +19,7 @@ from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.outside import OutsideLearner
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Guess, Meaning, Request, Session
-from fastflex_jax.storage import records
+from fastflex_jax.storage import files, records
 
 
 class SessionLearner(OnlineLearner, Protocol):
@@ -36,6 +37,11 @@ class Method:
     model: Any
     # Whether several of its learners may run at once, on threads.
     is_thread_safe = True
+    # Whether `warnings` has anything to say of a session that it would not say of a lone turn.
+    warns_of_whole_sessions = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "program"}
 
     @property
     def domain(self) -> Domain:
@@ -102,12 +108,16 @@ class Ensemble(Method):
 
 @dataclasses.dataclass(frozen=True)
 class OutsideMethod(Method):
-    """A user's learner. `source` is a digest of the file that defines it, if that is known."""
+    """A user's learner. `source` is a digest of its code, if that is known.
+
+    Its randomness is its own, so it runs anew for each `seed`, which it is given if it takes one.
+    """
 
     parsed_by: Domain
-    make: Callable[[], Any]
+    make: Callable[..., Any]
     name: str
     source: str | None = None
+    seed: int = 0
     model: None = None
     is_thread_safe = False
 
@@ -116,10 +126,12 @@ class OutsideMethod(Method):
         return self.parsed_by
 
     def describe(self) -> dict[str, Any]:
-        return {"learner": self.name, **self.domain.record, "source": self.source}
+        seed = {"seed": self.seed} if self.seed else {}
+        return {"learner": self.name, **self.domain.record, "source": self.source, **seed}
 
     def learner(self) -> SessionLearner:
-        return OutsideLearner(self.domain, self.make())
+        takes_seed = self.source and "seed" in inspect.signature(self.make).parameters
+        return OutsideLearner(self.domain, self.make(seed=self.seed) if takes_seed else self.make())
 
     def custom_options(self) -> list[str]:
         return [] if self.source else ["learner"]
@@ -129,6 +141,12 @@ class OutsideMethod(Method):
 def _first_task_of(kind: Hashable) -> dict[str, TaskSpec]:
     """Models that differ only in their weights share one task, and so its compiled programs."""
     return {}
+
+
+def warn(methods: Sequence[Method], sessions: Sequence[Session]) -> None:
+    """Says what these learners cannot do in these sessions, in a library as in a command."""
+    for note in dict.fromkeys(n for m in methods for s in sessions for n in m.warnings(s)):
+        files.warn(note)
 
 
 def adapt(method: Method, sessions: Sequence[Session], engine: Engine) -> list[Outcome]:

@@ -70,12 +70,13 @@ class NeuralLearner(LiveLearner):
         longest = codecs.longest(self.program.encode([(request, request.state)])[1], shapes)
         longest = padding.envelope([longest, self.longest])
         # Halving a length, again and again, passes through every smaller padding of it.
-        turns = [{name: n >> times for name, n in longest.items()} for times in range(16)]
-        turns += [{name: min(n, longest.get(name, 0)) for name, n in shapes[-1].items()}]
-        sizes = [vocabulary >> times for times in range(16)]
+        halvings = itertools.product(range(13), range(9), range(13))
         paddings = (
-            self.padding_for({**lengths, VOCABULARY: size})
-            for size, lengths in itertools.product(sizes, turns)
+            self.padding_for(
+                {name: n >> (words if name == "words" else rest) for name, n in longest.items()}
+                | {VOCABULARY: vocabulary >> table}
+            )
+            for rest, words, table in halvings
         )
         for shape in {str(shape): shape for shape in paddings}.values():
             self.compile_for(request, shape)

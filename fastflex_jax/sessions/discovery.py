@@ -59,6 +59,8 @@ def read_files(
                 )
             named[name] = dataclasses.replace(session, name=name), file.path
     sessions = [session for session, _ in named.values()]
+    for note in (note for session in sessions for note in session.skipped):
+        files.warn(note)
     if subset == "paper":
         sessions = [kept for session in sessions if (kept := session.paper_subset()).turns]
         if dropped := named.keys() - {session.name for session in sessions}:
@@ -96,7 +98,8 @@ def _is_session(file: Path, is_output: bool, endings: tuple[str, ...]) -> bool:
     if file.name.startswith((".", "~$")) or file.stem.lower() in ("readme", "license", "licence"):
         return False
     if is_output or (
-        file.name == ownership.PROGRESS and (file.parent / ownership.STARTED).exists()
+        file.name in (ownership.PROGRESS, ownership.FIGURES)
+        and (file.parent / ownership.STARTED).exists()
     ):
         cause = "a run wrote it" * (file.name == ownership.PREDICTIONS)
     elif file.is_dir():

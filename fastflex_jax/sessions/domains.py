@@ -1,7 +1,7 @@
 """What the shared readers, learners and reports need to know about a kind of state."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ from markupsafe import Markup
 
 from fastflex_jax.sessions.turns import Request, Session, State, Turn
 from fastflex_jax.sessions.utterances import parse_utterance
-from fastflex_jax.storage.schemas import Record
+from fastflex_jax.storage.schemas import Record, Schema
 
 SPLITS = ("all", "test", "validation")
 # The field in which a game's log has `Session.live_ranks`.
@@ -30,7 +30,7 @@ class Domain:
 
     Attributes:
       record: what names this domain in a run's configuration.
-      count_states: how many of a row's cells look like data, and not like a title or a header.
+      schema: how a table of its turns is read.
       draw: `(state, before)` as HTML, with any change from `before` marked.
       legend: how `draw` marks changes.
       published: the files of one split, if the path is a public data set, and otherwise None.
@@ -40,7 +40,7 @@ class Domain:
     record: Mapping[str, Any]
     parse_state: Callable[[Any], State]
     parse_turn: Callable[[Any, Any, Any], Turn]
-    count_states: Callable[[Sequence[str]], int]
+    schema: Schema
     draw: Callable[[State, State], Markup]
     legend: str
     published: Callable[[Path, str], list[SessionFile] | None]

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import itertools
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -170,4 +171,6 @@ def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
 
 
 def _state(stored: Any) -> State:
-    return stored if isinstance(stored, str | None) else tuple(map(tuple, stored))
+    if isinstance(stored, str):
+        return unicodedata.normalize("NFC", stored)  # As targets are, when they are parsed.
+    return None if stored is None else tuple(map(tuple, stored))

@@ -1,6 +1,7 @@
 """Learners from outside: a user's own class, and another system's finished outputs."""
 
 import contextlib
+import dataclasses
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -9,10 +10,11 @@ from typing import Any
 
 from fastflex_jax.engine.learners import Prediction, ReplayingLearner
 from fastflex_jax.errors import InputError
+from fastflex_jax.sessions import session_files
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.storage import files, tables
-from fastflex_jax.storage.schemas import Schema
+from fastflex_jax.storage.rows import QUOTED
 
 _NAMES = ("predicted", "prediction")
 
@@ -51,16 +53,15 @@ def read_predictions(
     domain: Domain, path: Path, sessions: Sequence[Session]
 ) -> list[list[Prediction]]:
     """One for each turn. Rows are in order, unless they name their session or turn."""
-    rows = _rows(domain, path)
     places = [(session, n) for session in sessions for n in range(len(session.turns))]
+    rows = _rows(domain, path, len(places))
     if len(rows) != len(places):
         raise InputError(f"{path}: {len(rows):,} predictions for {len(places):,} turns")
     by_name = {session.name: session for session in sessions}
     found: dict[str, dict[int, Prediction]] = {name: {} for name in by_name}
     for (line, fields), (session, _) in zip(rows, places, strict=True):
         try:
-            given = (fields.get(column) for column in ("speaker", "session"))
-            name = "/".join(str(part) for part in given if part not in (None, ""))
+            name = session_files.speaker_of(fields)
             if name and len(sessions) > 1:
                 if name not in by_name:
                     raise InputError(f"there is no session named {name!r:.60}")
@@ -73,17 +74,45 @@ def read_predictions(
     return [[found[name][n] for n in range(len(s.turns))] for name, s in by_name.items()]
 
 
-def _rows(domain: Domain, path: Path) -> list[tuple[Any, Mapping[str, Any]]]:
-    text, optional = files.read_text(path), ("session", "speaker", "turn", *Turn._fields)
-    schema = Schema(tuple((name,) for name in _NAMES), domain.count_states, optional)
-    if any(name in text[:4096].lower() for name in _NAMES) or text.lstrip().startswith("{"):
+def _rows(domain: Domain, path: Path, turns: int) -> list[tuple[Any, Mapping[str, Any]]]:
+    """Records with a `predicted` field, or else each line as one output, as it stands."""
+    text, suffix = files.read_text(path, mixed_endings=True), path.suffix.lower()
+    schema = dataclasses.replace(
+        domain.schema,
+        layouts=tuple((name,) for name in _NAMES),
+        optional=(*session_files.OPTIONAL_FIELDS, *Turn._fields),
+    )
+    lines = _lines(text, turns)
+    if suffix == ".json" and isinstance(listed := _json(text), list):
+        lines, has_records = listed, any(isinstance(item, dict) for item in listed)
+    elif suffix in tables.JSON_SUFFIXES:
+        has_records = "{" in "".join(line.lstrip()[:1] for line in lines)
+        lines = [line if _json(line) is None else _json(line) for line in lines]
+    else:
+        is_table = suffix in (".csv", ".tsv")
+        first = _json(lines[0]) if lines else None
+        has_records = isinstance(first, dict) and not schema.missing([*map(schema.name, first)])
+        has_records |= (is_table or len(lines) != turns) and tables.has_header(path, text, schema)
+        if is_table:
+            lines = [s[1:-1].replace('""', '"') if re.fullmatch(QUOTED, s) else s for s in lines]
+    if has_records:
         return [(n, row) for n, row in tables.read_records(path, schema, text) if row is not None]
-    outputs: Any = text.rstrip("\n").split("\n")
-    if path.suffix.lower() == ".json":
-        with contextlib.suppress(ValueError, RecursionError):
-            outputs = list(json.loads(text))
-    outputs = (each.strip('"') if isinstance(each, str) else each for each in outputs)
-    return [(n, {_NAMES[0]: output}) for n, output in enumerate(outputs, start=1)]
+    return [(n, {_NAMES[0]: output}) for n, output in enumerate(lines, start=1)]
+
+
+def _lines(text: str, turns: int) -> list[Any]:
+    """An empty line is an output, unless there are too many lines with it."""
+    lines = re.split(r"\r\n?|\n", re.sub(r"(\r\n?|\n)\Z", "", text))
+    filled = [line for line in lines if line.strip()]
+    if len(filled) == turns:
+        return filled
+    return lines if any(lines[turns:]) else lines[:turns]
+
+
+def _json(text: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return None
 
 
 def _turn_index(

@@ -54,7 +54,7 @@ def adaptation_sections(
         f"{percent(figures['second_half_accuracy'])}% were right."
     )
     if overall.low is not None:
-        summary += " The interval is 95%, from resampling sessions."
+        summary += " The interval is 95%, over sessions."
     sections = [
         Section("Result", [summary, Table(["", "accuracy (%)", "turns"], rows)]),
         Section("Learning curve", banded_curves({"": [outcomes]})),
@@ -130,8 +130,8 @@ def banded_curves(runs: Mapping[str, Sequence[Sequence[Outcome]]]) -> list[str |
         if len(sessions) > 1 and len(runs) <= _MOST_BANDS:
             smooth, turns = list(map(_smoothed, sessions)), range(len(by_turn[name]))
             columns = [[each[t] for each in smooth if t < len(each)] for t in turns]
-            error = [1.96 * np.std(c) / (len(c) - 1) ** 0.5 if c[1:] else np.nan for c in columns]
-            bands[name] = _smoothed(by_turn[name]) + np.outer([-1, 1], error)
+            ends = [statistics.estimate(column)[1:] for column in columns]
+            bands[name] = np.array(ends, float).T
     note = "A band is a 95% interval over sessions." * bool(bands)
     return learning_curves(by_turn, {name: tuple(band) for name, band in bands.items()}, note)
 

@@ -65,8 +65,8 @@ def finish_adaptation(
         )
         table = report.beside_table(name, figures, figures["beside"])
         sections.insert(1, page.Section("Beside other learners", [table, *curves]))
-    html = page.render(f"fastflex {run.command}", sections)
-    return run.finish(figures, html, outcomes.prediction_rows(played))
+    shown = page.report(f"fastflex {run.command}", sections)
+    return run.finish(figures, shown, outcomes.prediction_rows(played))
 
 
 class Training(Protocol):
@@ -98,7 +98,7 @@ def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, 
 
     def keep(params: dict) -> None:
         if hosts.is_first():
-            training.model(params).save(run.folder)
+            training.model(params).write(run.folder)
 
     checkpoints = run.begin()
     with logs.logging_to(run.folder, hooks._replace(on_best=keep)) as logged:
@@ -114,5 +114,5 @@ def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, 
     }
     note = training.held_out_note
     sections = report.pretraining_sections(training.domain, history, best, test, run.config, note)
-    html = page.render("fastflex pretrain", sections)
-    return run.finish(figures, html, outcomes.prediction_rows(test))
+    shown = page.report("fastflex pretrain", sections)
+    return run.finish(figures, shown, outcomes.prediction_rows(test))

@@ -1,8 +1,11 @@
 """One file as sessions: one for each speaker that it names, or else one for the whole file."""
 
 import collections
+import dataclasses
+import math
 import os
-from collections.abc import Iterator, Mapping
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +13,12 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.sessions.domains import LIVE_RANK, Domain
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files, tables
-from fastflex_jax.storage.schemas import Schema
 
 _TABLE_SUFFIXES = (".txt", ".tsv", ".csv", *tables.JSON_SUFFIXES)
-_SPEAKER_FIELDS = ("speaker", "session")
+_PEOPLE = ("speaker", "user", "participant", "worker", "subject", "session")
+_SPEAKER_FIELDS = tuple(f"{name}{ending}" for name in _PEOPLE for ending in ("", "_id"))
+OPTIONAL_FIELDS = (*_SPEAKER_FIELDS, "turn")
+_FEWEST_SUSPICIOUS_TURNS = 8
 # What fastflex and pandas write beside the turns.
 _EXPECTED = {"turn", "predicted", "correct", "candidates", "puzzle", "goal", "index", LIVE_RANK}
 _EXPECTED |= {"confidence", "copy_weights", "copy_diverged", "copy_losses", "copy_correct"}
@@ -28,8 +33,9 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     if path.suffix.lower() not in suffixes(domain):
         raise InputError(f"{path}: a session file must end in {', '.join(suffixes(domain))}")
     read_log = domain.log_readers.get(path.suffix.lower())
-    schema = Schema((Turn._fields,), domain.count_states, _SPEAKER_FIELDS)
+    schema = dataclasses.replace(domain.schema, optional=OPTIONAL_FIELDS)
     read: dict[str, list[Turn]] = collections.defaultdict(list)
+    numbers: dict[str, list[tuple[Any, Any]]] = collections.defaultdict(list)
     ignored: dict[str, int | str] = {}
     ranks, skipped, nameless = [], [], None
     for line, fields in read_log(path) if read_log else tables.read_records(path, schema):
@@ -38,11 +44,12 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
             skipped.append(f"{as_text(path.name)}:{line}: skipped {what}")
             continue
         try:
-            if len(session := read[speaker := _speaker(fields)]) == max_turns:
+            if len(session := read[speaker := speaker_of(fields)]) == max_turns:
                 raise InputError(f"the session is over the limit of {max_turns:,} turns")
             session.append(domain.parse_turn(*(fields[field] for field in Turn._fields)))
         except InputError as error:
             raise InputError(f"{path}:{line}: {error}") from None
+        numbers[speaker].append((fields.get("turn"), line))
         nameless = nameless or (not speaker and line)
         ranks.append(fields.get(LIVE_RANK))
         ignored |= {field: line for field in _ignored(fields) if field not in ignored}
@@ -50,6 +57,9 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
         raise InputError(f"{path}:1: the file holds no turns (state, utterance, target)")
     if nameless and len(read) > 1:
         raise InputError(f"{path}:{nameless}: this row names no speaker, and other rows do")
+    _require_one_spelling(path, list(read))
+    _warn_of_odd_turns(path, [turn for turns in read.values() for turn in turns])
+    read = {name: _in_order(path, turns, numbers[name]) for name, turns in read.items()}
     if ignored:
         listed = ", ".join(map(repr, ignored))
         files.warn(f"{path}:{next(iter(ignored.values()))}: ignored the column {listed:.200}")
@@ -61,6 +71,12 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     ]
 
 
+def speaker_of(fields: Mapping[str, Any]) -> str:
+    """Its columns that name a person or a session, joined by slashes."""
+    values = (fields[name] for name in _SPEAKER_FIELDS if name in fields)
+    return "/".join(text for v in values if v is not None and (text := str(v).strip()))
+
+
 def as_text(name: str) -> str:
     """A file's name need not be valid text, but the results that quote it must be."""
     try:
@@ -69,9 +85,47 @@ def as_text(name: str) -> str:
         return name.encode(errors="backslashreplace").decode()
 
 
-def _speaker(fields: Mapping[str, Any]) -> str:
-    values = (fields.get(name) for name in _SPEAKER_FIELDS)
-    return "/".join(text for v in values if v is not None and (text := str(v).strip()))
+def _require_one_spelling(path: Path, speakers: Sequence[str]) -> None:
+    first: dict[str, str] = {}
+    for name in speakers:
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+        if (other := first.setdefault(plain, name)) != name:
+            raise InputError(
+                f"{path}: {other!a:.60} and {name!a:.60} may be one speaker; spell them alike, or "
+                "give them different names"
+            )
+
+
+def _warn_of_odd_turns(path: Path, turns: Sequence[Turn]) -> None:
+    states, _, targets = map(set, zip(*turns, strict=True))
+    if len(states) >= _FEWEST_SUSPICIOUS_TURNS and len(targets) == 1:
+        files.warn(
+            f"{path}: every target is the same, {turns[0].target!r:.60}; check that the columns "
+            "are state, utterance and target"
+        )
+    if spaced := [s for s in states | targets if isinstance(s, str) and s != s.strip(" ")]:
+        files.warn(f"{path}: kept the spaces at the ends of states such as {min(spaced)!r:.60}")
+
+
+def _in_order(path: Path, turns: list[Turn], numbers: Sequence[tuple[Any, Any]]) -> list[Turn]:
+    """By their `turn` column, if they have one. `numbers` has its cell, and the line, for each."""
+    if all(number in (None, "") for number, _ in numbers):
+        return turns
+    places = []
+    for number, line in numbers:
+        try:
+            places.append(place := float(number))
+        except (TypeError, ValueError):
+            place = math.nan
+        if not math.isfinite(place):
+            raise InputError(f"{path}:{line}: the turn must be a number, not {number!r:.40}")
+    if places != sorted(places) and len(set(places)) < len(places):
+        twice = collections.Counter(places).most_common(1)[0][0]
+        raise InputError(
+            f"{path}: one speaker has turn {twice:g} twice, so the order is unclear; number each "
+            "speaker's turns once, or add a session column"
+        )
+    return [turn for _, turn in sorted(zip(places, turns, strict=True), key=lambda pair: pair[0])]
 
 
 def _ignored(fields: Mapping[str, Any]) -> Iterator[str]:

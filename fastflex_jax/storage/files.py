@@ -2,16 +2,16 @@
 
 import contextlib
 import json
-import math
 import os
 import re
+import tempfile
 import uuid
 import warnings
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import bs4
 import numpy as np
 import safetensors
 import safetensors.numpy
@@ -22,7 +22,6 @@ from fastflex_jax.storage import paths
 MAX_TEXT_BYTES = 512 * 2**20
 # The name of a file that `write_whole` did not finish.
 PARTIAL = re.compile(r"\..+\.[0-9a-f]{32}\.partial")
-_WIDE_ENCODINGS = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 
 
 class EmptyFileError(InputError):
@@ -31,38 +30,41 @@ class EmptyFileError(InputError):
 
 def read_bytes(path: Path, limit: int = -1) -> bytes:
     try:
-        with path.open("rb") as file:
+        with paths.reaching(path), path.open("rb") as file:
             return file.read(limit)
     except OSError as error:
         raise InputError(f"{path}: {_cause(error)}") from None
 
 
-def read_text(path: Path) -> str:
-    """The text of a Unicode or Windows-1252 file, with every line ending made a line feed."""
+def read_text(path: Path, mixed_endings: bool = False) -> str:
+    """The text of a Unicode or Windows-1252 file, with every line ending made a line feed.
+
+    Args:
+      mixed_endings: leave a file with several kinds of ending as it is, since some may be data.
+    """
     if len(data := read_bytes(path, MAX_TEXT_BYTES + 1)) > MAX_TEXT_BYTES:
         raise InputError(f"{path}: the file is over the limit of {MAX_TEXT_BYTES // 2**20} MiB")
-    # The library ranks readings as if they were prose, and takes some short tables for Chinese.
-    readings = charset_normalizer.from_bytes(
-        data,
-        cp_isolation=["utf_8", "cp1252", *_WIDE_ENCODINGS * (b"\0" in data)],
-        threshold=math.inf,
-        preemptive_behaviour=False,
-    )
-    best = max(readings, key=_likeness_to_a_table, default=None)
-    if best is None or "\0" in (text := str(best)):
+    if not data:
+        raise EmptyFileError(f"{path}: the file is empty")
+    encodings = [json.detect_encoding(data), "windows-1252"]
+    decoded = bs4.UnicodeDammit(data, user_encodings=encodings)
+    text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if (
+        "\0" in text
+        or decoded.contains_replacement_characters
+        or not re.match("utf|windows-1252", encoding)
+    ):
         raise InputError(f"{path}: this is not a text file in a known encoding; save it as UTF-8")
-    if best.encoding == "cp1252":
+    if not encoding.startswith("utf"):
         warn(f"{path}: this is not UTF-8, so it was read as Windows-1252 (cp1252)")
-    # Files joined with `cat` have byte-order marks in the middle too.
-    text = text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a")
-    if not text or text.isspace():
+    # Files joined with `cat` have byte-order marks at the start of later lines too.
+    text = re.sub("(?<![^\r\n])\ufeff+", "", text) if "\ufeff" in text else text
+    returns, feeds = text.count("\r"), text.count("\n")
+    if not (mixed_endings and returns and feeds) or returns == feeds == text.count("\r\n"):
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if not (text := text.rstrip("\x1a")) or text.isspace():
         raise EmptyFileError(f"{path}: the file is empty")
     return text
-
-
-def _likeness_to_a_table(reading: charset_normalizer.CharsetMatch) -> tuple[bool, bool, int]:
-    start = str(reading)[:4096]
-    return "\0" not in start, reading.encoding == "utf_8", len(start.encode("ascii", "ignore"))
 
 
 def warn(message: str) -> None:
@@ -98,12 +100,17 @@ def check_version(path: Path, stored: Any, format_version: int) -> dict[str, Any
 
 def read_weights(path: Path) -> dict[str, np.ndarray]:
     try:
-        if paths.in_bucket(path):
-            return safetensors.numpy.load(path.read_bytes())
-        return safetensors.numpy.load_file(path)
+        if not paths.in_bucket(path):
+            return safetensors.numpy.load_file(path)
+        # The library reads bfloat16 from files, and not from bytes.
+        with paths.reaching(path), tempfile.TemporaryDirectory() as folder:
+            path.fs.get_file(path.path, local := f"{folder}/weights")  # type: ignore[attr-defined]
+            return safetensors.numpy.load_file(local)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None
-    except (OSError, TypeError, KeyError, safetensors.SafetensorError) as error:
+    except OSError as error:
+        raise InputError(f"{path}: cannot read: {_cause(error)}") from None
+    except (TypeError, KeyError, safetensors.SafetensorError) as error:
         raise InputError(f"{path}: damaged weights: {error}") from None
 
 
@@ -114,7 +121,8 @@ def write_whole(path: Path, content: str | bytes) -> None:
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
         if paths.in_bucket(path):  # An object appears whole or not at all.
-            path.fs.pipe_file(path.path, data)  # type: ignore[attr-defined]
+            with paths.reaching(path):
+                path.fs.pipe_file(path.path, data)  # type: ignore[attr-defined]
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
@@ -131,7 +139,12 @@ def write_whole(path: Path, content: str | bytes) -> None:
 
 
 def write_json(path: Path, value: Any) -> None:
-    write_whole(path, json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n")
+    write_whole(path, json_bytes(value))
+
+
+def json_bytes(value: Any) -> bytes:
+    text = json.dumps(value, indent=1, ensure_ascii=False, allow_nan=False) + "\n"
+    return text.encode(errors="backslashreplace")
 
 
 def write_json_lines(path: Path, rows: Iterable[Mapping[str, Any]]) -> None:

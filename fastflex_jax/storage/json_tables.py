@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,19 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.storage.schemas import MAX_NESTING, MAX_TITLE_LINES, Record, Schema
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
+_OVER_MANY_LINES = re.compile(r"\s*[\[{]\s*\n")
 
 
 def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
     try:
-        document = json.loads(text)
+        document = json.loads(text, object_pairs_hook=_without_repeats)
     except json.JSONDecodeError as error:
-        if re.match(r"\s*[\[{]\s*\n", text):  # One value over many lines.
+        if _OVER_MANY_LINES.match(text):
             raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
         return _read_lines(path, lines, schema)
-    except (ValueError, RecursionError):
+    except (ValueError, RecursionError) as error:
+        if isinstance(error, InputError) and _OVER_MANY_LINES.match(text):
+            raise InputError(f"{path}: {error}") from None
         return _read_lines(path, lines, schema)
     try:
         rows = list(_rows(_columns_as_rows(document, schema), schema))
@@ -53,11 +56,20 @@ def _parse(line: str) -> Any:
         if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
             raise InputError(f"the line is nested past the limit of {MAX_NESTING} levels")
     try:
-        return json.loads(line)
+        return json.loads(line, object_pairs_hook=_without_repeats)
+    except InputError:
+        raise
     except json.JSONDecodeError as error:
         raise InputError(f"not valid JSON: {error.msg} (column {error.colno})") from None
     except ValueError:
         raise InputError("not valid JSON: a number is too long") from None
+
+
+def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        keys = [key for key, _ in pairs]
+        raise InputError(f"an object has the key {max(keys, key=keys.count)!r:.60} twice")
+    return found
 
 
 def _rows(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
@@ -66,7 +78,7 @@ def _rows(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
         names, missing = _names(tuple(value), schema)
         if missing:
             return _rows_inside(value, schema, missing)
-        return [dict(zip(names, value.values(), strict=True))]
+        return [_without_repeats(list(zip(names, value.values(), strict=True)))]
     single = schema.of_width(1)
     if not isinstance(value, list):
         if single:
@@ -80,6 +92,8 @@ def _item(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
     if not isinstance(value, list):
         return _rows(value, schema)
     layout = schema.of_width(len(value))
+    if len(value) > 1 and not schema.missing([schema.name(cell) for cell in value]):
+        raise InputError("this list may be a header; write each record as an object")
     return [dict(zip(layout, value, strict=True))] if layout else _refuse(schema)
 
 
@@ -90,7 +104,10 @@ def _rows_inside(value: dict, schema: Schema, missing: list[str]) -> Iterable[Ma
         case {"columns": list(columns), "data": list(rows)} if all(
             isinstance(row, list) and len(row) == len(columns) for row in rows
         ):
-            return _rows([dict(zip(map(str, columns), row, strict=True)) for row in rows], schema)
+            return _rows(
+                [_without_repeats(list(zip(map(str, columns), row, strict=True))) for row in rows],
+                schema,
+            )
         case {"data": list(rows)}:
             return _rows(rows, schema)
     if value and all(map(str.isdigit, value)):  # Rows by their index.

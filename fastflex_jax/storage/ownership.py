@@ -9,7 +9,9 @@ from typing import Any
 from fastflex_jax.storage import files, paths
 
 RESULTS, PREDICTIONS, REPORT = "results.json", "predictions.jsonl", "report.html"
-STARTED, PROGRESS = "run.json", "progress"
+STARTED, PROGRESS, FIGURES = "run.json", "progress", "figures"
+# Among a run's outputs, this also stands for each `events.out.tfevents.*.fastflex`.
+EVENTS = "events.out.tfevents.fastflex"
 
 _DIGEST = "[0-9a-f]{16}"
 # What Orbax puts in the folder of a step.
@@ -25,7 +27,9 @@ _IN_PROGRESS = re.compile(
 
 def files_of(folder: Path, outputs: Iterable[str]) -> list[Path]:
     """Those that exist, of a run with these outputs, in the order in which to remove them."""
-    named = (folder / name for name in (RESULTS, REPORT, *outputs))
+    named = [folder / name for name in (RESULTS, REPORT, *outputs)]
+    if folder / EVENTS in named:
+        named += sorted(folder.glob("events.out.tfevents.*.fastflex"), key=str)
     kept = (p for name, p in _walk(folder / PROGRESS) if _IN_PROGRESS.fullmatch(name))
     return [path for path in (*named, *kept, folder / STARTED) if path.exists()]
 

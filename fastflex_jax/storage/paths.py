@@ -1,12 +1,14 @@
 """The places that users name: a local path, or one in a Google Cloud Storage bucket."""
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from fastflex_jax import extras
-from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.errors import FastflexError, InputError, UnreachableError
 
 PathLike = str | os.PathLike[str]
 # `pathlib` turns the two slashes of a URL into one.
@@ -53,3 +55,14 @@ def _send_all_clients_to(emulator: str) -> None:
 
 def in_bucket(path: Any) -> bool:
     return getattr(path, "protocol", None) == "gs"
+
+
+@contextlib.contextmanager
+def reaching(place: object = "a bucket") -> Iterator[None]:
+    """Names the failure of a bucket's server, once its client has given up trying again."""
+    try:
+        yield
+    except Exception as error:  # The client's errors are not `OSError`s, and have no common type.
+        if type(error).__module__.partition(".")[0] not in ("gcsfs", "aiohttp", "google"):
+            raise
+        raise UnreachableError(f"{place}: the storage service failed: {error!s:.200}") from None

@@ -2,12 +2,14 @@
 
 import contextlib
 import importlib.metadata
+import itertools
 import json
 import platform
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import filelock
 import jax
@@ -15,11 +17,18 @@ import jax
 from fastflex_jax import __version__, hosts, runtime
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.storage import files, ownership, paths, records, sharing
-from fastflex_jax.storage.ownership import PREDICTIONS, PROGRESS, REPORT, RESULTS, STARTED
+from fastflex_jax.storage.ownership import FIGURES, PREDICTIONS, PROGRESS, REPORT, RESULTS, STARTED
 
 FORMAT_VERSION = 1
 _RELEASE_BEFORE_THIS_FIELD = "0.1.0"
 _LIBRARIES = ("jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "numpy")
+
+
+class Report(NamedTuple):
+    """A page, and the title and SVG of each of its plots."""
+
+    html: str
+    plots: Sequence[tuple[str, str]] = ()
 
 
 class Run:
@@ -58,11 +67,12 @@ class Run:
     def finish(
         self,
         figures: Mapping[str, Any],
-        report: str,
+        report: Report,
         predictions: Iterable[Mapping[str, Any]] | None = None,
     ) -> dict[str, Any]:
         """Writes the outputs. `results.json` comes last, and marks the run as finished."""
         self.begin()
+        plots = self._claim_figures(report.plots) if hosts.is_first() else {}
         self.results = {
             **self._record(),
             "seed": self._identity["config"].get("seed"),
@@ -73,9 +83,23 @@ class Run:
         if hosts.is_first():
             if predictions is not None:
                 files.write_json_lines(self.folder / PREDICTIONS, predictions)
-            files.write_whole(self.folder / REPORT, report)
+            for name, content in {**plots, REPORT: report.html}.items():
+                files.write_whole(self.folder / name, content)
             files.write_json(self.folder / RESULTS, self.results)
         return self.results
+
+    def _claim_figures(self, plots: Sequence[tuple[str, str]]) -> dict[str, str]:
+        """Gives each plot a file name that is free or this run's, and records it as an output."""
+        claimed: dict[str, str] = {}
+        for title, svg in plots:
+            stem = f"{FIGURES}/{'_'.join(re.findall('[a-z0-9]+', title.lower()))[:80] or 'figure'}"
+            names = (f"{stem}{f'_{n}' * (n > 1)}.svg" for n in itertools.count(1))
+            free = (n for n in names if n in self._outputs or not (self.folder / n).exists())
+            claimed[next(name for name in free if name not in claimed)] = svg
+        if claimed:
+            self._outputs = list(dict.fromkeys([*self._outputs, *claimed]))
+            files.write_json(self.folder / STARTED, self._record())
+        return claimed
 
     def _record(self) -> dict[str, Any]:
         seconds = round(time.monotonic() - self._began, 1)
@@ -110,6 +134,7 @@ class Run:
                 f"{self.folder} holds a different run ({'; '.join(changes[:5])}{more}); choose "
                 "another --out, or pass --overwrite to replace it"
             )
+        self._outputs += [n for n in ownership.recorded_outputs(earlier) if n.startswith(FIGURES)]
         self._began -= earlier.get("seconds", 0)
         # Rounding can differ between releases, so results name each one that worked on them.
         releases = earlier.get("releases", [_RELEASE_BEFORE_THIS_FIELD])
@@ -141,7 +166,7 @@ def open_run(
     run = Run(folder, command, config, outputs)
     if len(set(hosts.from_each(records.digest(run._identity)))) > 1:
         raise InputError("the hosts differ in their flags or in the content of their input files")
-    with contextlib.ExitStack() as stack:
+    with paths.reaching(folder), contextlib.ExitStack() as stack:
         _on_first_host(lambda: stack.enter_context(locked(folder)))
         sharing.require_shared(folder)
         _on_first_host(lambda: run._claim(overwrite, inputs))
@@ -157,9 +182,10 @@ def _on_first_host(action: Callable[[], object]) -> None:
     failure = ""
     try:
         if hosts.is_first():
-            action()
+            with paths.reaching():
+                action()
     except (FastflexError, OSError) as error:
-        failure = json.dumps([isinstance(error, InputError), str(error)])
+        failure = json.dumps([type(error) is InputError, str(error)])
     if failure := hosts.from_each(failure)[0]:
         is_bad_input, message = json.loads(failure)
         raise InputError(message) if is_bad_input else FastflexError(message)

@@ -27,22 +27,37 @@ class Schema:
     Attributes:
       layouts: the sets of fields that make a record, best first. Where a file names no fields, a
         layout is also their order.
-      count_data: how many of a row's cells look like data. Only a row with none can be a title,
-        so a broken first row is reported and is not dropped.
+      count_data: how many of a row's cells look like data, or None if any text may be data. Only
+        a row with none can be a title, so a broken first row is reported and is not dropped.
+      doubt: why these first rows of a table with no header might not all be data, or "".
+      keeps_spaces: whether spaces at the ends of a cell may be part of it.
     """
 
     layouts: tuple[tuple[str, ...], ...]
-    count_data: Callable[[Sequence[str]], int] = len
+    count_data: Callable[[Sequence[str]], int] | None = len
     optional: tuple[str, ...] = ()
+    doubt: Callable[[Sequence[Sequence[str]]], str] = lambda rows: ""
+    keeps_spaces: bool = False
 
     @functools.cached_property
     def required(self) -> frozenset[str]:
         return frozenset(name for layout in self.layouts for name in layout)
 
+    @functools.cached_property
+    def known(self) -> frozenset[str]:
+        return self.required | set(self.optional)
+
     def name(self, spelled: object) -> str:
-        """NumPy starts a header with `#`."""
+        """NumPy starts a header with `#`. "Worker ID" and "WorkerId" are both `worker_id`."""
         plain = str(spelled).lstrip("#").strip().lower()
-        return plain if plain in self.required or plain in self.optional else str(spelled)
+        if plain.endswith("id"):
+            plain = f"{plain[:-2].rstrip(' _-')}_id"
+        return plain if plain in self.known else str(spelled).strip()
+
+    def fits(self, cells: Sequence[str], columns: Sequence[str]) -> bool:
+        """Whether a row has every required column, and nothing past the last column."""
+        has_all = len(cells) >= len(columns) or self.required.isdisjoint(columns[len(cells) :])
+        return has_all and not "".join(cells[len(columns) :]).strip()
 
     def missing(self, names: Collection[str]) -> list[str]:
         """The fields that the nearest layout lacks."""

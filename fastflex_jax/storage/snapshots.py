@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import InputError, UnreachableError
 from fastflex_jax.storage import files
 
 
@@ -18,12 +18,19 @@ def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, An
 
 
 def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
-    snapshot = files.read_weights(path)
+    return files.read_weights(path), read_entry(path, format_version)
+
+
+def read_entry(path: Path, format_version: int) -> dict[str, Any]:
     try:  # The library reads metadata from local files only. It follows its length, as JSON.
         length = int.from_bytes(files.read_bytes(path, 8), "little")
         entry = json.loads(
-            json.loads(files.read_bytes(path, 8 + length)[8:])["__metadata__"]["entry"]
+            json.loads(files.read_bytes(path, 8 + min(length, files.MAX_TEXT_BYTES))[8:])[
+                "__metadata__"
+            ]["entry"]
         )
+    except UnreachableError:
+        raise
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{path}: this is not a saved learner") from None
-    return snapshot, files.check_version(path, entry, format_version)
+    return files.check_version(path, entry, format_version)

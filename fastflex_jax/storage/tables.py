@@ -1,9 +1,19 @@
-"""Records with named fields, from CSV, TSV, JSON and JSON Lines files as people save them."""
+"""Records with named fields, from CSV, TSV and JSON files as people save them.
+
+A table is read by three rules, and by those of `rows.py` for quotation marks.
+
+1. A header is a row that has the schema's names. It shows the separator, and all above it is title.
+2. With no header, the extension names the separator: `.csv` allows commas or semicolons. Rows are
+   read in the schema's order, unless they could as well be read in another way.
+3. Spaces around cells are dropped if they cannot matter, or if the header has them too.
+"""
 
 import collections
+import contextlib
 import csv
-import functools
+import io
 import itertools
+import json
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -11,89 +21,175 @@ from pathlib import Path
 from fastflex_jax import phases
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, json_tables
+from fastflex_jax.storage.rows import QUOTED, Row, Splitter
 from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, Record, Schema
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
-_SEPARATORS = {"\t": "tabs", ",": "commas", ";": "semicolons"}
-_STARTS_AS_JSON = re.compile(r"""\s*({|\[\s*([{"\d]|true|false))""")
+_SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
 _SAMPLE = 3 * MAX_TITLE_LINES
-
-Row = tuple[int, list[str]]
 
 
 def read_records(path: Path, schema: Schema, text: str | None = None) -> Iterator[Record]:
     """Each has all the fields of one of the schema's layouts. `text` is the file's, if known."""
-    text = text or files.read_text(path)
-    lines = text.split("\n")  # Only a line feed ends a line: text may hold other separators.
-    if path.suffix.lower() in JSON_SUFFIXES or _STARTS_AS_JSON.match(text):
-        records = json_tables.read(path, text, _within_limit(path, lines), schema)
+    text = text or files.read_text(path, mixed_endings=True)
+    lines = io.StringIO(text, newline="").readlines()
+    if long := next((n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE_CHARACTERS), 0):
+        raise InputError(
+            f"{path}:{long}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
+        )
+    if path.suffix.lower() in JSON_SUFFIXES or _starts_with_json(text):
+        records = json_tables.read(path, text, lines, schema)
     else:
-        records = _read_table(path, list(_within_limit(path, lines)), schema)
+        records = _read_table(path, lines, schema)
     return iter(phases.track(records, f"reading {path.name}", len(lines)))
 
 
-def _within_limit(path: Path, lines: Sequence[str]) -> Iterator[str]:
-    for number, line in enumerate(lines, start=1):
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise InputError(
-                f"{path}:{number}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-            )
-        yield line + "\n"
+def has_header(path: Path, text: str, schema: Schema) -> bool:
+    return _header(_top(io.StringIO(text, newline="")), _separators(path), schema) is not None
+
+
+def _starts_with_json(text: str) -> bool:
+    """Whether a whole object or list comes first, with nothing after it on its line."""
+    try:
+        value, end = json.JSONDecoder().raw_decode(text := text.lstrip())
+    except (ValueError, RecursionError):
+        return False
+    return isinstance(value, dict | list) and bool(re.match(r" *([\r\n]|$)", text[end:]))
 
 
 def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Record]:
-    def sample(delimiter: str) -> list[list[str]]:
-        rows = _rows(path, lines, delimiter, schema, lenient=True)
-        return [cells for _, cells in itertools.islice(rows, _SAMPLE)]
-
-    samples = {d: sample(d) for d in (",;\t" if path.suffix.lower() == ".csv" else "\t,;")}
-    delimiter = max(samples, key=lambda each: _evidence(samples[each], schema))
-    columns = _unnamed_columns(samples[delimiter], schema)
-    width, started, has_header = len(columns), False, False
-    for count, (number, cells) in enumerate(_rows(path, lines, delimiter, schema)):
-        # Files that were joined have a header in the middle too.
-        could_be_header = not started or not schema.required.isdisjoint(map(schema.name, cells))
-        names = list(map(schema.name, cells)) if could_be_header else []
-        if names and not schema.missing(names):
-            if repeated := [name for name in schema.required if names.count(name) > 1]:
+    top, separators = _top(lines), _separators(path)
+    if header := _header(top, separators, schema):
+        place, separator = header
+        written = top[place][1]
+        columns, titles = list(map(schema.name, _cells(written, separator))), top[:place]
+        padded, start = [written], top[place][0]
+    else:
+        separator = _likeliest_separator(path, top, separators, schema)
+        titles = list(itertools.takewhile(lambda t: _is_title(path, *t, separator, schema), top))
+        titles = titles[:MAX_TITLE_LINES]
+        padded, start = [line for _, line in top[len(titles) :]], titles[-1][0] if titles else 0
+        columns = _unnamed_columns(_sample(padded, separator), schema)
+    for number, line in titles:
+        if any(_cells(line, separator)):
+            yield Record(number, None)
+    spaced = re.compile(rf"(^|{re.escape(separator)}) | ({re.escape(separator)}|$)", re.MULTILINE)
+    strips = not schema.keeps_spaces or all(spaced.search(re.sub(QUOTED, "x", s)) for s in padded)
+    splitter = Splitter(separator, columns, schema, strips)
+    rows = splitter.rows(path, lines, start)
+    if not header and rows and (doubt := schema.doubt([cells for _, cells in rows[:_SAMPLE]])):
+        raise InputError(f"{path}:{rows[0][0]}: {doubt}; {_add_a_header(schema)}")
+    if header and _lacks_a_name_for_the_index(rows[:_SAMPLE], columns, schema):
+        columns = ["", *columns]
+    for number, cells in [*[(start, columns)] * bool(header), *rows]:
+        if not schema.missing(names := list(map(schema.name, cells))):
+            if repeated := [name for name in schema.known if names.count(name) > 1]:
                 raise InputError(f"{path}:{number}: two columns are named {min(repeated)}")
-            columns = [*[""] * _lacks_a_name_for_the_index(samples[delimiter][count:]), *names]
-            width = 1 + max(n for n, name in enumerate(columns) if name in schema.required)
-            started = has_header = True
-        elif not started and _numbers_its_columns(cells):
-            yield Record(number, None)
-        elif started or count >= MAX_TITLE_LINES or schema.count_data(cells):
-            started = True
-            has_no_index = not (has_header or columns[0] or cells[0].isdigit())
-            if len(cells) < width or any(cells[len(columns) :]) or has_no_index:
-                raise InputError(
-                    f"{path}:{number}: expected {len(columns)} fields "
-                    f"({', '.join(name or 'an index' for name in columns):.200}) separated by "
-                    f"{_SEPARATORS[delimiter]}, found {len(cells)}"
-                )
+            if number > start and not schema.count_data:
+                raise InputError(f"{path}:{number}: this row may be a second header; remove it")
+            columns = names  # Files that were joined have a header in the middle too.
+        elif schema.fits(cells, columns) and (header or columns[0] or cells[0].isdigit()):
             named = enumerate(zip(columns, cells, strict=False))
-            fields = {name or f"column {n + 1}": c for n, (name, c) in named if name or (n and c)}
-            yield Record(number, fields)
-        elif len(cells) > 1 and not schema.required.isdisjoint(names):
-            missing = ", ".join(schema.missing(names))
-            raise InputError(f"{path}:{number}: the header has no column named {missing}")
+            yield Record(
+                number, {c or f"column {n + 1}": v for n, (c, v) in named if c or (n and v)}
+            )
         else:
-            yield Record(number, None)
+            raise InputError(
+                f"{path}:{number}: expected {len(columns)} fields "
+                f"({', '.join(name or 'an index' for name in columns):.200}) separated by "
+                f"{_SEPARATORS[separator]}, found {len(cells)}"
+                f"{'' if header else f'; for other columns, {_add_a_header(schema)}'}"
+            )
 
 
-def _evidence(rows: Sequence[list[str]], schema: Schema) -> tuple[int, int]:
-    """How well a delimiter does: the field names that it finds, and then the cells of data."""
-    names = max((len({*map(schema.name, row)} & schema.required) for row in rows), default=0)
-    has_header = any(not schema.missing([*map(schema.name, row)]) for row in rows)
-    width = len(_unnamed_columns(rows, schema))
-    fitting = (row for row in rows if len(row) >= width and not any(row[width:]))
-    return names * (names > 1 or has_header), sum(map(schema.count_data, fitting))
+def _top(lines: Iterator[str] | Sequence[str]) -> list[tuple[int, str]]:
+    """The first lines that hold more than separators, with their numbers."""
+    filled = (pair for pair in enumerate(lines, 1) if pair[1].strip(",;\t\r\n "))
+    return list(itertools.islice(filled, _SAMPLE))
+
+
+def _separators(path: Path) -> str:
+    return ",;\t|" if path.suffix.lower() == ".csv" else "\t,;|"
+
+
+def _sample(lines: Sequence[str], separator: str) -> list[list[str]]:
+    """A first look at some lines, which forgives any quoting."""
+    with contextlib.suppress(csv.Error):
+        rows = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        return [[cell.strip() for cell in row] for row in rows]
+    return []
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    return _sample([line], separator)[0]
+
+
+def _header(
+    top: Sequence[tuple[int, str]], separators: str, schema: Schema
+) -> tuple[int, str] | None:
+    """Its place in `top`, and its separator."""
+    for place, (_, line) in enumerate(top[: MAX_TITLE_LINES + 1]):
+        readings = {separator: _cells(line, separator) for separator in separators}
+        named = [s for s, row in readings.items() if not schema.missing([*map(schema.name, row)])]
+        if named and len(readings[named[0]]) == 1 and schema.count_data:
+            # One name shows no separator, and the cells below may hold commas.
+            below = [_cells(each, named[0]) for _, each in top[place + 1 :]]
+            return place, named[0] if all(len(row) == 1 for row in below) else "\t"
+        if named:
+            return place, named[0]
+        if schema.count_data and any(schema.count_data(row) > 1 for row in readings.values()):
+            return None
+    return None
+
+
+def _likeliest_separator(
+    path: Path, top: Sequence[tuple[int, str]], separators: str, schema: Schema
+) -> str:
+    def evidence(separator: str) -> tuple[int, int]:
+        rows = _sample([line for _, line in top], separator)
+        width = len(_unnamed_columns(rows, schema))
+        fitting = [row for row in rows if len(row) >= width and not any(row[width:])]
+        count = schema.count_data or bool
+        return sum(map(count, fitting)), sum(len(row) > 1 for row in rows) * (not fitting)
+
+    if separators[0] == "\t" and any("\t" in line for _, line in top):
+        return "\t"
+    best, second = sorted(separators[:3], key=evidence, reverse=True)[:2]
+    if not schema.count_data and evidence(best)[0] == evidence(second)[0] > 0:
+        raise InputError(
+            f"{path}:{top[0][0]}: its rows could be split at {_SEPARATORS[best]} or at "
+            f"{_SEPARATORS[second]}; {_add_a_header(schema)}"
+        )
+    return best
+
+
+def _is_title(path: Path, number: int, line: str, separator: str, schema: Schema) -> bool:
+    """In a file with no header. A broken first row must be reported, and not dropped."""
+    cells = _cells(line, separator)
+    is_data = schema.count_data(cells) if schema.count_data else sum(map(bool, cells)) > 1
+    names = list(map(schema.name, cells))
+    if (
+        len(cells) > 1
+        and not schema.required.isdisjoint(names)
+        and not (is_data and schema.count_data)
+    ):
+        raise InputError(
+            f"{path}:{number}: the header has no column named {', '.join(schema.missing(names))}; "
+            f"it has {', '.join(cells):.200}"
+        )
+    if schema.count_data:
+        return not is_data or _numbers_its_columns(cells)
+    return not is_data and not line.count('"') % 2
 
 
 def _unnamed_columns(rows: Sequence[list[str]], schema: Schema) -> list[str]:
-    """The layout that rows have, after any index. An index has an empty name."""
+    """The layout that rows have. Where data can be recognised, an index may come first."""
+    if not schema.count_data:
+        return list(schema.layouts[0])
     data = [row for row in rows if schema.count_data(row) and not _numbers_its_columns(row)]
-    widths = collections.Counter(map(_width, data))
+    widths = collections.Counter(
+        max(n for n, c in enumerate(row, 1) if c or n == 1) for row in data
+    )
     width = max(widths, key=widths.__getitem__, default=0)
     if layout := schema.of_width(width):
         return list(layout)
@@ -101,10 +197,11 @@ def _unnamed_columns(rows: Sequence[list[str]], schema: Schema) -> list[str]:
     return ["", *layout] if layout and _start_with_an_index(data) else list(schema.layouts[0])
 
 
-def _lacks_a_name_for_the_index(rows: Sequence[list[str]]) -> bool:
-    """Whether rows are one cell wider than their header, as R writes them."""
-    header, *data = rows or [[]]
-    return _start_with_an_index(data) and all(_width(row) == len(header) + 1 for row in data)
+def _lacks_a_name_for_the_index(rows: Sequence[Row], columns: list[str], schema: Schema) -> bool:
+    """R writes rows that are one cell wider than their header. One such row may be a mistake."""
+    cells = [row for _, row in rows]
+    is_wider = all(len(row) == len(columns) + 1 for row in cells) and any(r[-1] for r in cells)
+    return is_wider and _start_with_an_index(cells) and bool(schema.count_data or len(rows) > 2)
 
 
 def _start_with_an_index(rows: Sequence[list[str]]) -> bool:
@@ -117,58 +214,5 @@ def _numbers_its_columns(cells: list[str]) -> bool:
     return len(cells) > 1 and named == [str(n) for n in range(len(named))] and cells != ["0", "1"]
 
 
-def _width(cells: list[str]) -> int:
-    return max((n for n, cell in enumerate(cells, start=1) if cell), default=0)
-
-
-def _rows(
-    path: Path, lines: Sequence[str], delimiter: str, schema: Schema, lenient: bool = False
-) -> Iterator[Row]:
-    """Rows that are not blank, with their first line's number, and their cells stripped.
-
-    The paper's tab-separated files quote nothing, so there a stray quotation mark is text.
-    """
-    parse = functools.partial(csv.reader, delimiter=delimiter, skipinitialspace=True)
-    spaces_after_quote = re.compile(rf'"[^\S{delimiter}\n]+(?=[{delimiter}\n])')
-    start, offset, reader = 0, 0, parse(lines)
-    while start < len(lines):
-        try:
-            row = next(reader)
-            end = offset + reader.line_num
-            if '"' in lines[start]:
-                list(parse((spaces_after_quote.sub('"', s) for s in lines[start:end]), strict=True))
-            if end > start + 1 and any(_holds_rows(cell, delimiter, schema) for cell in row):
-                raise csv.Error("the cell would swallow the rows after it")
-        except csv.Error as error:
-            if delimiter != "\t" and not lenient:
-                raise InputError(
-                    f"{path}:{start + 1}: a quotation mark is unclosed, or text follows it "
-                    f"({error}); put the whole cell in quotation marks, and double those inside it"
-                ) from None
-            row = list(map(_unquoted, next(parse([lines[start]], quoting=csv.QUOTE_NONE))))
-            offset = end = start + 1
-            reader = parse(map(lines.__getitem__, range(end, len(lines))))
-        cells = [cell.strip() for cell in row]
-        if any(cells) or (schema.of_width(1) and lines[start].strip() == '""'):
-            yield start + 1, cells
-        start = end
-
-
-def _holds_rows(cell: str, delimiter: str, schema: Schema) -> bool:
-    """Whether a cell of several lines looks like rows that two stray quotation marks joined."""
-    if cell.startswith("["):  # A list, printed over several lines.
-        return False
-    pieces = [piece.strip() for piece in re.split(f"[{delimiter}\n]", cell)]
-    narrowest = min(map(len, schema.layouts))
-    return (
-        "\n" in cell
-        and cell.count(delimiter) >= max(narrowest - 1, 1)
-        and schema.count_data(pieces) > 1
-    )
-
-
-def _unquoted(cell: str) -> str:
-    try:
-        return next(csv.reader([cell.strip()], delimiter="\t", strict=True))[0]
-    except (csv.Error, IndexError):
-        return cell
+def _add_a_header(schema: Schema) -> str:
+    return f"start the file with a header that names {', '.join(schema.layouts[0])}"

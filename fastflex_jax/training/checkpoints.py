@@ -1,18 +1,20 @@
 """Orbax checkpoints of the training state."""
 
-import threading
+import contextlib
+import time
+import uuid
 from pathlib import Path
 from typing import Any
 
 import orbax.checkpoint as ocp
-from absl import logging
 from jaxtyping import PyTree
 
+from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, InputError
-from fastflex_jax.storage import ownership
+from fastflex_jax.storage import files, ownership, paths
 
 FORMAT_VERSION = 1
-_WRITER_TIMEOUT_SECONDS = 60
+_TRIES, _SECONDS_BETWEEN_TRIES = 3, 0.5
 
 
 class Checkpoints:
@@ -40,7 +42,6 @@ class Checkpoints:
         try:
             self._manager.save(step, args=items, force=True)
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
-            _wait_for_writers()
             raise FastflexError(
                 f"{self._folder}: cannot save step {step}; earlier checkpoints are kept: "
                 f"{_first_line(error)}"
@@ -54,7 +55,7 @@ class Checkpoints:
         damaged: dict[int, str] = {}
         for step in sorted(self._manager.all_steps(), reverse=True):
             try:
-                restored = self._manager.restore(step, args=items)
+                restored = self._read(step, items)
             except Exception as error:  # Orbax has no one type for a damaged checkpoint.
                 damaged[step] = _first_line(error)
                 continue
@@ -64,8 +65,7 @@ class Checkpoints:
                     f"{self._folder}: a newer release wrote this; upgrade fastflex-jax"
                 )
             for newer, cause in damaged.items():
-                logging.warning("Checkpoint %d is damaged (%s); using %d.", newer, cause, step)
-                self._manager.delete(newer)
+                self._set_aside(newer, f"cannot be read ({cause}), so training goes on from {step}")
             return restored["state"], notes
         if damaged:
             raise InputError(f"{self._folder}: no checkpoint can be read: {damaged[max(damaged)]}")
@@ -74,16 +74,23 @@ class Checkpoints:
     def close(self) -> None:
         self._manager.close()
 
+    def _read(self, step: int, items: Any) -> Any:
+        """A passing fault and real damage raise the same errors, so any is tried again."""
+        for _ in range(_TRIES - 1):
+            with contextlib.suppress(Exception):
+                return self._manager.restore(step, args=items)
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+        return self._manager.restore(step, args=items)
 
-def _wait_for_writers() -> None:
-    """Orbax raises a save's first error while its other threads still write to the step's folder.
-
-    It gives no handle on them, and another try at that step would clear the folder under them.
-    """
-    for thread in threading.enumerate():
-        if type(thread).__module__.startswith("orbax."):
-            # Their own `join` would raise their errors, which follow from the first.
-            threading.Thread.join(thread, _WRITER_TIMEOUT_SECONDS)
+    def _set_aside(self, step: int, why: str) -> None:
+        """It may be sound, so it is kept under a name that Orbax and `--overwrite` pass over."""
+        if hosts.is_first():
+            aside = self._folder / f"unread-{step}-{uuid.uuid4().hex[:8]}-kept"
+            whole: Any = {"recursive": True} if paths.in_bucket(aside) else {}
+            (self._folder / str(step)).rename(aside, **whole)
+            files.warn(f"checkpoint {step} {why}; it is kept as {aside}")
+        hosts.wait_for_all()
+        self._manager.reload()
 
 
 def _first_line(error: Exception) -> str:

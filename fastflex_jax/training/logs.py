@@ -5,14 +5,16 @@ import importlib.util
 import json
 import tempfile
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from fastflex_jax import hosts
-from fastflex_jax.storage import files, paths
+from fastflex_jax.storage import files, ownership, paths
 from fastflex_jax.training.loop import Hooks
 
-METRICS, EVENTS = FILES = ("metrics.jsonl", "events.out.tfevents.fastflex")
+METRICS = "metrics.jsonl"
+FILES = (METRICS, ownership.EVENTS)
 # An object in a bucket can only be replaced whole, and at most once a second.
 _SECONDS_BETWEEN_WRITES = {False: 1, True: 30}
 
@@ -22,7 +24,6 @@ Row = Mapping[str, float]
 @contextlib.contextmanager
 def logging_to(folder: Path, hooks: Hooks) -> Iterator[Hooks]:
     """Hooks that also write the metrics. A resumed run replaces the steps that it repeats."""
-    log = _Log(folder)
 
     def on_progress(metrics: dict[str, float]) -> None:
         if hosts.is_first():
@@ -30,59 +31,65 @@ def logging_to(folder: Path, hooks: Hooks) -> Iterator[Hooks]:
         if hooks.on_progress:
             hooks.on_progress(metrics)
 
-    try:
+    with tempfile.TemporaryDirectory() as scratch, contextlib.closing(_Log(folder, scratch)) as log:
         yield hooks._replace(on_progress=on_progress)
-    finally:
-        log.write()
 
 
 class _Log:
-    def __init__(self, folder: Path) -> None:
-        self._folder, self._in_bucket = folder, paths.in_bucket(folder)
+    """Events for a bucket are written in `scratch`, and copied from there."""
+
+    def __init__(self, folder: Path, scratch: str) -> None:
+        self._folder, self._in_bucket, self._scratch = folder, paths.in_bucket(folder), scratch
         self._rows: list[Row] = []
-        self._written = 0
-        self._written_at = 0.0
+        self._written, self._written_at = 0, 0.0
+        self._events: Any = None
 
     def add(self, row: Row) -> None:
         if not self._rows:
-            self._rows = [old for old in self._earlier_rows() if old["step"] < row["step"]]
+            self._start(int(row["step"]))
         self._rows.append({**row, "time": round(time.time(), 2)})
+        self._add_event(self._rows[-1])
         is_due = time.monotonic() - self._written_at > _SECONDS_BETWEEN_WRITES[self._in_bucket]
         if is_due or "validation_loss" in row:  # A checkpoint follows a validation.
-            self.write()
+            self._write()
 
-    def write(self) -> None:
-        start = 0 if self._in_bucket else self._written
-        if len(self._rows) == self._written:
-            return
-        contents = {METRICS: files.json_lines(self._rows[start:]).encode()}
-        if importlib.util.find_spec("tensorboardX"):  # Accelerator images may lack it.
-            contents[EVENTS] = _events(self._rows[start:])
-        for name, data in contents.items():
-            if start:  # TensorBoard and `tail -f` follow a file only while it is appended to.
-                with (self._folder / name).open("ab") as file:
-                    file.write(data)
-            else:
-                files.write_whole(self._folder / name, data)
-        self._written, self._written_at = len(self._rows), time.monotonic()
+    def close(self) -> None:
+        if self._events:
+            self._events.close()
+        if self._rows:
+            self._write()
 
-    def _earlier_rows(self) -> list[Row]:
-        rows = []
+    def _start(self, step: int) -> None:
+        """TensorBoard reads on from its place in a file, so each start needs a new one."""
         with contextlib.suppress(FileNotFoundError, ValueError):  # A kill can cut the last line.
             for line in (self._folder / METRICS).read_bytes().splitlines():
-                rows.append(json.loads(line))
-        return rows
+                self._rows += [row] if (row := json.loads(line))["step"] < step else []
+        if not importlib.util.find_spec("tensorboardX"):  # Accelerator images may lack it.
+            return
+        from tensorboardX import SummaryWriter
 
+        self._events = SummaryWriter(
+            self._scratch if self._in_bucket else str(self._folder),
+            purge_step=step,
+            flush_secs=1,
+            filename_suffix=f".{time.time_ns()}.fastflex",
+        )
+        # Release 0.2.0 gave its one file a name that TensorBoard would take for the newest.
+        if (single := self._folder / ownership.EVENTS).exists():
+            for row in self._rows:
+                self._add_event(row)
+            single.unlink()
 
-def _events(rows: Sequence[Row]) -> bytes:
-    from tensorboardX.proto.event_pb2 import Event
-    from tensorboardX.record_writer import RecordWriter
+    def _add_event(self, row: Row) -> None:
+        for name in sorted(row.keys() - {"step", "time"}) if self._events else ():
+            self._events.add_scalar(name, row[name], int(row["step"]), row["time"])
 
-    with tempfile.TemporaryDirectory() as folder:
-        with contextlib.closing(RecordWriter(str(path := Path(folder, EVENTS)))) as writer:
-            for row in rows:
-                event = Event(step=int(row["step"]), wall_time=row["time"])
-                for name in sorted(row.keys() - {"step", "time"}):
-                    event.summary.value.add(tag=name, simple_value=row[name])
-                writer.write(event.SerializeToString())
-        return path.read_bytes()
+    def _write(self) -> None:
+        if self._written and not self._in_bucket:  # `tail -f` follows a file that is appended to.
+            with (self._folder / METRICS).open("ab") as file:
+                file.write(files.json_lines(self._rows[self._written :]).encode())
+        else:
+            files.write_json_lines(self._folder / METRICS, self._rows)
+        for events in Path(self._scratch).iterdir():
+            files.write_whole(self._folder / events.name, events.read_bytes())
+        self._written, self._written_at = len(self._rows), time.monotonic()

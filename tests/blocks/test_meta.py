@@ -101,3 +101,9 @@ def test_the_simulator_is_seeded_and_has_each_wider_kind_of_turn():
 def test_the_all_words_recovery_session(public_data):
     sessions = ff.read_sessions(public_data / "blocks" / "word-recovery" / "all.txt")
     assert ff.run_sessions(sessions, ff.make_learner("meta"))[0].accuracy >= 0.9
+
+
+def test_it_reads_the_last_word_of_the_longest_utterance():
+    learner, filler, state = ff.make_learner("meta"), "please " * 254, ((2,), (0,), (2,), (1,))
+    first, second = (learner.rank(state, f"{filler}remove {colour}") for colour in ("red", "cyan"))
+    assert first != second

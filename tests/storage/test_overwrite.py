@@ -44,9 +44,7 @@ def test_other_files_survive(fastflex, tmp_path, command, monkeypatch):
     helpers.write_regset(tmp_path)
     (tmp_path / "outputs.txt").write_text("True\n" * 6)
     fastflex(f"{COMMANDS['adapt']} --out first")
-    monkeypatch.setattr(
-        "fastflex_jax.tasks.blocks.learners.neural.NeuralLearner.learn", skip_learning
-    )
+    monkeypatch.setattr("fastflex_jax.sessions.codecs.NeuralLearner.learn", skip_learning)
     fastflex(f"{COMMANDS[command]} --out earlier")
     written, out = contents(tmp_path / "earlier"), tmp_path / "out"
 

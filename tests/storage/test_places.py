@@ -119,6 +119,8 @@ def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_p
     )
     overwrite = ["compare", tmp_path / "local", "--out=gs://lab/run", "--overwrite"]
     helpers.finish(helpers.start_fastflex(*overwrite))
+    fastflex("compare local --out compared")
+    figures = list((tmp_path / "compared" / "figures").iterdir())
     assert set(bucket.names("run/")) == {
         f"run/{name}"
         for name in (
@@ -128,8 +130,46 @@ def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_p
             "report.html",
             "table.csv",
             "table.tex",
+            *(f"figures/{path.name}" for path in figures),
         )
     }
+
+
+def test_bfloat16_weights_and_a_failing_server_in_a_bucket(bucket):
+    code = """
+import gcsfs.core, gcsfs.retry, jax.numpy as jnp, numpy as np, pytest, safetensors.numpy
+import fastflex_jax as ff
+from fastflex_jax.cli import main
+from fastflex_jax.storage import files, paths
+path = paths.locate("gs://lab/half.safetensors")
+files.write_whole(path, safetensors.numpy.save({"w": np.full(2, 1.5, jnp.bfloat16)}))
+assert files.read_weights(path)["w"].tolist() == [1.5, 1.5]
+ff.make_learner("prior").save("gs://lab/learner")
+call = gcsfs.core.GCSFileSystem._call
+
+async def unavailable(self, method, url, *arguments, **options):
+    if "prefix" in options and not options["prefix"]:  # The bucket itself still lists.
+        return await call(self, method, url, *arguments, **options)
+    raise gcsfs.retry.HttpError({"code": 503, "message": "Service Unavailable"})
+
+gcsfs.core.GCSFileSystem._call = unavailable
+for use in (ff.load_learner, ff.make_learner("memory").save, ff.load_model, ff.read_sessions):
+    with pytest.raises(ff.FastflexError, match="503"):
+        use("gs://lab/learner")
+assert main.run("adapt --learner memory --sessions gs://lab/in --out gs://lab/run".split()) == 1
+"""
+    assert "503" in helpers.finish(helpers.start("-c", code))
+
+
+def test_a_gated_model_is_called_gated(monkeypatch):
+    hub = pytest.importorskip("huggingface_hub")
+
+    def refuse(*_):
+        raise hub.errors.GatedRepoError.__new__(hub.errors.GatedRepoError)
+
+    monkeypatch.setattr(hub, "hf_hub_download", refuse)
+    with pytest.raises(ff.InputError, match="lab/t5 is gated"):
+        ff.load_model("lab/t5")
 
 
 def test_checkpoints_models_and_learners_live_in_a_bucket(bucket):

@@ -9,7 +9,9 @@ from fastflex_jax.storage import files, runs
 
 def finish(folder, config, score, **options):
     with runs.open_run(folder, "test", config, **options) as run:
-        return run.results or run.finish({"score": score}, "<p>", [{"text": "a\u2028b"}])
+        return run.results or run.finish(
+            {"score": score}, runs.Report("<p>"), [{"text": "a\u2028b"}]
+        )
 
 
 def test_a_finished_run_is_replaced_only_when_asked(tmp_path):

@@ -14,6 +14,7 @@ from fastflex_jax.errors import StoppedError
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.tasks.text import batches
 from fastflex_jax.tasks.text.pretraining import TextTraining
+from fastflex_jax.tasks.text.splits import hold_out
 from fastflex_jax.training.loop import Hooks
 from tests import helpers
 
@@ -63,7 +64,7 @@ def test_a_batch_depends_only_on_its_step(rows):
     "sessions", [[ROWS * 2], [[row] for row in ROWS]], ids=["rows", "speakers"]
 )
 def test_what_is_held_out_is_not_trained_on(sessions):
-    splits = batches.hold_out(sessions, [], seed=0)
+    splits = hold_out(sessions, [], seed=0)
     train, validation, test = (list(itertools.chain(*split)) for split in splits[:3])
     assert splits.by_speaker == (len(sessions) > 1)
     assert sorted(train + validation + test) == sorted(itertools.chain(*sessions))

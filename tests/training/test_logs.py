@@ -28,8 +28,29 @@ def test_metrics_appear_as_they_come_and_repeated_steps_are_replaced(tmp_path):
         hooks.on_progress({"step": 30, "loss": 9.0})
     with (tmp_path / logs.METRICS).open("a") as file:
         file.write('{"step": 4')
+    (first,) = tmp_path.glob("*tfevents*")
+    written = first.read_bytes()
     with logs.logging_to(tmp_path, Hooks()) as hooks:
         hooks.on_progress({"step": 30, "loss": 1.0})
     assert logged() == [(10, 3), (20, 2), (30, 1)]
-    scalars = [(e.step, e.summary.value[0].simple_value) for e in events(tmp_path / logs.EVENTS)]
-    assert scalars == logged()
+    assert first.read_bytes() == written
+    assert shown(tmp_path) == logged()
+
+
+def test_a_run_that_was_logged_in_one_file_goes_on_in_tensorboard(tmp_path):
+    (tmp_path / logs.METRICS).write_text('{"step": 10, "loss": 3.0, "time": 1.0}\n')
+    (tmp_path / "events.out.tfevents.fastflex").write_bytes(b"")
+    with logs.logging_to(tmp_path, Hooks()) as hooks:
+        hooks.on_progress({"step": 20, "loss": 2.0})
+    assert shown(tmp_path) == [(10, 3), (20, 2)]
+    assert len(list(tmp_path.glob("*tfevents*"))) == 1
+
+
+def shown(folder):
+    """TensorBoard reads files in order of name. A start drops the steps from its own onwards."""
+    losses = []
+    for event in (event for path in sorted(folder.glob("*tfevents*")) for event in events(path)):
+        if event.HasField("session_log"):
+            losses = [(step, loss) for step, loss in losses if step < event.step]
+        losses += [(event.step, v.simple_value) for v in event.summary.value if v.tag == "loss"]
+    return losses

@@ -136,10 +136,27 @@ def test_a_full_disk_loses_nothing_that_was_saved(whole, stopped, monkeypatch):
         patch.setattr(ocp.JsonCheckpointHandler, "async_save", full)
         with pytest.raises(FastflexError, match=r"cannot save step 40.*No space left"):
             run(stopped)
-    assert slow_write_ended.is_set(), "a write that outlives its save would race with the next try"
-    task = Regression()
+    task = Regression()  # The next try starts at once, while a write of the failed one goes on.
     np.testing.assert_equal(run(stopped, task=task), whole)
     assert task.steps[0] == 30
+    assert slow_write_ended.wait(5)
+
+
+@pytest.mark.parametrize(("failures", "first_step"), [(1, 30), (3, 20)])
+def test_a_failed_read_deletes_no_checkpoint(whole, stopped, monkeypatch, failures, first_step):
+    restore, left = ocp.CheckpointManager.restore, iter(range(failures, -99, -1))
+
+    def flaky(*arguments, **options):
+        if next(left) > 0:
+            raise OSError(errno.EIO, "Input/output error")
+        return restore(*arguments, **options)
+
+    monkeypatch.setattr(ocp.CheckpointManager, "restore", flaky)
+    notes, task = (stopped / "30" / "notes" / "metadata").read_text(), Regression()
+    np.testing.assert_equal(run(stopped, task=task), whole)
+    assert task.steps[0] == first_step
+    kept = [path.read_text() for path in stopped.glob("unread-30-*/notes/metadata")]
+    assert kept == [notes] * (first_step == 20)
 
 
 def test_a_non_finite_loss_stops_training(tmp_path):

@@ -68,6 +68,6 @@ def main(call: shell.Call) -> None:
             figures |= {"model_name": values.model or "automaton"} if model else {}
             sections = regex_report.evaluation_sections(figures, rows, outputs)
             sections += automaton_plots.sections(model, rows, outputs)
-            html = page.render("fastflex regset evaluate", sections)
-            results = run.finish(figures, html, metrics.prediction_rows(rows, outputs))
+            shown = page.report("fastflex regset evaluate", sections)
+            results = run.finish(figures, shown, metrics.prediction_rows(rows, outputs))
     shell.say(f"{regex_report.summary(results)}\nReport: {run.folder / runs.REPORT}")

@@ -25,7 +25,7 @@ def define_flags(values: flags.FlagValues) -> None:
     listed = functools.partial(flags.DEFINE_list, flag_values=values)
     plan, hard = Generation(), HardFilter()
     shell.define_output_flags(values)
-    listed("sets", ",".join(plan.sets), "Which sets to make.")
+    shell.define_list("sets", ",".join(plan.sets), "Which sets to make.", values)
     flags.DEFINE_string("alphabet", plan.alphabet, "Letters or digits.", flag_values=values)
     integer("min_operators", plan.min_operators, "The fewest operators in a regex.")
     integer("max_operators", plan.max_operators, "The most operators in a regex.")
@@ -87,5 +87,5 @@ def _write(sets: dict[str, generation.Splits], run: runs.Run) -> dict:
     for name, rows in splits.items():
         files.write_json_lines(run.folder / f"{name}.jsonl", (row.row() for row in rows))
     figures = {name: regex_report.describe_split(rows) for name, rows in splits.items()}
-    html = page.render("fastflex regset generate", regex_report.generation_sections(figures))
-    return run.finish({"splits": figures}, html)
+    shown = page.report("fastflex regset generate", regex_report.generation_sections(figures))
+    return run.finish({"splits": figures}, shown)

@@ -173,7 +173,7 @@ def _train(
         if hosts.is_first():
             if regexes:
                 files.write_whole(run.folder / inputs.TRAINING_REGEXES, "\n".join(regexes) + "\n")
-            model.save(run.folder)
+            model.write(run.folder)
 
     checkpoints = run.begin()
     with (
@@ -189,8 +189,8 @@ def _train(
     }
     sections = regex_report.evaluation_sections(figures, dev, outputs)
     sections += automaton_plots.sections(model, dev, outputs)
-    html = page.render(
+    report = page.report(
         "fastflex regset train, scored on dev",
         [regex_report.training_section(history, best), *sections],
     )
-    return run.finish(figures, html, metrics.prediction_rows(dev, outputs))
+    return run.finish(figures, report, metrics.prediction_rows(dev, outputs))

@@ -10,7 +10,6 @@ from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.sessions.adaptation import Ensemble, Method, SessionLearner
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import encoding, pile_edits
 from fastflex_jax.tasks.blocks.learners import in_context
 from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec
@@ -92,12 +91,6 @@ class MetaMethod(Method):
             yield (
                 f"{session.name}: in {beyond} of its turns a pile loses over two blocks or gains "
                 "over one, which the meta-learner cannot predict; those turns will count as wrong"
-            )
-        lengths = (len(split_words(turn.utterance)) for turn in session.turns)
-        if long := sum(length > in_context.MAX_WORDS for length in lengths):
-            yield (
-                f"{session.name}: the meta-learner reads only the first {in_context.MAX_WORDS} "
-                f"words of {long} longer utterances"
             )
 
 

@@ -15,8 +15,9 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fastflex_jax import phases
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import automaton
-from fastflex_jax.models.automaton import BEGIN, END, FIRST_CHARACTER, Params, SoftAutomaton
+from fastflex_jax.models.automaton import BEGIN, EMPTY, END, FIRST_CHARACTER, Params, SoftAutomaton
 from fastflex_jax.models.automaton_folders import AutomatonModel
+from fastflex_jax.tasks.regset import syntax
 from fastflex_jax.tasks.regset.batching import Batch, Rows
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import loop
@@ -62,8 +63,10 @@ class Recipe:
 
     def untrained(self, train: Sequence[Example]) -> AutomatonModel:
         """The model before training, which has no weights yet."""
-        letters = {c for example in train for c in example.regex + example.string} - set(MARKS)
-        return AutomatonModel((*MARKS, *sorted(letters)), self.width, {})
+        letters = {
+            c for example in train for c in syntax.standard(example.regex + example.string)
+        } - {*MARKS, syntax.EMPTY}
+        return AutomatonModel((*MARKS, *sorted(letters or "a")), self.width, {})
 
     def problems(
         self, model: AutomatonModel, train: Sequence[Example], dev: Sequence[Example]
@@ -125,6 +128,8 @@ def tokens_of(model: AutomatonModel, regex: str, string: str = "") -> tuple[list
     """
     known = {character: n for n, character in enumerate(model.vocabulary, FIRST_CHARACTER)}
     marks = {mark: known.pop(mark) for mark in model.vocabulary[: len(MARKS)]}
+    regex, string = syntax.with_one_sign(regex), syntax.standard(string).replace(syntax.EMPTY, "")
+    marks[syntax.EMPTY] = EMPTY
     if new := sorted({*set(regex) - marks.keys(), *string} - known.keys()):
         letters = model.vocabulary[len(MARKS) :]
         spare = [known[letter] for letter in letters if letter not in regex + string]
@@ -192,5 +197,5 @@ def _shuffle_letters(batch: Batch, tokens: int, key: PRNGKeyArray) -> Batch:
     first, rows = FIRST_CHARACTER + len(MARKS), len(batch["regex"])
     letters = first + jax.random.uniform(key, (rows, tokens - first)).argsort(-1)
     names = jnp.concatenate([jnp.tile(jnp.arange(first), (rows, 1)), letters], -1)
-    rename = jax.vmap(lambda row, old: row[old])
+    rename = jax.vmap(lambda row, old: jnp.where(old == EMPTY, EMPTY, row[old]))
     return batch | {name: rename(names, batch[name]) for name in ("regex", "strings")}

@@ -106,13 +106,6 @@ def predict(model: Classifier, examples: Sequence[Example]) -> list[str]:
     """The model's output for each example. It is never shown an answer."""
     if isinstance(model, T5Model):
         return byt5_recipe.predict(model, examples)
-    if count := sum(
-        "()" in row.regex or syntax.EMPTY in syntax.standard(row.regex) for row in examples
-    ):
-        files.warn(
-            "the automaton does not know the signs for the empty string, so its answers are "
-            f"unreliable on the {count:,} rows that have one"
-        )
     operators = {text: syntax.count_operators(text) for text in {row.regex for row in examples}}
     if count := sum(
         operators[row.regex] > _MEASURED_OPERATORS or len(row.string) > _MEASURED_LETTERS

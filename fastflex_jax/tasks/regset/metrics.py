@@ -69,7 +69,7 @@ def are_right(examples: Sequence[Example], outputs: Sequence[str]) -> list[bool]
 
 
 def summarise(examples: Sequence[Example], right: Sequence[bool]) -> dict[str, Any]:
-    """Each metric as a mean over regexes, with an interval from resampling them."""
+    """Each metric as a mean over regexes, with its interval."""
     marks = collections.defaultdict(list)
     for example, mark in zip(examples, right, strict=True):
         marks[example.regex].append(mark)

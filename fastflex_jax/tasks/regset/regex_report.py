@@ -14,7 +14,7 @@ from fastflex_jax.training.loop import Validation
 Figures = Mapping[str, Any]
 METHOD = (
     "Accuracy is a mean over regexes. perf@k is the share of regexes with at least k% of their "
-    "strings right. All are in percent, with 95% intervals from resampling regexes."
+    "strings right. All are in percent, with 95% intervals over regexes."
 )
 _HARDEST = 10
 

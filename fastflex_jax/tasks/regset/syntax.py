@@ -53,6 +53,11 @@ def standard(text: str) -> str:
     return text if text.isascii() else text.translate(_SIGNS)
 
 
+def with_one_sign(regex: str) -> str:
+    """With `ε` for `()` too."""
+    return standard(regex).replace("()", EMPTY)
+
+
 def letter(character: str) -> Regex:
     return Regex(Kind.LETTER, (), character)
 

@@ -1,59 +1,26 @@
-"""A user's sessions as training data: the held-out splits, and the batch of each step."""
+"""A user's sessions as training data: the batch of each step."""
 
 import functools
 import itertools
 import random
 import string
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
-from fastflex_jax.errors import InputError
 from fastflex_jax.online import padding
 from fastflex_jax.online.padding import Arrays, Shape
 from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.tasks.text import texts
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.model import LENGTHS, TextModel
+from fastflex_jax.tasks.text.splits import Sessions
 from fastflex_jax.tasks.text.vocabulary import Vocabulary
 from fastflex_jax.training import batches
 
-Sessions = Sequence[Sequence[Turn]]
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.05, 1000
-_FEWEST_REQUESTS, _ENOUGH_SESSIONS = 3, 40
 _POOL, _SCORING_BATCH = 16, 128
 # In this share of rows, some words and tokens are shown as unknown ones.
 _DISGUISED_ROWS = 0.3
-
-
-class Splits(NamedTuple):
-    train: Sessions
-    validation: Sessions
-    test: Sessions
-    by_speaker: bool
-
-
-def hold_out(sessions: Sessions, validation: Sessions, seed: int) -> Splits:
-    """Whole speakers if there are many, and otherwise requests. Given `validation` is kept."""
-    rng, total = random.Random(seed), sum(map(len, sessions))
-    size = min(max(round(_HELD_OUT_SHARE * total), 1), _MOST_HELD_OUT)
-    if len(sessions) >= _ENOUGH_SESSIONS and max(map(len, sessions)) <= size:
-        shuffled: Sessions = rng.sample(sessions, len(sessions))
-        count = max(round(size * len(sessions) / total), 1)
-        test, rest = shuffled[:count], shuffled[count:]
-        count *= not validation
-        return Splits(rest[count:], validation or rest[:count], test, True)
-    requests = list(dict.fromkeys(turn[:2] for turn in itertools.chain(*sessions)))
-    if len(requests) < _FEWEST_REQUESTS:
-        raise InputError(f"training needs at least {_FEWEST_REQUESTS} different turns")
-    size = max(size * len(requests) // total, 1)
-    chosen = rng.sample(requests, size if validation else 2 * size)
-    places = {request: 1 + (number < size) for number, request in enumerate(chosen)}
-    train, held_out, test = (
-        [kept for each in sessions if (kept := [t for t in each if places.get(t[:2], 0) == place])]
-        for place in range(3)
-    )
-    return Splits(train, validation or held_out, test, False)
 
 
 def encode(
@@ -129,7 +96,11 @@ class Batches:
         vocabulary = self._model.vocabulary
         share = rng.choice([0, 0, 0, rng.random(), 1, 1])
         said = (EncodedRequest(vocabulary, turn.request).said.words for turn in turns)
-        words = (word for word in dict.fromkeys(itertools.chain(*said)) if word.isalnum())
+        words = (
+            word
+            for word in dict.fromkeys(itertools.chain(*said))
+            if all(map(texts.is_letter, word))
+        )
         alias = {word: invented(rng, word) for word in words if rng.random() < share}
         return [encode(vocabulary, turn, alias, labels=True) for turn in turns]
 
@@ -163,7 +134,11 @@ def _disguises(rng: random.Random, vocabulary: Vocabulary, turn: Turn) -> dict[s
     share = 0.2 if tokens else 0.02
     for cell in dict.fromkeys(encoded.cells):
         is_said = bool(tokens) and cell.casefold() in encoded.said.words
-        if cell.casefold() in alias if is_said else cell[0].isalnum() and rng.random() < share:
+        if (
+            cell.casefold() in alias
+            if is_said
+            else texts.is_letter(cell[0]) and rng.random() < share
+        ):
             alias[f" {cell}"] = ""
     return alias
 

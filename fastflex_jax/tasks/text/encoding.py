@@ -135,9 +135,8 @@ class EncodedRequest:
             return None
         entries = enumerate((*self._vocabulary.entries, *self._taught), start=pointer.OTHER + 1)
         tokens = {**dict(entries), **{number: token for token, number in self._own.items()}}
-        return texts.join(
-            map(tokens.__getitem__, output[: output.index(pointer.END)]), self._vocabulary.kind
-        )
+        written = map(tokens.__getitem__, output[: output.index(pointer.END)])
+        return texts.normalized(texts.join(written, self._vocabulary.kind))
 
     def _insertion(self, tokens: list[str]) -> int:
         is_word = texts.join(tokens, self._vocabulary.kind).lower() in self.said.words
@@ -149,14 +148,14 @@ class EncodedRequest:
 
 @functools.lru_cache(maxsize=8)
 def _entry_numbers(entries: tuple[str, ...]) -> Mapping[str, int]:
-    return dict(zip(entries, itertools.count(pointer.OTHER + 1)))
+    return dict(zip(map(texts.normalized, entries), itertools.count(pointer.OTHER + 1)))
 
 
 @functools.lru_cache(maxsize=2**16)
 def _form(token: str) -> int:
     """1 and 2 are separators."""
-    if not token[-1].isalnum():
-        return 2 if any(map(str.isalnum, token)) else 1
+    if not texts.is_letter(token[-1]):
+        return 2 if any(map(texts.is_letter, token)) else 1
     return 3 if token.isdigit() else 4 if token == token.lower() else 5
 
 

@@ -42,7 +42,7 @@ def read(utterance: str, tokens: str, longest_spelling: int) -> Mentions:
         for place, part in enumerate(parts):
             pieces.append(Spelled(part, (word, place, len(parts) - 1 - place, variant, key(part))))
 
-    for chunk in utterance.split():
+    for chunk in unicodedata.normalize("NFC", utterance).split():
         first = len(words) + 1
         for word in (typed := _words_of(chunk)):
             words.append(_folded(word))

@@ -35,6 +35,7 @@ def default_settings(regime: Regime) -> Settings:
 @dataclasses.dataclass(frozen=True)
 class TextEnsemble(Ensemble):
     model: TextModel
+    warns_of_whole_sessions = True
 
     @property
     def domain(self) -> Domain:

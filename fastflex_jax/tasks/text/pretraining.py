@@ -6,6 +6,7 @@ import hashlib
 import itertools
 import os
 import random
+import warnings
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.errors import DataWarning, InputError, require_choice, require_range
 from fastflex_jax.models import editor, meta_model, pointer
 from fastflex_jax.models.encoder_decoder import Architecture, Params
 from fastflex_jax.online import padding
@@ -25,10 +26,11 @@ from fastflex_jax.sessions.domains import Domain, SessionFile
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.text import batches, texts
-from fastflex_jax.tasks.text.batches import Batches, Sessions
+from fastflex_jax.tasks.text import batches, splits, texts
+from fastflex_jax.tasks.text.batches import Batches
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.model import Network, TextModel
+from fastflex_jax.tasks.text.splits import Sessions
 from fastflex_jax.tasks.text.vocabulary import MAX_ENTRIES, Vocabulary
 from fastflex_jax.training import loop
 from fastflex_jax.training.optimizers import Optimizer
@@ -95,7 +97,7 @@ class TextTraining:
         tokens = options.tokens or _likely_tokens(options.data)
         self.domain = texts.domain(tokens)
         read = (self._read(each, self.domain) for each in (options.data, options.validation))
-        self._splits = batches.hold_out(next(read), next(read), options.seed)
+        self._splits = splits.hold_out(next(read), next(read), options.seed)
         turns = list(itertools.chain(*self._splits.train))
         sample = random.Random(options.seed).sample(turns, min(len(turns), _COUNTED_ROWS))
         self._untrained = self._model_for(sample, tokens)
@@ -124,8 +126,8 @@ class TextTraining:
     def train(self, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Trained:
         """A run whose steps were not given stops early."""
         size, seed = self.options.batch_size, self.options.seed
-        splits = (Batches(self._untrained, split, size, seed) for split in self._splits[:2])
-        problem = _Problem(self._untrained.network, *splits)
+        data = (Batches(self._untrained, split, size, seed) for split in self._splits[:2])
+        problem = _Problem(self._untrained.network, *data)
         optimizer = self.options.optimizer().build(self.schedule.steps)
         patience = None if self.options.steps else _PATIENCE
         return loop.train(problem, optimizer, self.schedule, checkpoints, hooks, None, patience)
@@ -138,11 +140,11 @@ class TextTraining:
         if not named:
             return []
         sessions = discovery.read_files(domain, found := _files(named, domain), max_turns=MAX_ROWS)
+        if (rows := sum(len(session.turns) for session in sessions)) > MAX_ROWS:
+            raise InputError(f"{named} has {rows:,} rows, over the limit of {MAX_ROWS:,}")
         self.inputs += [file.path for file in found]
         for session in sessions:
             self._digest.update(session.fingerprint().encode())
-            for note in session.skipped:
-                files.warn(note)
         self._digest.update(b"|")
         return [session.turns for session in sessions]
 
@@ -176,7 +178,9 @@ def _files(named: Any, domain: Domain) -> list[SessionFile]:
 
 
 def _likely_tokens(data: Any) -> str:
-    sessions = discovery.read_files(domain := texts.domain(), _files(data, domain), "all", MAX_ROWS)
+    with warnings.catch_warnings(action="ignore", category=DataWarning):  # It is read again.
+        found = _files(data, domain := texts.domain())
+        sessions = discovery.read_files(domain, found, "all", MAX_ROWS)
     states = [
         text for each in sessions for turn in each.turns for text in (turn.state, turn.target)
     ]

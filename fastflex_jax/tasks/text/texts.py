@@ -9,23 +9,29 @@ Markup('<samp>a <del>c</del> <ins>&lt;b&gt;</ins> d</samp>')
 import difflib
 import functools
 import reprlib
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import regex
 from markupsafe import Markup
 
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.sessions import utterances
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.storage.schemas import Schema
 from fastflex_jax.tasks.text import string_edits
 
 TASK = "text"
 TOKENS = ("words", "characters")
 MAX_TOKENS = 128
-# Names that people give to the three columns. A row of only these is a header.
-_COLUMN_NAMES = {*Turn._fields, "input", "output", "before", "after", "source", "instruction"}
-_COLUMN_NAMES |= {"command", "result", "text", "start", "end", "src", "tgt", "speaker", "session"}
+# Words that people use in the names of columns.
+_COLUMN_WORDS = regex.compile(
+    "state|utterance|target|input|output|before|after|source|instruction|command|response|prompt",
+    regex.IGNORECASE,
+)
+_NAME = regex.compile(r"[\p{L}_][\w.()-]*( [\w.()-]+){0,2}")
 
 
 def split(text: str, tokens: str) -> list[str]:
@@ -34,6 +40,16 @@ def split(text: str, tokens: str) -> list[str]:
 
 def join(parts: Iterable[str], tokens: str) -> str:
     return (" " if tokens == "words" else "").join(parts)
+
+
+def normalized(text: str) -> str:
+    """Unicode's NFC, in which texts that differ only in how their accents are stored are equal."""
+    return unicodedata.normalize("NFC", text)
+
+
+def is_letter(character: str) -> bool:
+    """Digits count, and so do combining marks, such as the vowel signs of Hindi."""
+    return unicodedata.category(character)[0] in "LMN"
 
 
 def differences(before: Sequence[str], after: Sequence[str]) -> Sequence[tuple]:
@@ -66,28 +82,34 @@ def parse_state(value: Any, tokens: str | None, name: str = "state") -> str:
             f"the {name} is over the limit of {utterances.MAX_CHARACTERS:,} characters"
         )
     utterances.require_unicode(name, text)
+    text = normalized(text)
     if tokens and len(parts := split(text, tokens)) > MAX_TOKENS:
         raise InputError(f"the {name} has {len(parts):,} {tokens}, over the limit of {MAX_TOKENS}")
     return join(parts, tokens) if tokens else text
 
 
 def parse_turn(state: Any, utterance: Any, target: Any, tokens: str | None) -> Turn:
-    turn = Turn(
+    return Turn(
         parse_state(state, tokens),
         utterances.parse_utterance(utterance),
         parse_state(target, tokens, "target"),
     )
-    if all(field.lower() in _COLUMN_NAMES for field in turn) and len(set(turn)) == len(turn):
-        raise InputError("this looks like a header; name the columns state, utterance and target")
-    return turn
 
 
-def _count_states(cells: Sequence[str]) -> int:
-    """A title fills one cell, and a header is mostly names. Any other row may be data."""
-    filled = [cell.lower() for cell in cells if cell]
-    is_header = 2 * len(_COLUMN_NAMES.intersection(filled)) > len(filled)
-    has_field = not set(Turn._fields).isdisjoint(filled)
-    return 0 if len(filled) < 2 or (is_header and has_field) else len(filled)
+def _doubt(rows: Sequence[Sequence[str]]) -> str:
+    """Any text is a state, so a first row is taken as a turn only if it is unlike a header."""
+    first, *rest = ([cell.strip() for cell in row[:3]] for row in rows)
+    if len(first) < 3:
+        return ""
+    state, utterance, target = first
+    likeness = difflib.SequenceMatcher(None, state, target).ratio()
+    is_an_edit = likeness >= (0.5 if " " in utterance else 0.8) and "_" not in "".join(first)
+    are_names = all(map(_NAME.fullmatch, first)) and not is_an_edit
+    has_column_words = sum(bool(_COLUMN_WORDS.search(cell)) for cell in first) > 1
+    recurs = any(first != row and first[1:2] == row[1:2] for row in rest)
+    if first == ["0", "1", "2"] or ((are_names or has_column_words) and not recurs):
+        return f"{', '.join(first):.200} may be the names of columns, or a turn"
+    return ""
 
 
 @functools.cache
@@ -100,7 +122,7 @@ def domain(tokens: str | None = None) -> Domain:
         {"task": TASK, "tokens": tokens},
         functools.partial(parse_state, tokens=tokens),
         parse,
-        _count_states,
+        Schema((Turn._fields,), None, doubt=_doubt, keeps_spaces=tokens != "words"),
         functools.partial(draw, tokens=tokens),
         "Deleted text is struck through, and inserted text is underlined.",
         functools.partial(string_edits.published, parse_turn=parse),

@@ -62,7 +62,7 @@ class Vocabulary:
 
     @functools.cached_property
     def token_rows(self) -> Mapping[str, int]:
-        return {token: row for row, token in enumerate(self.tokens, start=FINISH + 1)}
+        return {texts.normalized(t): row for row, t in enumerate(self.tokens, start=FINISH + 1)}
 
 
 def _longest_spelling(turns: Sequence[Turn]) -> int:

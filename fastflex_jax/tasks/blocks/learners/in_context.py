@@ -11,24 +11,28 @@ from fastflex_jax.engine.learners import Prediction, best_of
 from fastflex_jax.engine.programs import Program
 from fastflex_jax.errors import InputError
 from fastflex_jax.models.meta_model import MetaModel, Network
+from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import algorithm_of
-from fastflex_jax.online.padding import Arrays
+from fastflex_jax.online.padding import Arrays, Shape
 from fastflex_jax.sessions.codecs import RequestCodec
 from fastflex_jax.sessions.turns import Guess, Request
 from fastflex_jax.tasks.blocks import pile_edits
 from fastflex_jax.tasks.blocks.world import State
 
-MAX_WORDS = 24
-SHAPES = [{"words": MAX_WORDS, "cells": 8, "labels": 8}]
+SHAPES = [{"words": 24, "cells": 8, "labels": 8}]
 
 
 class MetaCodec(RequestCodec):
     def encode(self, context: None, question: Request) -> tuple[None, Arrays]:
-        words = pile_edits.words_of(question.utterance)[:MAX_WORDS]
+        words = pile_edits.words_of(question.utterance)
         return None, {"words": words, "cells": pile_edits.cells_of(question.state)}
 
     def encode_answer(self, context: None, question: Request, answer: State) -> tuple[None, Arrays]:
         return None, {"labels": pile_edits.labels_of(question.state, answer)}
+
+    def grown(self, last: Shape, longest: Shape) -> Shape:
+        """The beam search is slow over many cells, so those do not grow with the words."""
+        return padding.doubled_to_fit(last, longest)
 
     def decode(
         self, context: None, question: Request, probabilities: np.ndarray, info: Any

@@ -4,6 +4,8 @@ import functools
 
 from fastflex_jax.sessions import discovery
 from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.storage.schemas import Schema
 from fastflex_jax.tasks.blocks import drawing
 from fastflex_jax.tasks.blocks.readers import shrdlurn, states
 
@@ -12,7 +14,7 @@ BLOCKS = Domain(
     {},
     states.parse_state,
     states.parse_turn,
-    states.count_states,
+    Schema((Turn._fields,), states.count_states),
     drawing.draw_state,
     "Piles that changed are underlined.",
     shrdlurn.published,

@@ -55,7 +55,7 @@ def parse_turn(state: Any, utterance: Any, target: Any) -> Turn:
 def parse_state(value: Any, name: str = "state") -> State:
     """Reads lists of piles, their text, or the paper's `3 1 X # 0 X X`."""
     value = value.tolist() if isinstance(value, np.ndarray) else value
-    piles = _split_piles(value.strip(), name) if isinstance(value, str) else value
+    piles = _split_piles(value.strip().strip('"'), name) if isinstance(value, str) else value
     if isinstance(piles, list | tuple):
         piles = [pile.tolist() if isinstance(pile, np.ndarray) else pile for pile in piles]
     if not isinstance(piles, list | tuple) or not all(isinstance(p, list | tuple) for p in piles):
