@@ -2,7 +2,7 @@
 
     python benchmarks/engine.py --out runs/engine
 
-About 25 minutes on two idle cores. It needs this repository's history, to check that release out.
+About 20 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses
@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +48,7 @@ class Size:
     steps: int = 100
     wide_steps: int = 20
     rounds: int = 2
+    learner: str = "ensemble"
 
 
 def run(tree: Path, cache: str, *arguments: object) -> tuple[str, float]:
@@ -82,7 +83,8 @@ def measure(context: Context, size: Size) -> Figures:
 
         def adapt(tree: Path, *flags: str) -> float:
             places = f"--sessions={scratch}/speakers", f"--out={scratch}/out", "--overwrite"
-            return run(tree, scratch, "-m", "fastflex_jax", "adapt", *places, *flags)[1]
+            command = "-m", "fastflex_jax", "adapt", f"--learner={size.learner}"
+            return run(tree, scratch, *command, *places, *flags)[1]
 
         def first_turns() -> Figures:
             rounds = [
@@ -94,11 +96,11 @@ def measure(context: Context, size: Size) -> Figures:
             ]
             return dict(zip(size.learners, np.mean(np.array(rounds), 0).tolist(), strict=True))
 
-        def in_turns(*commands: tuple) -> list[list[float]]:
-            """Seconds by round and command. Each command has compiled in an earlier run."""
+        def in_turns(*commands: tuple) -> list[float]:
+            """Seconds for each command, after a run that compiles it."""
             for command in commands:
                 adapt(*command, *["--steps=1"] * (command[0] == ROOT))
-            return [[adapt(*command) for command in commands] for _ in range(size.rounds)]
+            return [adapt(*command) for command in commands]
 
         steps, wide_steps = f"--steps={size.steps}", f"--steps={size.wide_steps}"
         widths = [(ROOT, wide_steps, f"--tile_width={width}") for width in (1, 8)]
@@ -116,29 +118,22 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     size = figures["size"]
 
-    def row(name: str, pairs: list[list[float]], digits: int = 0) -> list[str]:
-        (first, second), ratios = np.mean(pairs, 0), [b / a for a, b in pairs]
-        spread = f" ({min(ratios):.2f} to {max(ratios):.2f})" * (len(ratios) > 1)
-        return [
-            name,
-            f"{first:.{digits}f}",
-            f"{second:.{digits}f}",
-            f"{second / first:.2f}x{spread}",
-        ]
+    def row(name: str, pair: Sequence[float], digits: int = 0) -> list[str]:
+        return [name, *(f"{each:.{digits}f}" for each in pair), f"{pair[1] / pair[0]:.2f}x"]
 
     rows = [
-        row(f"{name}: {what} (s)", [[before[part], now[part]]], 1)
+        row(f"{name}: {what} (s)", [before[part], now[part]], 1)
         for name, (before, now) in figures["first_turn"].items()
         for part, what in enumerate(("first prediction", "whole first turn"))
     ]
     rows.append(row(f"`adapt`, {size['steps']} steps a turn (s)", figures["default"]))
-    rows.append(row("memory for the gradient of four turns (GiB)", [figures["memory"]], 2))
+    rows.append(row("memory for the gradient of four turns (GiB)", figures["memory"], 2))
     method = (
-        f"Times are means of {size['rounds']} rounds, in which the two sides take turns. A first "
-        "turn starts in a new process with no compiled programs, after imports, and includes "
-        f"loading the model. `adapt` is the whole command, on {size['speakers']} evenly spaced "
-        "test speakers' full logs, with compiled programs in the cache. Memory is the compiler's "
-        "plan for `jax.grad` of `rollout` with `ff.Settings()`."
+        "A first turn starts in a new process with no compiled programs, after imports, and "
+        f"includes loading the model. It is the mean of {size['rounds']} rounds, in which the two "
+        f"sides take turns. `adapt` is one run of the whole command, on {size['speakers']} evenly "
+        "spaced test speakers' full logs, with compiled programs in the cache. Memory is the "
+        "compiler's plan for `jax.grad` of `rollout` with `ff.Settings()`."
     )
     widths = [row(f"`adapt`, {size['wide_steps']} steps a turn (s)", figures["widths"])]
     header = ["", f"commit {size['release']}", "now", "ratio"]
@@ -152,7 +147,11 @@ EXPERIMENT = Experiment(
     "benchmarks/engine.py",
     "The engine",
     __doc__,
-    {"two_cores": Size(), "paper": Size(), "tiny": Size(None, ("the prior",), 1, 1, 1, 1)},
+    {
+        "two_cores": Size(),
+        "paper": Size(),
+        "tiny": Size(None, ("the prior",), 1, 0, 0, 1, "memory"),
+    },
     measure,
     present,
     datasets=("shrdlurn",),

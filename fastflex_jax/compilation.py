@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import jax
 
-Kind = Literal["inner loop", "inference", "training", "once"]
+Kind = Literal["inner loop", "inference", "training", "brief"]
 
 _COMMON = {
     # Compiles in three quarters of the time, and runs as fast.
@@ -27,7 +27,8 @@ _OPTIONS: dict[Kind, dict[str, Any]] = {
     },
     "inference": _OLDER_GENERATOR,
     "training": {},
-    "once": {"xla_backend_optimization_level": 0, **_OLDER_GENERATOR},
+    # For a program that runs once, or that is a small part of its caller's time.
+    "brief": {"xla_backend_optimization_level": 0, **_OLDER_GENERATOR},
 }
 
 

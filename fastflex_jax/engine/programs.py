@@ -75,7 +75,7 @@ class Program:
 
     def fresh_state(self, layout: Layout) -> PyTree:
         forms, structure = jax.tree.flatten(shapes_of(*layout))
-        start = compilation.jit(_init, "once", static_argnums=(3, 4))
+        start = compilation.jit(_init, "brief", static_argnums=(3, 4))
         return start(self.on_host.init, self.params, np.uint32(self.seed), structure, tuple(forms))
 
     def learned(self, state: PyTree, turn: Encoded) -> PyTree:

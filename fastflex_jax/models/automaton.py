@@ -164,6 +164,6 @@ class _SpanReader(nn.Module):
             state = layers.gru_step(recurrent, jnp.where(restarts[:, None], 0, state), given)
             return state, state
 
-        given = nn.Dense(3 * width)(embedded)[last]
+        given = lookups.take_rows(nn.Dense(3 * width)(embedded), last)
         start = jnp.zeros((count // 2, width))
         return jax.lax.scan(advance, start, (given, first == last))[1], place

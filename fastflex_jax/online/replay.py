@@ -59,7 +59,9 @@ class Draws(NamedTuple):
     def in_order(cls, examples: Fields) -> "Draws":
         """From examples whose first two axes are steps and copies."""
         steps, copies = jax.tree.leaves(examples)[0].shape[:2]
-        table = jax.tree.map(lambda f: jnp.reshape(f, (steps * copies, *f.shape[2:])), examples)
+        table = jax.tree.map(
+            lambda f: jnp.asarray(f).reshape(steps * copies, *f.shape[2:]), examples
+        )
         return cls(table, jnp.arange(steps * copies).reshape(steps, copies))
 
     def at(self, step: Int[Array, ""], shape: Shape) -> Fields:

@@ -76,7 +76,7 @@ class Stepper:
         if params is not None:
             params = jax.tree.map(self._placement.put, params, self._shardings.params)
         is_small = sum(a.size for a in jax.tree.leaves(self.shapes.params)) < _QUICK_TO_DRAW
-        options = compilation.options("once" if is_small else "training")
+        options = compilation.options("brief" if is_small else "training")
         return jax.jit(self._start, out_shardings=self._shardings, compiler_options=options)(params)
 
     def put_batch(self, batch: PyTree) -> PyTree[jax.Array]:

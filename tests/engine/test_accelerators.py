@@ -66,11 +66,13 @@ def test_wide_programs_lower_for_accelerators_with_no_serial_scatter(on_a_gpu, k
     batch = plan(ff.make_learner(kind, model=ff.load_model(model), **options), SESSIONS[task], 4)
     capacity, *arguments = batch.deal(batch.entries, jax.devices()[:1])[0].first_call()
     run = functools.partial(batched.run_chunk, capacity)
-    for platform in ("cuda", "tpu"):
-        text = lowered(lambda *a: jax.tree.leaves(run(*a)), *arguments, platforms=[platform])
-        assert not serial_scatters(text)
-        assert "callback" not in text
-    program = str(jax.make_jaxpr(run)(*arguments))
+    flat = jax.jit(lambda *given: jax.tree.leaves(run(*given)))
+    text, program = (
+        lowered(flat, *arguments, platforms=["cuda", "tpu"]),
+        str(flat.trace(*arguments).jaxpr),
+    )
+    assert not serial_scatters(text)
+    assert "callback" not in text
     assert "custom_vjp" not in program
     if model == "seq2conv":
         # The host hears from the device only about blocks, and rounds of training and scoring.
@@ -185,7 +187,7 @@ def test_a_batch_reports_its_real_words_and_cells():
     """The long turn decides the padding, and is seldom drawn."""
     turns = (*helpers.small_session(0, 15).turns, LONG)
     learners = ff.make_learner("ensemble"), ff.make_learner("meta")
-    ensemble, meta = (plan(each, ff.Session("", turns), 1).describe() for each in learners)
+    ensemble, meta = (plan(each, ff.Session("", turns), 2).describe() for each in learners)
     assert ensemble["shapes"]["words"][0] == 48
     assert 0.6 < ensemble["real"]["words"] <= 0.75  # Three words, padded to four.
-    assert meta["real"]["words"] == pytest.approx((15 * 3 + 20) / 16 / 24, abs=1e-3)
+    assert meta["real"]["words"] == pytest.approx((15 * 3 + 20) / (2 * 16 * 24), abs=1e-3)

@@ -171,7 +171,7 @@ class Candidates(NamedTuple):
 @functools.lru_cache(maxsize=2**13)
 def candidates_of(model: prior.PriorModel, state: State) -> Candidates:
     piles = codes.encode_piles(state, padding.bucket(len(state), (4, 8)))
-    carry_out = compilation.jit(_carry_out, "inference", static_argnums=0)
+    carry_out = compilation.jit(_carry_out, "brief", static_argnums=0)
     edits = np.asarray(carry_out(model.sizes, _executor_params(model), piles))[..., : len(state)]
     # Edit 0 keeps a pile, and edit v + 1 is verb v's.
     altered = edits == np.arange(1, len(VERBS) + 1)[:, None]

@@ -156,7 +156,7 @@ class PriorLearner(ReplayingLearner):
             length = padding.bucket(len(words), _WORD_LENGTHS)
             ids = np.array(self._speller.ids(words), np.int32)
             inputs = [padding.stack_padded([field], length) for field in (ids, seen.beliefs)]
-            reading = compilation.jit(_read, "inference", static_argnums=0)(
+            reading = compilation.jit(_read, "brief", static_argnums=0)(
                 self._model.reader, _reader_params(self._model), *inputs, seen.context[None]
             )
             concepts, hints = (np.asarray(part)[0] for part in reading)
