@@ -33,8 +33,7 @@ def empty_caches() -> Iterator[str]:
 def start(method: EnsembleMethod, cores: Sequence[int], caches: str) -> futures.Executor:
     """A process that may use only `cores`."""
     context = multiprocessing.get_context("spawn")
-    unused = dataclasses.replace(method)  # Without its cached program, which cannot be pickled.
-    return futures.ProcessPoolExecutor(1, context, _set_up, (unused, cores, caches))
+    return futures.ProcessPoolExecutor(1, context, _set_up, (method, cores, caches))
 
 
 def _set_up(method: EnsembleMethod, cores: Sequence[int], caches: str) -> None:

@@ -107,8 +107,8 @@ def provenance(results: Figures) -> str:
     count = cores if device["platform"] == "cpu" else device["count"]
     return (f"{provenance(earlier)} Then " if earlier else "") + (
         f"`{' '.join(['python', results['command'], out, *options])}` took "
-        f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with JAX "
-        f"{results['versions']['jax']}."
+        f"{results['seconds'] / 60:.1f} minutes on {count} {device['kind']}, with fastflex "
+        f"{results['versions']['fastflex-jax']} and JAX {results['versions']['jax']}."
     )
 
 

@@ -35,6 +35,7 @@ assert not [name for name in flags.FLAGS.flags_by_module_dict() if "fastflex" in
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["prior", "meta", "ensemble", "parser", "memory"])
 def test_a_learner_agrees_with_a_batch_run_and_survives_being_saved(kind, tiny_model, tmp_path):
     learner, predictions = make(kind, tiny_model), []
@@ -179,6 +180,7 @@ def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
     np.testing.assert_array_equal(restored.probabilities(inputs), learner.probabilities(inputs))
 
 
+@pytest.mark.slow
 def test_the_example_rule_is_used(capsys):
     runpy.run_path(str(helpers.ROOT / "examples" / "own_rule.py"))
     assert capsys.readouterr().out.strip() == "((0,), (), ())"

@@ -63,6 +63,7 @@ def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     assert "The copies" in (tmp_path / "alone/report.html").read_text()
 
 
+@pytest.mark.slow
 def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code, speaker = example("own_encoder"), helpers.small_session(0, 3)
@@ -81,11 +82,13 @@ def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, 
         ff.load_model("runs/transformer", encoder=nnx.Sequential(lambda words, mask: words))
 
 
+@pytest.mark.slow
 def test_maml_lowers_the_held_out_online_loss():
     before, after = example("maml")["main"](steps=300)
     assert after < 0.8 * before
 
 
+@pytest.mark.slow
 def test_lora_copies_share_one_base(tmp_path, monkeypatch):
     pytest.importorskip("qwix", reason="needs the lora extra")
     shape = t5.Shape(16, 16, heads=2, encoder_layers=1, decoder_layers=1, d_kv=8)

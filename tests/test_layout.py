@@ -71,6 +71,7 @@ def test_no_files_import_each_other():
     graphlib.TopologicalSorter(graph).prepare()
 
 
+@pytest.mark.slow
 def test_batch_jobs_run_with_only_the_libraries_of_an_accelerator_image(tmp_path):
     helpers.write_session(tmp_path / "in", helpers.small_session(0, 2))
     helpers.write_regset(tmp_path)

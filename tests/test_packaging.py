@@ -6,6 +6,7 @@ import zipfile
 from tests import helpers
 
 
+@pytest.mark.slow
 def test_a_wheel_built_from_the_source_distribution_carries_every_file_of_the_package(tmp_path):
     ignored = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "runs", "build", "dist")
     source = shutil.copytree(helpers.ROOT, tmp_path / "source", ignore=ignored)

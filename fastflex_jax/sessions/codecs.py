@@ -69,14 +69,15 @@ class NeuralLearner(LiveLearner):
         shapes = self.program.shapes
         longest = codecs.longest(self.program.encode([(request, request.state)])[1], shapes)
         longest = padding.envelope([longest, self.longest])
-        # Halving a length, again and again, passes through every smaller padding of it.
-        halvings = itertools.product(range(13), range(9), range(13))
+        # Halving a length, again and again, passes through every doubled padding below it.
+        halved = [
+            {name: n >> (words if name == "words" else rest) for name, n in longest.items()}
+            for words, rest in itertools.product(range(9), range(13))
+        ]
+        usual = {name: min(n, shapes[-1][name]) for name, n in longest.items()}
         paddings = (
-            self.padding_for(
-                {name: n >> (words if name == "words" else rest) for name, n in longest.items()}
-                | {VOCABULARY: vocabulary >> table}
-            )
-            for rest, words, table in halvings
+            self.padding_for({**lengths, VOCABULARY: vocabulary >> times})
+            for lengths, times in itertools.product([usual, *halved], range(13))
         )
         for shape in {str(shape): shape for shape in paddings}.values():
             self.compile_for(request, shape)

@@ -21,6 +21,10 @@ class Record(NamedTuple):
     fields: Mapping[str, Any] | None
 
 
+def _no_doubt(rows: Sequence[Sequence[str]]) -> str:
+    return ""
+
+
 @dataclasses.dataclass(frozen=True)
 class Schema:
     """
@@ -36,7 +40,7 @@ class Schema:
     layouts: tuple[tuple[str, ...], ...]
     count_data: Callable[[Sequence[str]], int] | None = len
     optional: tuple[str, ...] = ()
-    doubt: Callable[[Sequence[Sequence[str]]], str] = lambda rows: ""
+    doubt: Callable[[Sequence[Sequence[str]]], str] = _no_doubt
     keeps_spaces: bool = False
 
     @functools.cached_property

@@ -85,6 +85,7 @@ def by_copy(learner, words, copy):
     return weights | {f"word:{word}": table[row] for row, word in enumerate(words)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("regime", "changes", "width", "turns"),
     [
@@ -152,6 +153,7 @@ def test_regimes_that_freeze_random_weights_are_refused(pair):
             Regime(*pair)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("adapt", "moving"),
     [("new_words", ()), ("embeddings", ()), ("encoder", ("encoder/",))],
@@ -188,6 +190,7 @@ def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
     assert distinct(draw_examples(QUICK, 9, jax.numpy.zeros(9, int)).T) == 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("select", "width"), [*((rule, 1) for rule in selection.RULES), ("greedy", 2)]
 )
@@ -216,6 +219,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width, re
     assert changed_later
 
 
+@pytest.mark.slow
 def test_asking_changes_nothing(tiny_model):
     asked, left_alone = (make(tiny_model, Regime(), QUICK) for _ in range(2))
     for turn in TURNS:
@@ -225,6 +229,7 @@ def test_asking_changes_nothing(tiny_model):
     np.testing.assert_equal(asked.snapshot(), left_alone.snapshot())
 
 
+@pytest.mark.slow
 def test_a_growing_buffer_and_vocabulary_rarely_compile(tiny_model, monkeypatch):
     traces = []
     logits = encoder_decoder.cell_logits
@@ -256,6 +261,7 @@ def test_diverged_copies_predict_no_state(tiny_model):
     assert play(make(tiny_model, Regime(), settings), TURNS * 2)[-1] is None
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["seq2seq", "conv2conv", "bow2seq"])
 def test_every_kind_of_encoder_and_decoder_learns(name):
     model = helpers.random_model(name, width=16)

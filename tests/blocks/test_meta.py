@@ -6,6 +6,7 @@ import random
 
 import jax
 import numpy as np
+import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.engine.codecs import Template
@@ -26,6 +27,7 @@ def guesses(turns):
     return ff.run_sessions([ff.Session("", tuple(turns))], ff.make_learner("meta"))[0].guesses
 
 
+@pytest.mark.slow
 def test_no_prediction_depends_on_its_target_or_on_later_turns():
     turns, original = SESSION.turns, guesses(SESSION.turns)
     for t in (0, 4, 10):
@@ -35,6 +37,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns():
         assert altered[t + 1] != original[t + 1]
 
 
+@pytest.mark.slow
 def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
     model = dataclasses.replace(MODEL, sizes=dataclasses.replace(MODEL.sizes, window=5))
     program, network = in_context.program_of(model), Network(model.sizes)
@@ -54,6 +57,7 @@ def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
     np.testing.assert_allclose(trace.probabilities[found], np.exp(-losses)[found.any(1)], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_wide_batches_predict_what_a_live_learner_does():
     method, sessions = MetaMethod(MODEL), [SESSION, ff.Session("", SESSION.turns[:3])]
     narrow, batched = (adaptation.adapt(method, sessions, Engine(width)) for width in (1, 2))
@@ -77,6 +81,7 @@ def test_a_change_that_no_simulated_speaker_makes_is_learned_for_other_board_siz
         assert target in dict(learner.rank(state, utterance, 3))
 
 
+@pytest.mark.slow
 def test_a_larger_board_changes_nothing_that_was_learned():
     learner, turn = ff.make_learner("meta"), SESSION.turns[-1]
     for earlier in SESSION.turns[:-1]:

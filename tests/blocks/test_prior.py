@@ -92,6 +92,7 @@ def test_it_learns_a_speaker_whose_words_are_all_new():
     assert outcome.top_5_accuracy > outcome.accuracy > 0.75
 
 
+@pytest.mark.slow
 def test_no_prediction_depends_on_its_own_target_or_a_later_turn(session):
     turns, cut = list(session.turns), 10
     other = next(iter(simulated_results(turns[cut].state) - {turns[cut].target}))

@@ -293,6 +293,7 @@ def test_speakers_are_named_and_split_by_their_line(tmp_path):
         read_sessions([tmp_path])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("split", "subset", "speakers", "turns", "live"),
     [

@@ -23,6 +23,7 @@ def session(request):
     return ff.Session("", ff.read_sessions(folder, split="validation")[0].turns[:4])
 
 
+@pytest.mark.slow
 def test_it_can_be_jitted_and_vmapped_and_is_what_a_live_learner_does(session):
     options = {"copies": 3, "steps": 4, "optimizer": "sgd", "learning_rate": 0.01}
     algorithm = ff.ensemble(MODEL.task(), ff.Settings(**options))
@@ -40,6 +41,7 @@ def test_it_can_be_jitted_and_vmapped_and_is_what_a_live_learner_does(session):
             learner.learn(*turn)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("optimizer", ["sgd", "adam"])
 def test_the_gradient_of_its_loss_agrees_with_finite_differences(session, optimizer):
     settings = ff.Settings(2, 3, optimizer, learning_rate=1e-3, select="vote")

@@ -36,6 +36,7 @@ def test_a_search_finds_the_best_settings_worth_their_steps(tiny_model, search, 
     assert len(found.trials) == trials
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("select", ["greedy", "one_out"])
 def test_one_run_gives_what_two_would(tiny_model, select):
     settings = Settings(copies=3, steps=30, learning_rate=0.03, select=select)

@@ -13,6 +13,7 @@ def predictions(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_the_demo_learns_a_speaker_whose_words_are_all_new(tmp_path, monkeypatch):
     for name in ("JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"):
         monkeypatch.delenv(name, raising=False)
@@ -27,6 +28,7 @@ def test_the_demo_learns_a_speaker_whose_words_are_all_new(tmp_path, monkeypatch
     )
 
 
+@pytest.mark.slow
 def test_pretrain_then_adapt_then_compare(fastflex, tmp_path):
     small = "--width 16 --conv_layers 2 --train_size 2000 --held_out_size 100 --learning_rate 0.01"
     fastflex(f"pretrain --arch bow2conv {small} --steps 120 --validate_every 40 --out model")
@@ -117,6 +119,7 @@ def test_help(fastflex, command):
         assert "flags (or --flagfile FILE)" in fastflex(f"{command} {inner} --help")
 
 
+@pytest.mark.slow
 def test_a_meta_learner_is_pretrained_and_then_plays(fastflex):
     small = "--width 4 --steps 2 --batch_size 1 --held_out_size 1"
     assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)

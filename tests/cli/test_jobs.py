@@ -59,6 +59,7 @@ def finished_sessions(out):
     return {path: path.stat().st_mtime_ns for path in out.glob("progress/*.json")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2])
 def test_four_devices_predict_what_one_does(adapt, expected, tmp_path, width):
     helpers.finish(
@@ -68,6 +69,7 @@ def test_four_devices_predict_what_one_does(adapt, expected, tmp_path, width):
     assert (tmp_path / "predictions.jsonl").read_text() == expected[width]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2])
 def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
     helpers.on_two_processes(*adapt, f"--tile_width={width}", f"--out={tmp_path}")
@@ -75,6 +77,7 @@ def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
     assert (tmp_path / "predictions.jsonl").read_text() == expected[width]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2])
 def test_adaptation_survives_kills_and_a_change_of_devices(
     adapt, expected, tmp_path, capsys, width
@@ -108,6 +111,7 @@ def test_adaptation_survives_kills_and_a_change_of_devices(
     assert {batch["width"] for batch in batches} == {width} - {1}
 
 
+@pytest.mark.slow
 def test_pretraining_resumes_bit_for_bit_after_signals(pretrained, tmp_path):
     command = [*PRETRAIN, f"--out={tmp_path}"]
     for pattern, how in [("100", signal.SIGTERM), ("300*", signal.SIGKILL)]:
@@ -119,6 +123,7 @@ def test_pretraining_resumes_bit_for_bit_after_signals(pretrained, tmp_path):
     assert load_model(tmp_path).fingerprint() == load_model(pretrained).fingerprint()
 
 
+@pytest.mark.slow
 def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     command = [*PRETRAIN, "--steps=40", "--validate_every=20"]
     helpers.on_two_processes(*command, f"--out={tmp_path / 'two'}")

@@ -97,6 +97,7 @@ class Bottleneck(nn.Module):
         return words + nn.Dense(words.shape[-1], kernel_init=nn.initializers.zeros)(hidden)
 
 
+@pytest.mark.slow
 def test_an_adapter_alone_is_pretrained_and_adapted(tiny_model, tmp_path):
     def in_adapter(path):
         return path.startswith("adapter")

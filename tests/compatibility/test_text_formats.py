@@ -10,6 +10,7 @@ from tests import helpers
 STORED = Path(__file__).parent / "version_1_text"
 
 
+@pytest.mark.slow
 def test_a_text_learner_and_its_model_behave_as_they_did():
     learner = ff.load_learner(STORED)
     assert learner.turns == (("cup | jar", "drop the cup", "| jar"),)

@@ -125,6 +125,7 @@ def test_a_failed_download_says_where_the_files_go(served, tmp_path):
     assert sources.fetch("shrdlurn") == wanted
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", sources.SOURCES)
 def test_the_public_data_passes_its_check(mirror, public_data, name):
     source = sources.SOURCES[name]
@@ -163,6 +164,7 @@ def test_the_strings_builder_splits_speakers_and_orders_their_turns_by_time(tmp_
     assert [(each.name, len(each.turns)) for each in test] == [("speaker01", 20), ("speaker03", 20)]
 
 
+@pytest.mark.slow
 def test_the_offline_builder_serves_the_corpus(tmp_path):
     builder = builders.BlocksOffline(data_dir=tmp_path)
     builder.download_and_prepare()

@@ -108,6 +108,7 @@ def test_steps_past_one_block_of_draws_are_those_of_a_rollout():
         np.testing.assert_allclose(outputs, trace.probabilities, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_the_gradient_of_a_session_keeps_one_turn_of_weights():
     """Keeping every step's activations would take over 4 GiB."""
     model = ff.load_model("seq2conv")

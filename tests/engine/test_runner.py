@@ -50,6 +50,7 @@ def outputs(results):
     return np.concatenate([[prediction.output for prediction in each] for each in results])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
     jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
@@ -60,6 +61,7 @@ def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
     assert together[0] != together[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("select", "reuse"), [("greedy", "all"), ("one_out", "decoder")])
 def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
     settings = dataclasses.replace(SETTINGS, optimizer="sgd", select=select)
@@ -72,6 +74,7 @@ def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("devices", "least"), [(1, 0.85), (8, 0.6)])
 def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, devices, least):
     monkeypatch.setattr(runner, "devices", lambda: [None] * devices)
@@ -116,6 +119,7 @@ def test_a_sweep_over_rates_seeds_and_steps_is_one_program(tiny_model, monkeypat
     assert first != second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 def test_a_stopped_run_resumes_within_a_session_and_redoes_nothing(
     tiny_model, tmp_path, monkeypatch, width
@@ -147,6 +151,7 @@ def test_one_failure_ends_the_run_with_its_error(tiny_model, width):
         Engine(width).run([broken, *(job(tiny_model, seed, 5) for seed in range(5))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 def test_rules_with_one_name_keep_their_own_results(tiny_model, width):
     rules = [ff.Rule("mine", lambda _, row=row: row) for row in np.eye(2)]

@@ -1,6 +1,9 @@
+import functools
 import importlib
 import json
+import operator
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,8 +42,44 @@ def data(tmp_path_factory):
     return root
 
 
+# For each script, the way to one of its figures, and that figure on the made-up data.
+FIGURES = {
+    "analyses": (("by_turn", "parser", 1), 1 / 6),
+    "baselines": (("speakers", "full logs", "memory", 0), 7 / 24),
+    "bundle_automaton": (("fresh", "rows"), 40),
+    "bundle_meta": (("parameters",), 28_133),
+    "bundle_model": (("parameters",), 1269),
+    "bundle_prior": (("networks", "executor", 0), 546),
+    "meta_ablation": (("rows", "grammar", "typed", 0), 1 / 3),
+    "meta_learner": (("people", "as typed", "top_1", 0), 5 / 6),
+    "own_domains": (("shelves", "rows"), 3600),
+    "prior_learner": (("people", "as typed", "over_parser", 0), 5 / 12),
+    "regset_automaton": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
+    "regset_byt5": (("training", "explore", "best", 2), 4.349),
+    "regset_fine_tune": (("history", 0, 2), 3.949),
+    "regset_languages": (("star_free",), [2, 7, 31]),
+    "regset_pretrained": (("pretraining", 0, 2), 5.683),
+    "regset_recovery": (("accuracy", "no adaptation", 0, 0), 1 / 6),
+    "scrambled": (("difference", 0), 0),
+    "strings": (("in their own words", "the meta-learner", "accuracy", 0), 0.95),
+    "table1": (("chosen", 1, "width"), 8),
+    "table2": (("accuracy", "1. reuse all, adapt new words", "1 word"), 0),
+    "table3": (("rows", "all/encoder", "turns"), 24),
+    "accelerator": (("runs", "sweep", "turns"), 12),
+    "engine": (("memory", 1), 0.01),
+    "play": (("rows", 0, 1), 2),
+    "scaling": (("rows", 1, "turns"), [2, 20]),
+    "speed": (("rows", "encoder", "steps_per_turn"), 21),
+    "t5_memory": (("bytes", "weights"), 4 * 572_896),
+    "t5_speed": (("cases", "speck", "parameters"), 7032),
+}
+
+
 def check_outputs(out, experiment):
     results = helpers.read_json(out / "results.json")
+    way, expected = FIGURES[Path(experiment.script).stem]
+    figure = functools.reduce(operator.getitem, way, results["figures"])
+    assert figure == pytest.approx(expected, abs=0.01)
     assert results["config"]["size"] == "tiny"
     report = (out / "report.html").read_text(encoding="utf-8")
     assert "<table>" in report
@@ -49,6 +88,7 @@ def check_outputs(out, experiment):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     experiment = importlib.import_module(name).EXPERIMENT
@@ -57,6 +97,7 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     assert "<svg" not in capsys.readouterr().out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["accelerator", "engine", "scaling", "speed", "t5_speed", "t5_memory", "play"]
 )
@@ -68,6 +109,7 @@ def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
     check_outputs(tmp_path, write_docs.script(script).EXPERIMENT)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("adapt", "optimizer"), [("embeddings", "adam"), ("all", "sgd")])
 def test_both_peers_compute_our_update(adapt, optimizer):
     pytest.importorskip("torch", reason="needs the benchmarks extra")
@@ -82,6 +124,7 @@ def test_both_peers_compute_our_update(adapt, optimizer):
             np.testing.assert_allclose(value, ours[name], atol=1e-5, err_msg=name)
 
 
+@pytest.mark.slow
 def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys, monkeypatch):
     experiment = importlib.import_module("table3").EXPERIMENT
 

@@ -17,6 +17,7 @@ from tests import helpers, reference
 close = functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ARCHITECTURES)
 def test_padding_changes_no_loss_or_gradient(name):
     model = helpers.random_model(name)
@@ -40,6 +41,7 @@ def test_padding_changes_no_loss_or_gradient(name):
     assert all(np.abs(gradient).max() > 0 for gradient in expected[1].values())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "words", "own"),
     [("seq2conv", 3, "encoder"), ("seq2conv", 8, ""), ("conv2seq", 1, "decoder")],

@@ -73,6 +73,7 @@ def folder(model, tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 @needs_torch
 def test_logits_and_gradients_match_on_a_padded_batch(model, folder):
     theirs = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder)
@@ -224,6 +225,7 @@ def test_input_that_is_too_long_is_refused(model):
         byt5_recipe.predict(model, [Example("a", "a", True), Example("a*", "a" * 1024, True)])
 
 
+@pytest.mark.slow
 def test_padding_accumulation_and_rematerialisation_leave_the_step_as_it_was(model):
     def step(batch, micro_batches=1, **options):
         objective = byt5_recipe.TokenLosses(t5.T5(SHAPE, **options))
@@ -259,6 +261,7 @@ def test_the_shapes_have_as_many_weights_as_in_transformers(size, count):
     assert theirs.num_parameters() + head == count
 
 
+@pytest.mark.slow
 @needs_torch
 def test_real_weights_give_the_same_logits_and_text():
     name = "google/flan-t5-small"
@@ -277,6 +280,7 @@ def test_real_weights_give_the_same_logits_and_text():
     assert ours.generate(prompts, 16) == tokenizer.batch_decode(expected, skip_special_tokens=True)
 
 
+@pytest.mark.slow
 def test_byt5_large_traces_and_shards_on_eight_devices():
     code = """
 import jax, math, numpy as np, sys

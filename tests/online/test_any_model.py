@@ -53,6 +53,7 @@ TASKS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", TASKS)
 def test_any_weights_learn_but_never_statistics_or_integers(name):
     task = TASKS[name]()

@@ -37,6 +37,7 @@ def stacked(turns):
     return jax.tree.map(lambda *rows: np.stack(rows), *turns)
 
 
+@pytest.mark.slow
 def test_a_rollout_a_live_learner_and_a_batch_run_agree_and_learn():
     turns, learner = session(0), TASK.learner(SETTINGS)
     trace = ff.rollout(ff.ensemble(TASK, SETTINGS), TASK.params, jax.random.key(0), *stacked(turns))
@@ -79,6 +80,7 @@ def test_a_numpy_rule_gives_the_same_in_a_rollout_and_in_a_wide_batch():
     assert play(jax.random.key(0), *stacked(turns)).probabilities.argmax(-1).tolist() == wide
 
 
+@pytest.mark.slow
 def test_a_session_may_outgrow_the_buffer():
     turns, settings = session(2, 260), dataclasses.replace(SETTINGS, steps=2)
     assert TASK.run([turns], settings) == TASK.run([turns], settings, tile_width=2)
@@ -95,6 +97,7 @@ def test_restart_may_be_numpy_code():
     assert task.run([session(0, 5)], SETTINGS, tile_width=2) == task.run([session(0, 5)], SETTINGS)
 
 
+@pytest.mark.slow
 def test_a_folder_keeps_results_and_never_gives_those_of_other_code(tmp_path, monkeypatch):
     sessions, decoded, decode = [session(0, 9), session(1, 4)], [], user_tasks._TaskCodec.decode
     monkeypatch.setattr(user_tasks._TaskCodec, "decode", lambda *a: decoded.append(0) or decode(*a))

@@ -19,6 +19,8 @@ COLOUR_WORDS = ("vizu", "mok", "tarri", "Pelu")
 MARKUP = "<img src=x onerror=\"document.title='run'\"> <b>bold</b>"
 CONFIRM = "That’s what I meant"
 
+pytestmark = pytest.mark.slow
+
 
 def solve(player):
     """Says a colour's invented name. Returns the first guess, and how far down the goal was."""

@@ -84,6 +84,7 @@ def test_nothing_is_shown_where_the_learner_is_unsure_or_wrong():
     assert not glossary.entries(whole_game(0), lambda request: [Guess(request.state, 1.0)])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", ["meta", "prior"])
 def test_real_learners_show_the_two_ends_in_the_players_spelling(kind, seed):
@@ -105,6 +106,7 @@ def game_of(kind, turns):
     return game
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["meta", "prior", "parser", "ensemble"])
 def test_undoing_and_reopening_learn_no_turn_again_and_change_no_guess(
     kind, tiny_model, tmp_path, monkeypatch

@@ -30,6 +30,7 @@ def new_game(client, **body):
     return client.post("api/games", json=body).json()
 
 
+@pytest.mark.slow
 def test_twenty_players_at_once_lose_no_turn_and_mix_none(server, client):
     def play(player):
         game, rng, turns = new_game(client), random.Random(player), []

@@ -49,6 +49,7 @@ def test_the_network_needs_no_parser_matcher_or_automata_library():
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
 
 
+@pytest.mark.slow
 def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     train, dev, test = ([r for r in rows if len(r.regex) <= 8] for rows in small_set.values())
     recipe = automaton_recipe.Recipe(16, Schedule(500, 500), starts=1)
@@ -108,6 +109,7 @@ def test_long_runs_of_epsilon_transitions_are_followed_and_unmeasured_sizes_warn
         assert ff.match_regexes(pairs) == ["True", "True", "False"] * 2
 
 
+@pytest.mark.slow
 def test_padding_changes_no_score(model):
     regex, string = automaton_recipe.tokens_of(model, "(a|bb)*b", "abbb")
 
@@ -136,6 +138,7 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
     assert "minimal DFA" in automaton_plots.beside_its_dfa("", "ab*", graph).svg
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("optimised")
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
     rng, task, right = random.Random(0), renaming.task(model), []

@@ -96,6 +96,7 @@ def test_a_bucket_needs_its_extra(fastflex, monkeypatch):
     assert "fastflex-jax[gcs]" in fastflex(f"{ADAPT} --out gs://lab/run", status=1)
 
 
+@pytest.mark.slow
 def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_path):
     for seed in range(12):
         path = helpers.write_session(tmp_path / "in", helpers.small_session(seed, turns=60))
@@ -172,6 +173,7 @@ def test_a_gated_model_is_called_gated(monkeypatch):
         ff.load_model("lab/t5")
 
 
+@pytest.mark.slow
 def test_checkpoints_models_and_learners_live_in_a_bucket(bucket):
     code = """
 import fastflex_jax as ff
@@ -215,6 +217,7 @@ def test_a_host_waits_for_a_folder_as_long_as_nfs_may_hide_it(tmp_path, monkeypa
     assert 61 < clock[0] < 62
 
 
+@pytest.mark.slow
 def test_hosts_that_share_no_folder_all_say_so(tmp_path, monkeypatch):
     helpers.write_session(tmp_path / "in", helpers.small_session(0))
     impatient = "import fastflex_jax.storage.sharing as s; s.PATIENCE_SECONDS = 1"

@@ -36,6 +36,7 @@ def seen_before_the_target(method, turns):
     return [(each.output, each.guesses, each.details.get("copy_weights")) for each in played]
 
 
+@pytest.mark.slow
 def test_no_prediction_depends_on_its_target_or_on_later_turns(method):
     """The third turn repeats the second, which shows that a look at its target would be seen."""
     start, asked = Turn("pile", "remove the first letter", "ile"), ("stone", "zorp the blick")
@@ -47,6 +48,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns(method):
     assert first[2] != second[2]
 
 
+@pytest.mark.slow
 def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
     jobs, counted = adaptation.jobs([method], [SESSION], 1), []
     expected = Engine(1).run(jobs)
@@ -108,6 +110,7 @@ def test_adapt_sweep_and_compare_take_text(fastflex, tmp_path):
     assert "need the text task" in fastflex("adapt --sessions text --out blocks", status=2)
 
 
+@pytest.mark.slow
 def test_it_beats_the_target_on_the_test_speakers(model, public_data):
     sessions = ff.read_sessions(public_data / "strings", split="test", task="text")
     assert (len(sessions), sum(len(each.turns) for each in sessions)) == (14, 868)
