@@ -1,7 +1,6 @@
 """Processes that keep their compiled programs between timings, and what they are asked to time."""
 
 import contextlib
-import dataclasses
 import multiprocessing
 import os
 import tempfile

@@ -109,10 +109,8 @@ class LiveLearner:
 
     def _last_asked(self, question: Any) -> _Asked | None:
         """Only a tuple is recognised, since a dict of arrays may have been changed in place."""
-        asked = self._asked
-        return (
-            asked if asked and isinstance(question, tuple) and asked.question == question else None
-        )
+        is_same = self._asked and isinstance(question, tuple) and self._asked.question == question
+        return self._asked if is_same else None
 
     def _longest_with(self, turn: Encoded) -> Shape:
         return padding.envelope([self.longest, codecs.longest([turn], self.program.shapes)])

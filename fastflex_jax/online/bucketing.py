@@ -17,7 +17,9 @@ from jaxtyping import Array, Bool, Int, PyTree
 from fastflex_jax.online.padding import Shape
 
 # A round steps one in this many lanes. Larger groups need fewer rounds, but are less often full.
-LANES_PER_PLACE = 3
+_LANES_PER_PLACE = 3
+# The weights of more lanes than this do not stay in a CPU's cache through a step.
+_LARGEST_GROUP_ON_A_CPU = 2
 _END = -1
 
 
@@ -72,7 +74,10 @@ def count_rounds(fits: Int[Array, "lanes steps"], shapes: int) -> Int[Array, " s
 
 
 def group_size(lanes: int, shapes: int) -> int:
-    return lanes if shapes == 1 else -(-lanes // LANES_PER_PLACE)
+    if shapes == 1:
+        return lanes
+    size = -(-lanes // _LANES_PER_PLACE)
+    return min(size, _LARGEST_GROUP_ON_A_CPU) if jax.default_backend() == "cpu" else size
 
 
 def _evaluate(jaxpr: Any, constants: list[Array], number: Array, carry: list) -> list[Array]:

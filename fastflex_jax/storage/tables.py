@@ -11,6 +11,7 @@ A table is read by three rules, and by those of `rows.py` for quotation marks.
 import collections
 import contextlib
 import csv
+import functools
 import io
 import itertools
 import json
@@ -21,7 +22,7 @@ from pathlib import Path
 from fastflex_jax import phases
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, json_tables
-from fastflex_jax.storage.rows import QUOTED, Row, Splitter
+from fastflex_jax.storage.rows import QUOTED, Splitter
 from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, Record, Schema
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
@@ -61,27 +62,24 @@ def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Re
     top, separators = _top(lines), _separators(path)
     if header := _header(top, separators, schema):
         place, separator = header
-        written = top[place][1]
-        columns, titles = list(map(schema.name, _cells(written, separator))), top[:place]
-        padded, start = [written], top[place][0]
+        titles, (start, written) = top[:place], top[place]
+        columns, shown = list(map(schema.name, _cells(written, separator))), [written]
     else:
         separator = _likeliest_separator(path, top, separators, schema)
-        titles = list(itertools.takewhile(lambda t: _is_title(path, *t, separator, schema), top))
-        titles = titles[:MAX_TITLE_LINES]
-        padded, start = [line for _, line in top[len(titles) :]], titles[-1][0] if titles else 0
-        columns = _unnamed_columns(_sample(padded, separator), schema)
-    for number, line in titles:
-        if any(_cells(line, separator)):
-            yield Record(number, None)
-    spaced = re.compile(rf"(^|{re.escape(separator)}) | ({re.escape(separator)}|$)", re.MULTILINE)
-    strips = not schema.keeps_spaces or all(spaced.search(re.sub(QUOTED, "x", s)) for s in padded)
-    splitter = Splitter(separator, columns, schema, strips)
-    rows = splitter.rows(path, lines, start)
-    if not header and rows and (doubt := schema.doubt([cells for _, cells in rows[:_SAMPLE]])):
+        is_title = functools.partial(_is_title, path, separator, schema)
+        titles = list(itertools.takewhile(is_title, top[:MAX_TITLE_LINES]))
+        start, shown = titles[-1][0] if titles else 0, [line for _, line in top[len(titles) :]]
+        columns = _unnamed_columns(_sample(shown, separator), schema)
+    yield from (Record(number, None) for number, _ in titles)
+    strips = not schema.keeps_spaces or all(_is_spaced(line, separator) for line in shown)
+    rows = Splitter(separator, columns, schema, strips).rows(path, lines, start)
+    first = [cells for _, cells in rows[:_SAMPLE]]
+    if header:
+        index = [""] * _lacks_a_name_for_the_index(first, columns, schema)
+        rows.insert(0, (start, index + columns))
+    elif first and (doubt := schema.doubt(first)):
         raise InputError(f"{path}:{rows[0][0]}: {doubt}; {_add_a_header(schema)}")
-    if header and _lacks_a_name_for_the_index(rows[:_SAMPLE], columns, schema):
-        columns = ["", *columns]
-    for number, cells in [*[(start, columns)] * bool(header), *rows]:
+    for number, cells in rows:
         if not schema.missing(names := list(map(schema.name, cells))):
             if repeated := [name for name in schema.known if names.count(name) > 1]:
                 raise InputError(f"{path}:{number}: two columns are named {min(repeated)}")
@@ -90,16 +88,20 @@ def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Re
             columns = names  # Files that were joined have a header in the middle too.
         elif schema.fits(cells, columns) and (header or columns[0] or cells[0].isdigit()):
             named = enumerate(zip(columns, cells, strict=False))
-            yield Record(
-                number, {c or f"column {n + 1}": v for n, (c, v) in named if c or (n and v)}
-            )
+            fields = {name or f"column {n + 1}": c for n, (name, c) in named if name or (n and c)}
+            yield Record(number, fields)
         else:
+            advice = "" if header else f"; for other columns, {_add_a_header(schema)}"
             raise InputError(
                 f"{path}:{number}: expected {len(columns)} fields "
                 f"({', '.join(name or 'an index' for name in columns):.200}) separated by "
-                f"{_SEPARATORS[separator]}, found {len(cells)}"
-                f"{'' if header else f'; for other columns, {_add_a_header(schema)}'}"
+                f"{_SEPARATORS[separator]}, found {len(cells)}{advice}"
             )
+
+
+def _is_spaced(line: str, separator: str) -> bool:
+    edge = f"(^|{re.escape(separator)}|[\r\n]|$)"
+    return bool(re.search(f"{edge} | {edge}", re.sub(QUOTED, "x", line)))
 
 
 def _top(lines: Iterator[str] | Sequence[str]) -> list[tuple[int, str]]:
@@ -163,8 +165,9 @@ def _likeliest_separator(
     return best
 
 
-def _is_title(path: Path, number: int, line: str, separator: str, schema: Schema) -> bool:
+def _is_title(path: Path, separator: str, schema: Schema, numbered: tuple[int, str]) -> bool:
     """In a file with no header. A broken first row must be reported, and not dropped."""
+    number, line = numbered
     cells = _cells(line, separator)
     is_data = schema.count_data(cells) if schema.count_data else sum(map(bool, cells)) > 1
     names = list(map(schema.name, cells))
@@ -197,11 +200,12 @@ def _unnamed_columns(rows: Sequence[list[str]], schema: Schema) -> list[str]:
     return ["", *layout] if layout and _start_with_an_index(data) else list(schema.layouts[0])
 
 
-def _lacks_a_name_for_the_index(rows: Sequence[Row], columns: list[str], schema: Schema) -> bool:
+def _lacks_a_name_for_the_index(
+    rows: Sequence[list[str]], columns: list[str], schema: Schema
+) -> bool:
     """R writes rows that are one cell wider than their header. One such row may be a mistake."""
-    cells = [row for _, row in rows]
-    is_wider = all(len(row) == len(columns) + 1 for row in cells) and any(r[-1] for r in cells)
-    return is_wider and _start_with_an_index(cells) and bool(schema.count_data or len(rows) > 2)
+    is_wider = all(len(row) == len(columns) + 1 for row in rows) and any(row[-1] for row in rows)
+    return is_wider and _start_with_an_index(rows) and bool(schema.count_data or len(rows) > 2)
 
 
 def _start_with_an_index(rows: Sequence[list[str]]) -> bool:
