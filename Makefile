@@ -53,6 +53,8 @@ bounds:
 define WITH_VERSIONS
 	uv venv --quiet --clear --python $(2) build/$(1)
 	uv pip install --quiet --python build/$(1) --resolution $(3) --editable ".[hub]"
-	uv pip install --quiet --python build/$(1) httpx hypothesis pandas playwright pytest pytest-xdist
+	uv pip freeze --python build/$(1) --exclude-editable > build/$(1).txt
+	uv pip install --quiet --python build/$(1) --constraint build/$(1).txt \
+		httpx hypothesis pandas playwright pytest pytest-xdist
 	build/$(1)/bin/python -m pytest --numprocesses auto -m "not slow" $(BOUNDS_TESTS)
 endef

@@ -33,7 +33,7 @@ setup(
         "beautifulsoup4>=4.13",
         "filelock>=3.13",
         "flax>=0.12.7",
-        "importlib-resources",  # tensorflow-datasets imports this without declaring it.
+        "importlib-resources>=6",  # tensorflow-datasets imports this without declaring it.
         "jax>=0.10.2,<0.12.2",  # With 0.12.2, `flax.nnx` does not import.
         "jaxtyping>=0.3",
         "jinja2>=3.1",
@@ -49,7 +49,7 @@ setup(
         "safetensors>=0.5",
         "scipy>=1.13",
         "starlette>=0.46",
-        "tensorboardX>=2.6",
+        "tensorboardX>=2.6.5",
         "tensorflow-datasets>=4.9.9",
         "tqdm>=4.66",
         "urllib3>=2",
