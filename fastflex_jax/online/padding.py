@@ -28,7 +28,17 @@ def shape_of(fields: Arrays, names: Iterable[str]) -> Shape:
 
 
 def doubled_to_fit(base: Shape, shape: Shape) -> Shape:
-    return {name: bucket(shape.get(name, 0), [length]) for name, length in base.items()}
+    """Doubles the lengths of `base` that `shape` has outgrown. Equal lengths stay equal.
+
+    A longer question then leaves room for its answer, where that has a label for each place.
+
+    >>> doubled_to_fit({"words": 3, "cells": 2, "labels": 2}, {"words": 1, "cells": 5})
+    {'words': 3, 'cells': 8, 'labels': 8}
+    """
+    return {
+        name: bucket(max(shape.get(other, 0) for other in base if base[other] == length), [length])
+        for name, length in base.items()
+    }
 
 
 def doubled_together(base: Shape, shape: Shape) -> Shape:

@@ -25,7 +25,17 @@ COMMANDS = {
     "regset evaluate": "regset evaluate --data hard --predictions outputs.txt",
 }
 COMPARED = {"run.json", "results.json", "report.html", "table.csv", "table.tex"}
-FOLDERS = ["", "progress", "progress/batches", "progress/start_0", "hard", "explore", "model"]
+COMPARED |= {"figures/accuracy_by_turn.svg"}
+FOLDERS = [
+    "",
+    "figures",
+    "progress",
+    "progress/batches",
+    "progress/start_0",
+    "hard",
+    "explore",
+    "model",
+]
 NAMES = ["notes.md", "test.jsonl", "tokenizer.json", "predictions.jsonl", "a.json", ".a.partial"]
 
 

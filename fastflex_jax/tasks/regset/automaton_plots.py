@@ -11,7 +11,7 @@ from matplotlib.patches import Circle, FancyArrowPatch
 from fastflex_jax.models.automaton_folders import AutomatonModel
 from fastflex_jax.reports import plots
 from fastflex_jax.reports.page import Plot, Section
-from fastflex_jax.tasks.regset import attributes, automaton_recipe, metrics, syntax
+from fastflex_jax.tasks.regset import attributes, automaton_recipe, empty_string, metrics
 from fastflex_jax.tasks.regset.examples import Example
 
 LEGEND = (
@@ -35,7 +35,7 @@ class Graph(NamedTuple):
 
 def built(model: AutomatonModel, regex: str) -> Graph:
     tokens, _ = automaton_recipe.tokens_of(model, regex)
-    regex = syntax.with_one_sign(regex).replace(syntax.EMPTY, " ")  # It reads no letter.
+    regex = empty_string.with_one_sign(regex).replace(empty_string.SIGN, " ")  # It reads no letter.
     padded = np.pad(tokens, (0, len(tokens) % 2))
     weights: Any = model.module.apply({"params": model.params}, padded)
     reads, reach = np.asarray(weights.reads, float), np.asarray(weights.reach, float)

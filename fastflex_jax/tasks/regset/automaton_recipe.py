@@ -17,7 +17,7 @@ from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import automaton
 from fastflex_jax.models.automaton import BEGIN, EMPTY, END, FIRST_CHARACTER, Params, SoftAutomaton
 from fastflex_jax.models.automaton_folders import AutomatonModel
-from fastflex_jax.tasks.regset import syntax
+from fastflex_jax.tasks.regset import empty_string
 from fastflex_jax.tasks.regset.batching import Batch, Rows
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training import loop
@@ -64,8 +64,8 @@ class Recipe:
     def untrained(self, train: Sequence[Example]) -> AutomatonModel:
         """The model before training, which has no weights yet."""
         letters = {
-            c for example in train for c in syntax.standard(example.regex + example.string)
-        } - {*MARKS, syntax.EMPTY}
+            c for example in train for c in empty_string.standard(example.regex + example.string)
+        } - {*MARKS, empty_string.SIGN}
         return AutomatonModel((*MARKS, *sorted(letters or "a")), self.width, {})
 
     def problems(
@@ -128,8 +128,11 @@ def tokens_of(model: AutomatonModel, regex: str, string: str = "") -> tuple[list
     """
     known = {character: n for n, character in enumerate(model.vocabulary, FIRST_CHARACTER)}
     marks = {mark: known.pop(mark) for mark in model.vocabulary[: len(MARKS)]}
-    regex, string = syntax.with_one_sign(regex), syntax.standard(string).replace(syntax.EMPTY, "")
-    marks[syntax.EMPTY] = EMPTY
+    regex, string = (
+        empty_string.with_one_sign(regex),
+        empty_string.standard(string).replace(empty_string.SIGN, ""),
+    )
+    marks[empty_string.SIGN] = EMPTY
     if new := sorted({*set(regex) - marks.keys(), *string} - known.keys()):
         letters = model.vocabulary[len(MARKS) :]
         spare = [known[letter] for letter in letters if letter not in regex + string]

@@ -11,7 +11,7 @@ import random
 from collections.abc import Callable, Iterator, Sequence
 
 from fastflex_jax.errors import InputError, require_choice, require_range
-from fastflex_jax.tasks.regset import enumeration, strings, syntax
+from fastflex_jax.tasks.regset import empty_string, enumeration, strings, syntax
 from fastflex_jax.tasks.regset.examples import SPLITS, Example
 from fastflex_jax.tasks.regset.languages import Language
 from fastflex_jax.tasks.regset.syntax import Regex
@@ -78,7 +78,7 @@ class Generation:
             require_choice("sets", name, SETS)
         if not self.alphabet.isalnum() or len(set(self.alphabet)) < len(self.alphabet):
             raise InputError(f"alphabet must be distinct letters or digits, not {self.alphabet!r}")
-        if syntax.EMPTY in syntax.standard(self.alphabet):
+        if empty_string.SIGN in empty_string.standard(self.alphabet):
             raise InputError(f"alphabet {self.alphabet!r} has a sign of the empty string")
         require_range("the size of the alphabet", len(self.alphabet), 1, 62)
         require_range("max_operators", self.max_operators, 0, MAX_OPERATORS)

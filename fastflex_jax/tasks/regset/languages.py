@@ -14,7 +14,8 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.regset.syntax import EMPTY, Kind, Regex
+from fastflex_jax.tasks.regset import empty_string
+from fastflex_jax.tasks.regset.syntax import Kind, Regex
 
 if TYPE_CHECKING:
     from automata.fa.dfa import DFA
@@ -160,7 +161,7 @@ def _determinise(regex: Regex) -> Language:
 
 def _link(regex: Regex, letters: list[str], follow: list[set[int]]) -> _Ends:
     """Numbers the letters of `regex`, and notes in `follow` which can come after which."""
-    if regex.text == EMPTY:
+    if regex.text == empty_string.SIGN:
         return _Ends(frozenset(), frozenset(), True)
     if regex.kind == Kind.LETTER:
         position = frozenset([len(letters)])

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, tables
 from fastflex_jax.storage.schemas import Schema
-from fastflex_jax.tasks.regset import attributes, syntax
+from fastflex_jax.tasks.regset import attributes, empty_string
 from fastflex_jax.tasks.regset.examples import Example, parse_label
 
 SUFFIXES = (".csv", ".tsv", *tables.JSON_SUFFIXES)
@@ -125,7 +125,9 @@ def _schema_of_predictions(text: str, examples: Sequence[Example]) -> Schema | N
         return _PREDICTIONS
     known = {text for example in examples for text in (example.regex, example.context.strip())}
     rows = [re.split(r'"?\s*[,;\t]\s*"?', line.strip('" ')) for line in start.split("\n")[:3]]
-    if any(len(row) > 1 and not known.isdisjoint(map(syntax.standard, row[:-1])) for row in rows):
+    if any(
+        len(row) > 1 and not known.isdisjoint(map(empty_string.standard, row[:-1])) for row in rows
+    ):
         return _PREDICTIONS
     if all(len(row) > 1 and (row[0].isdigit() or not row[0]) for row in rows if row != [""]):
         return dataclasses.replace(_PREDICTIONS, layouts=(("prediction",),), count_data=len)
@@ -169,10 +171,10 @@ def _regex_and_string(fields: Mapping[str, Any]) -> tuple[str, str]:
         string = ""
     if not (isinstance(regex, str) and isinstance(string, str)):
         raise InputError('expected a context such as "a*b aab", or a regex and a string, as text')
-    regex, string = syntax.standard(regex.strip()), syntax.standard(string.strip())
+    regex, string = empty_string.standard(regex.strip()), empty_string.standard(string.strip())
     if not string.isprintable() or " " in string:
         raise InputError(f"the string {string!r:.60} holds a space or an invisible character")
-    return regex, string.replace(syntax.EMPTY, "")
+    return regex, string.replace(empty_string.SIGN, "")
 
 
 _DATA = Schema((("regex", "string", "answer"), ("context", "answer")), _count_data)

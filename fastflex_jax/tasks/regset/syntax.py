@@ -14,12 +14,10 @@ import itertools
 from typing import NamedTuple, NoReturn
 
 from fastflex_jax.errors import InputError
+from fastflex_jax.tasks.regset import empty_string
 
 MAX_CHARACTERS = 200
 MAX_DEPTH = 30
-# The empty string, and the other signs for it.
-EMPTY = "ε"
-_SIGNS = str.maketrans(dict.fromkeys("ϵɛ𝜀𝜖λΛ", EMPTY))
 
 
 class Kind(enum.IntEnum):
@@ -46,16 +44,6 @@ class Regex(NamedTuple):
 def count_operators(text: str) -> int:
     """Stars, unions and concatenations. Each of the last two joins one more letter."""
     return text.count("*") + sum(map(str.isalnum, text)) - 1
-
-
-def standard(text: str) -> str:
-    """With `ε` for each sign of the empty string."""
-    return text if text.isascii() else text.translate(_SIGNS)
-
-
-def with_one_sign(regex: str) -> str:
-    """With `ε` for `()` too."""
-    return standard(regex).replace("()", EMPTY)
 
 
 def letter(character: str) -> Regex:
@@ -89,7 +77,7 @@ def parse(text: str) -> Regex:
         raise InputError(
             f"the regex has {len(text):,} characters, over the limit of {MAX_CHARACTERS}"
         )
-    parser = _Parser(standard(text))
+    parser = _Parser(empty_string.standard(text))
     regex = parser.union(depth=0)
     if parser.next:
         parser.fail("this bracket closes nothing")
@@ -133,7 +121,7 @@ class _Parser:
         start, character = self._at, self.next
         if self._text.startswith("()", start):
             self._at += 2
-            return letter(EMPTY)
+            return letter(empty_string.SIGN)
         if character.isalnum():
             self._at += 1
             return letter(character)
