@@ -145,6 +145,16 @@ def test_the_automaton_reads_the_empty_string(sign):
     )
 
 
+class Regression:
+    shapes = ({},)
+
+    def logits(self, frozen, adapted, inputs):
+        return frozen * adapted * inputs["x"]
+
+    def loss(self, logits, example):
+        return jnp.square(logits - example["y"]).sum()
+
+
 def test_the_pure_functions_can_be_jitted_and_vmapped_again():
     examples = {"x": np.ones((1, 3, 1)), "y": np.ones((1, 3, 1))}  # One step, of three copies.
 

@@ -103,8 +103,8 @@ def read_weights(path: Path) -> dict[str, np.ndarray]:
         if not paths.in_bucket(path):
             return safetensors.numpy.load_file(path)
         # The library reads bfloat16 from files, and not from bytes.
-        with paths.reaching(path), tempfile.TemporaryDirectory() as folder:
-            path.fs.get_file(path.path, local := f"{folder}/weights")  # type: ignore[attr-defined]
+        with tempfile.TemporaryDirectory() as folder:
+            (local := Path(folder, "weights")).write_bytes(read_bytes(path))
             return safetensors.numpy.load_file(local)
     except FileNotFoundError:
         raise InputError(f"{path}: no such file") from None

@@ -40,9 +40,8 @@ def require_replaceable(path: Path, *, stored: str | None, is_own: bool, overwri
 
 def _run_that_wrote(path: Path) -> Path | None:
     for folder, name in ((path.parent, path.name), (path.parent.parent, "/".join(path.parts[-2:]))):
-        with contextlib.suppress(
-            InputError
-        ):  # A user's own file may be named as a run's record is.
+        # A user's own file may be named as a run's record is.
+        with contextlib.suppress(InputError):
             if (record := runs.read_record(folder)) and name in ownership.recorded_outputs(record):
                 return folder
     return None

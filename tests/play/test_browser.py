@@ -6,6 +6,7 @@ import http.server
 import json
 import threading
 
+import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
