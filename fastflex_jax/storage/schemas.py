@@ -54,7 +54,7 @@ class Schema:
     def name(self, spelled: object) -> str:
         """NumPy starts a header with `#`. "Worker ID" and "WorkerId" are both `worker_id`."""
         plain = str(spelled).lstrip("#").strip().lower()
-        if plain.endswith("id"):
+        if plain.endswith("id") and plain not in self.known:
             plain = f"{plain[:-2].rstrip(' _-')}_id"
         return plain if plain in self.known else str(spelled).strip()
 
