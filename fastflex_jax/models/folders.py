@@ -201,7 +201,8 @@ def checked_weights(
     params = files.read_weights(path := folder / WEIGHTS)
     # Tracing a network for its shapes takes a second, and the tests do it for the bundled ones.
     is_bundled = folder.parent == BUNDLED
-    shapes = params if is_bundled else _flat(jax.eval_shape(initial_params, jax.random.key(0)))
+    key = jax.eval_shape(jax.random.key, 0)  # To make a real one would compile.
+    shapes = params if is_bundled else _flat(jax.eval_shape(initial_params, key))
     for name in sorted({*shapes, *params}):
         found, wanted = _form(params.get(name)), _form(shapes.get(name))
         if found != wanted:

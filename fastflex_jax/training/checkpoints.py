@@ -1,11 +1,13 @@
 """Orbax checkpoints of the training state."""
 
 import contextlib
+import errno
 import time
 import uuid
 from pathlib import Path
 from typing import Any
 
+import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
@@ -27,11 +29,7 @@ class Checkpoints:
             inside = list(step.iterdir()) if step.is_dir() else []
             if foreign := [p for p in inside if not ownership.CHECKPOINT_PARTS.fullmatch(p.name)]:
                 raise InputError(f"{foreign[0]} lies where checkpoints are kept; move it")
-        # A background save could fail unseen, so saves block.
-        options = ocp.CheckpointManagerOptions(
-            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
-        )
-        self._manager = ocp.CheckpointManager(str(folder.resolve()), options=options)
+        self._manager = self._open()
 
     def save(self, step: int, state: PyTree, notes: dict[str, Any]) -> None:
         """Stores arrays and a JSON object. A failure leaves earlier checkpoints as they were."""
@@ -40,7 +38,7 @@ class Checkpoints:
             notes=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **notes}),
         )
         try:
-            self._manager.save(step, args=items, force=True)
+            self._write(step, items)
         except (OSError, ValueError) as error:  # TensorStore reports I/O errors as ValueError.
             raise FastflexError(
                 f"{self._folder}: cannot save step {step}; earlier checkpoints are kept: "
@@ -73,6 +71,28 @@ class Checkpoints:
 
     def close(self) -> None:
         self._manager.close()
+
+    def _open(self) -> ocp.CheckpointManager:
+        # A background save could fail unseen, so saves block.
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=2, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        return ocp.CheckpointManager(str(self._folder.resolve()), options=options)
+
+    def _write(self, step: int, items: Any) -> bool:
+        """A failed save's writers go on for a moment, in a folder that the next one must clear.
+
+        Several hosts never try again, since one of them alone would miss the others' barriers.
+        """
+        for _ in range(_TRIES - 1 if jax.process_count() == 1 else 0):
+            try:
+                return self._manager.save(step, args=items, force=True)
+            except OSError as error:
+                if error.errno not in (errno.ENOTEMPTY, errno.EEXIST, errno.ENOENT):
+                    raise
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            self._manager = self._open()  # The old one would raise the same error for ever.
+        return self._manager.save(step, args=items, force=True)
 
     def _read(self, step: int, items: Any) -> Any:
         """A passing fault and real damage raise the same errors, so any is tried again."""

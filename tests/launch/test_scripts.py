@@ -57,7 +57,7 @@ FIGURES = {
     "regset_automaton": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
     "regset_byt5": (("training", "explore", "best", 2), 4.349),
     "regset_fine_tune": (("history", 0, 2), 3.949),
-    "regset_languages": (("star_free",), [2, 7, 31]),
+    "regset_languages": (("star_free",), [2, 7, 31, 154]),
     "regset_pretrained": (("pretraining", 0, 2), 5.683),
     "regset_recovery": (("accuracy", "no adaptation", 0, 0), 1 / 6),
     "scrambled": (("difference", 0), 0),

@@ -142,6 +142,19 @@ def test_a_full_disk_loses_nothing_that_was_saved(whole, stopped, monkeypatch):
     assert slow_write_ended.wait(5)
 
 
+def test_a_save_outlasts_the_writers_of_a_failed_one(whole, stopped, monkeypatch):
+    save, faults = ocp.JsonCheckpointHandler.async_save, [errno.ENOTEMPTY]
+
+    async def busy(*arguments, **options):
+        if faults:
+            raise OSError(faults.pop(), "Directory not empty")
+        return await save(*arguments, **options)
+
+    monkeypatch.setattr(ocp.JsonCheckpointHandler, "async_save", busy)
+    np.testing.assert_equal(run(stopped), whole)
+    assert not faults
+
+
 @pytest.mark.parametrize(("failures", "first_step"), [(1, 30), (3, 20)])
 def test_a_failed_read_deletes_no_checkpoint(whole, stopped, monkeypatch, failures, first_step):
     restore, left = ocp.CheckpointManager.restore, iter(range(failures, -99, -1))
