@@ -80,9 +80,10 @@ class Checkpoints:
         return ocp.CheckpointManager(str(self._folder.resolve()), options=options)
 
     def _write(self, step: int, items: Any) -> bool:
-        """A failed save's writers go on for a moment, in a folder that the next one must clear.
+        """Saves a step, and tries again if Orbax cannot clear the step's temporary folder.
 
-        Several hosts never try again, since one of them alone would miss the others' barriers.
+        After a failed save, Orbax's threads go on writing to that folder for a moment. A job on
+        several hosts does not try again, since one host alone would miss the others' barriers.
         """
         for _ in range(_TRIES - 1 if jax.process_count() == 1 else 0):
             try:
@@ -95,7 +96,7 @@ class Checkpoints:
         return self._manager.save(step, args=items, force=True)
 
     def _read(self, step: int, items: Any) -> Any:
-        """A passing fault and real damage raise the same errors, so any is tried again."""
+        """Restores a step. Any error is retried, since a passing fault looks like real damage."""
         for _ in range(_TRIES - 1):
             with contextlib.suppress(Exception):
                 return self._manager.restore(step, args=items)
@@ -103,7 +104,7 @@ class Checkpoints:
         return self._manager.restore(step, args=items)
 
     def _set_aside(self, step: int, why: str) -> None:
-        """It may be sound, so it is kept under a name that Orbax and `--overwrite` pass over."""
+        """Renames an unread step, which may be sound, so that Orbax and `--overwrite` skip it."""
         if hosts.is_first():
             aside = self._folder / f"unread-{step}-{uuid.uuid4().hex[:8]}-kept"
             whole: Any = {"recursive": True} if paths.in_bucket(aside) else {}
