@@ -57,7 +57,7 @@ def work_of(method: EnsembleMethod, sessions: Sequence[Session]) -> Iterator[Wor
     draw = jax.jit(replay.draw, static_argnums=3)
     for session in sessions:
         examples = [(turn.request, turn.target) for turn in session.turns[:-1]]
-        learner, (heard, turns) = untrained.learner(), program.encode(examples)
+        learner, (heard, turns, _) = untrained.learner(), program.encode(examples)
         for example in examples:
             learner.learn(*example)
         start = dict(learner.snapshot())

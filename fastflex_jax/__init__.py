@@ -31,11 +31,13 @@ if TYPE_CHECKING:
     from fastflex_jax.online.selection import Rule as Rule
     from fastflex_jax.online.settings import Settings as Settings
     from fastflex_jax.runtime import one_core_per_program as one_core_per_program
+    from fastflex_jax.sessions.invented_words import replace_words as replace_words
     from fastflex_jax.sessions.outcomes import Outcome as Outcome
     from fastflex_jax.sessions.turns import Guess as Guess
     from fastflex_jax.sessions.turns import Meaning as Meaning
     from fastflex_jax.sessions.turns import Session as Session
     from fastflex_jax.sessions.turns import Turn as Turn
+    from fastflex_jax.simulators import simulate as simulate
     from fastflex_jax.user_tasks import Task as Task
     from fastflex_jax.user_tasks import TaskLearner as TaskLearner
     from fastflex_jax.user_tasks import run_algorithm as run_algorithm
@@ -47,6 +49,8 @@ _EXPORTS = {
     "run_sessions sweep",
     "sessions.outcomes": "Outcome",
     "sessions.turns": "Guess Meaning Session Turn",
+    "sessions.invented_words": "replace_words",
+    "simulators": "simulate",
     "errors": "FastflexError InputError",
     "online.selection": "Rule",
     "online.settings": "Settings",

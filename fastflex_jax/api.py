@@ -1,7 +1,7 @@
 """The library's front door for the built-in tasks. It checks what callers pass."""
 
+import collections
 import contextlib
-import dataclasses
 import json
 import os
 import reprlib
@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import catalog, hosts
+from fastflex_jax import catalog, hosts, trainings
 from fastflex_jax.catalog import Model
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.runner import Engine, default_width
@@ -18,25 +18,25 @@ from fastflex_jax.errors import InputError, UnreachableError, require_choice, re
 from fastflex_jax.models import folders
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
-from fastflex_jax.sessions import adaptation, discovery, run_folders
+from fastflex_jax.sessions import adaptation, discovery, run_folders, training_data
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Guess, Meaning, Session, Turn
 from fastflex_jax.storage import files, runs, saves, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate, reaching
-from fastflex_jax.tasks.blocks import pretraining
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.tasks.blocks.world import State
 from fastflex_jax.tasks.regset import classifiers, syntax
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
 
 FORMAT_VERSION = 1
-KINDS = tuple(catalog.LEARNERS)
+KINDS = catalog.NAMES
 _SAVED, _MODEL = folders.LEARNER, folders.LEARNERS_MODEL
 # The distinct words in a session that `warm_up` prepares for.
 _WARM_VOCABULARY = 1280
+# The turns that `undo` can take back without learning the session again.
+_QUICK_UNDOS = 4
 
 StateLike = str | Sequence[Sequence[int | str]]
 
@@ -44,9 +44,9 @@ StateLike = str | Sequence[Sequence[int | str]]
 def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> Model:
     """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
 
-    The strings "seq2conv", "meta", "prior", "strings", "automaton" and "byt5-tiny" name the bundled
-    models. A model that has your own `encoder` or `adapter` needs that module again, since a folder
-    holds no code.
+    The strings "general", "meta", "seq2conv", "prior", "strings", "automaton" and "byt5-tiny" name
+    the bundled models. A model that has your own `encoder` or `adapter` needs that module again,
+    since a folder holds no code.
     """
     modules = {"encoder": encoder, "adapter": adapter}
     given = {part: module for part, module in modules.items() if module is not None}
@@ -54,7 +54,7 @@ def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> M
 
 
 def pretrain(
-    model: BlocksModel | None = None,
+    model: Model | None = None,
     *,
     encoder: Any = None,
     trains: Callable[[str], bool] | None = None,
@@ -65,49 +65,39 @@ def pretrain(
 ) -> Model:
     """`options` are the flags of `fastflex pretrain`, such as `task="text"` and `data`.
 
-    `model`, `encoder` and `trains` are only for the blocks world.
+    `data` and `validation` may also be `Session`s, and `data` an endless iterator of them. With
+    `data`, and for a meta-learner, `optimizer` may be one from Optax.
 
     Args:
       model: one to go on from. By default, a random one of the architecture that `options` give.
-      encoder: your Linen or NNX module, in place of that model's encoder.
+      encoder: your Linen or NNX module, in place of a blocks encoder-decoder's encoder.
       trains: given a weight's path, whether it is trained. By default, all are.
       folder: becomes a run and model folder, from which the same call resumes.
       callback: is given each row of `metrics.jsonl`, as training goes.
     """
-    require_choice("task", task := options.pop("task", "blocks"), catalog.TASKS)
-    if model is None and encoder is None and trains is None:
-        training = catalog.TASKS[task].training(**options)
-    else:
-        training = _own_training(model, encoder, trains, options)
+    with reaching():
+        training = trainings.choose(model, encoder, trains, **options)
     config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
     with contextlib.ExitStack() as stack:
         place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
+        if config.get("optimizer") == CUSTOM and runs.read_record(place) and not overwrite:
+            raise InputError(
+                f"{folder} holds a run, and your own optimizer may have changed since; choose "
+                "another folder, or pass overwrite=True"
+            )
         with runs.open_run(
             place, "pretrain", config, overwrite=overwrite, outputs=outputs, inputs=training.inputs
         ) as run:
             if run.results is None:
                 run_folders.pretrain(run, training, Hooks(on_progress=callback))
         hosts.wait_for_all()
-        if isinstance(training, pretraining.Training):  # It may hold the caller's modules.
+        trained: Any
+        if isinstance(getattr(training, "start", None), BlocksModel):  # It may hold your modules.
             trained = training.model(files.read_weights(place / folders.WEIGHTS))
-            folders.inherit_folders(trained, model or trained)
-            return trained
-        return load_model(place)
-
-
-def _own_training(model: Any, encoder: Any, trains: Any, options: dict) -> pretraining.Training:
-    recipe = Pretraining.of(**options)
-    if model is not None:
-        _require_each("model", [model], BlocksModel, "an encoder-decoder of the blocks world")
-        if fixed := options.keys() & {"arch", *vars(recipe.architecture)}:
-            raise InputError(f"the model decides {min(fixed)}; give one or the other")
-        recipe = dataclasses.replace(recipe, architecture=model.module.architecture)
-    model = model or recipe.untrained()
-    if encoder is not None:
-        model = model.with_encoder(encoder, recipe.schedule.seed)
-    if trains and not any(map(trains, model.params)):
-        raise InputError(f"trains chose none of the weights: {', '.join(model.params)}")
-    return pretraining.Training(recipe, model, trains and list(filter(trains, model.params)))
+        else:
+            trained = load_model(place)
+        folders.inherit_folders(trained, model or trained)
+        return trained
 
 
 class Learner:
@@ -121,6 +111,7 @@ class Learner:
         self._method = method
         self._inner = method.learner()
         self._turns: list[Turn] = []
+        self._before = collections.deque[Snapshot](maxlen=_QUICK_UNDOS)
 
     def __repr__(self) -> str:
         return f"Learner({self._method.describe()['learner']!r}, {len(self._turns):,} turns)"
@@ -130,9 +121,14 @@ class Learner:
         """All that it has been taught."""
         return tuple(self._turns)
 
-    def predict(self, state: StateLike, utterance: str) -> State | None:
-        """None if the ensemble's output is no valid state. Asking changes nothing."""
-        return self._inner.predict(self._method.domain.parse_request(state, utterance)).output
+    def predict(
+        self, state: StateLike, utterance: str, *, min_confidence: float = 0.0
+    ) -> State | None:
+        """None if it is less sure than that, or has no valid state. Asking changes nothing."""
+        require_range("min_confidence", min_confidence, 0.0, 1.0)
+        prediction = self._inner.predict(self._method.domain.parse_request(state, utterance))
+        confidence = (prediction.details or {}).get("confidence", 1.0)
+        return prediction.output if (confidence or 0.0) >= min_confidence else None
 
     def rank(self, state: StateLike, utterance: str, limit: int = 5) -> list[Guess]:
         """Up to `limit` distinct states with their probabilities, the prediction first."""
@@ -141,10 +137,25 @@ class Learner:
 
     def learn(self, state: StateLike, utterance: str, target: StateLike) -> None:
         turn = self._method.domain.parse_turn(state, utterance, target)
+        before = self._inner.snapshot()
         self._inner.learn(turn.request, turn.target)
         self._turns.append(turn)
+        self._before.append(before)
         recent = self._turns if self._method.warns_of_whole_sessions else [turn]
         adaptation.warn([self._method], [Session("this learner's session", tuple(recent))])
+
+    def undo(self) -> None:
+        """Takes back the last turn. It then answers as a learner that never saw that turn."""
+        if not self._turns:
+            raise InputError("there is no turn to undo")
+        inner, examples = self._method.learner(), [(t.request, t.target) for t in self._turns[:-1]]
+        if self._before:
+            inner.restore(examples, self._before.pop())
+        else:
+            for example in examples:
+                inner.learn(*example)
+        self._inner = inner
+        self._turns.pop()
 
     def warm_up(self, state: StateLike, utterance: str) -> None:
         """Compiles now all that turns of up to this size will need. It changes no prediction."""
@@ -201,9 +212,10 @@ def _restored(method: adaptation.Method, turns: Sequence[Any], snapshot: Snapsho
 def make_learner(
     kind: str | Callable[[], Any] | None = None, *, model: Model | None = None, **options: Any
 ) -> Learner:
-    """`kind` is "prior", "meta", "ensemble", "parser" or "memory". `model` defaults to the bundled.
+    """`kind` is "meta", "prior", "ensemble", "parser", "memory", "unchanged" or "frozen".
 
-    The model decides the task and, without a `kind`, the learner. With neither, it is the prior.
+    The model decides the task and, without a `kind`, the learner. With neither, it is the
+    meta-learner. `model` defaults to the bundled one, which for `task="text"` is "general".
 
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
@@ -218,9 +230,12 @@ def make_learner(
             raise InputError("give your own learner its options with functools.partial")
         name = getattr(getattr(kind, "func", kind), "__name__", type(kind).__name__)
         return Learner(adaptation.OutsideMethod(domain, kind, name))
-    kind = (catalog.learner_for(model, options) or "prior") if kind is None else kind
     task = options.pop("task", None) or catalog.task_of(model) or "blocks"
-    return Learner(catalog.method_of(kind, model, options, task))
+    tokens = options.pop("tokens", None)
+    kind = (
+        (catalog.learner_for(model, options) or catalog.DEFAULT_LEARNER) if kind is None else kind
+    )
+    return Learner(catalog.method_of(kind, model, options, task, tokens))
 
 
 def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -> Learner:
@@ -248,7 +263,8 @@ def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) 
     model = load_model(path.parent / _MODEL, **modules) if "model" in entry else None
     if model and model.fingerprint() != entry["model"]:
         raise InputError(f"{path.parent / _MODEL} is not the model that this learner had")
-    options = {n: entry[n] for n in catalog.LEARNERS[entry["learner"]].options if n in entry}
+    kind = catalog.learner_kind(entry["learner"], entry.get("task", "blocks"))
+    options = {n: entry[n] for n in kind.options if n in entry}
     if options.get("optimizer") == CUSTOM:  # Any rate that is stored beside it was never used.
         del options["learning_rate"]
     if select:
@@ -257,7 +273,8 @@ def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) 
         raise InputError(f"{path}: pass the rule {options['select']!r} as select")
     if (custom := {name for name, value in options.items() if value == CUSTOM}) != code.keys():
         raise InputError(f"{path}: pass only your own code again: {', '.join(custom) or 'none'}")
-    return make_learner(entry["learner"], model=model, **options | code)
+    domain = {} if model else {name: entry.get(name) for name in ("task", "tokens")}
+    return make_learner(entry["learner"], model=model, **options | code | domain)
 
 
 def read_sessions(
@@ -332,13 +349,7 @@ def _methods(learners: Iterable[Learner]) -> list[adaptation.Method]:
 
 
 def _parsed(sessions: Iterable[Session], domain: Domain) -> list[Session]:
-    _require_each("each session", sessions := list(sessions), Session, "a Session")
-    if empty := [session.name for session in sessions if not session.turns]:
-        raise InputError(f"session {empty[0]!r} has no turns")
-    return [
-        dataclasses.replace(session, turns=tuple(domain.parse_turn(*t) for t in session.turns))
-        for session in sessions
-    ]
+    return [training_data.parsed(domain, session) for session in sessions]
 
 
 def match_regexes(pairs: Iterable[tuple[str, str]], model: Model | None = None) -> list[str]:

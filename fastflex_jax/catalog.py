@@ -10,28 +10,26 @@ from typing import Any, NamedTuple
 
 from fastflex_jax import bundled
 from fastflex_jax.errors import InputError, require_choice
-from fastflex_jax.models import encoder_decoder, folders, meta_model, prior
+from fastflex_jax.models import folders, prior
 from fastflex_jax.online.settings import DEFAULT_RATE, Settings
-from fastflex_jax.sessions import adaptation, run_folders
+from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.in_context import MetaMethod
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.blocks import pretraining
+from fastflex_jax.tasks.blocks import meta_model
+from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
 from fastflex_jax.tasks.blocks.methods import (
-    BaselineMethod,
     EnsembleMethod,
-    MetaMethod,
     PriorMethod,
 )
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.readers import BLOCKS
-from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.tasks.regset import classifiers
 from fastflex_jax.tasks.text import methods as text_methods
 from fastflex_jax.tasks.text import model as text_model
 from fastflex_jax.tasks.text import texts
 from fastflex_jax.tasks.text.model import TextModel
-from fastflex_jax.tasks.text.pretraining import TextTraining
 
 Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
 
@@ -46,9 +44,10 @@ class ModelKind(NamedTuple):
 
 
 class LearnerKind(NamedTuple):
-    """`method` takes the model, or None if `model` is None, and any of the `options` by name.
+    """`method` takes the model and any of the `options` by name, or else None and the domain.
 
     `description` is for the game's players. `takes` tells which models of its kind it can use.
+    With `takes_any_kind`, it can use every model of its task, and `model` is only the default.
     """
 
     description: str
@@ -56,16 +55,17 @@ class LearnerKind(NamedTuple):
     model: ModelKind | None = None
     options: tuple[str, ...] = ()
     takes: Callable[[Any], object] = bool
+    takes_any_kind: bool = False
 
 
 class TaskKind(NamedTuple):
-    """`domain` takes `--tokens`, and `training` takes the flags of `pretrain` by name."""
+    """`domain` takes `--tokens`."""
 
     domain: Callable[[str | None], Domain]
-    training: Callable[..., run_folders.Training]
     learners: Mapping[str, LearnerKind]
 
 
+_TEXT_MEMORY = "Repeats the edit that the same instruction last made. It makes one guess."
 _ENSEMBLE_OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fields(Settings)))
 
 
@@ -82,8 +82,20 @@ def _ensemble(
     return method(model, regime, dataclasses.replace(defaults(regime), **options))
 
 
-def _no_text_model() -> None:
-    raise InputError("the text task needs a model: a folder that pretrain wrote, or strings")
+def _frozen(model: Model) -> adaptation.Method:
+    learner, task = learner_for(model) or "", task_of(model) or ""
+    options = {"copies": 1, "steps": 0} if learner == "ensemble" else {}
+    return adaptation.FrozenMethod(method_of(learner, model, options, task))
+
+
+def _baselines(default: ModelKind) -> dict[str, LearnerKind]:
+    return {
+        "memory": LEARNERS["memory"]
+        if default.task == "blocks"
+        else LEARNERS["memory"]._replace(description=_TEXT_MEMORY),
+        "unchanged": LearnerKind("", lambda _, domain: adaptation.baselines(domain)["unchanged"]),
+        "frozen": LearnerKind("", _frozen, default, takes_any_kind=True),
+    }
 
 
 def _blocks_domain(tokens: str | None) -> Domain:
@@ -92,20 +104,14 @@ def _blocks_domain(tokens: str | None) -> Domain:
     return BLOCKS
 
 
-def _blocks_training(**options: Any) -> run_folders.Training:
-    if given := options.keys() & {"data", "validation", "tokens"}:
-        raise InputError(f"{min(given)} is only for the text task; the blocks world makes its own")
-    require_choice("arch", arch := options.get("arch", "seq2conv"), TRAININGS)
-    return TRAININGS[arch](**options)
-
-
 # By the `kind` in a model folder's config.json. Any other model classifies strings for RegSet.
 MODELS = {
     folders.KIND: ModelKind(BlocksModel, BlocksModel.load, bundled.model),
     prior.KIND: ModelKind(prior.PriorModel, prior.load_prior, bundled.prior_model),
     meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
-    text_model.KIND: ModelKind(TextModel, TextModel.load, _no_text_model, texts.TASK),
+    text_model.KIND: ModelKind(TextModel, TextModel.load, bundled.general_model, texts.TASK),
 }
+# The blocks world's, which its game offers.
 LEARNERS = {
     "prior": LearnerKind(
         "Knows the game's kinds of move, and some English. It is quick to learn your words, but it "
@@ -127,33 +133,34 @@ LEARNERS = {
     ),
     "parser": LearnerKind(
         "The original game's parser. It starts with no words, and knows only single moves.",
-        lambda _: BaselineMethod("parser"),
+        lambda _, domain: adaptation.Baseline(domain, "parser", ParserLearner),
     ),
     "memory": LearnerKind(
         "Repeats, pile by pile, what your most similar instruction did. It makes one guess.",
-        lambda _: BaselineMethod("memory"),
+        lambda _, domain: adaptation.baselines(domain)["memory"],
     ),
-}
-# For the blocks world, by `pretrain --arch`. Each takes that command's flags by name.
-TRAININGS: Mapping[str, Callable[..., run_folders.Training]] = {
-    **dict.fromkeys(encoder_decoder.ARCHITECTURES, pretraining.Training.of),
-    meta_model.KIND: MetaTraining.of,
 }
 _TEXT_LEARNERS = {
     "meta": LearnerKind(
-        "", text_methods.TextMeta, MODELS[text_model.KIND], takes=lambda model: model.window
+        "A network that practised on simulated speakers. It learns your words as you use them.",
+        MetaMethod,
+        MODELS[text_model.KIND],
+        takes=lambda model: model.window,
     ),
     "ensemble": LearnerKind(
-        "",
+        "The paper's method: seven networks that train on your turns.",
         functools.partial(_ensemble, text_methods.TextEnsemble, text_methods.default_settings),
         MODELS[text_model.KIND],
         _ENSEMBLE_OPTIONS,
     ),
 }
 TASKS = {
-    "blocks": TaskKind(_blocks_domain, _blocks_training, LEARNERS),
-    texts.TASK: TaskKind(texts.domain, TextTraining, _TEXT_LEARNERS),
+    "blocks": TaskKind(_blocks_domain, LEARNERS | _baselines(MODELS[meta_model.KIND])),
+    texts.TASK: TaskKind(texts.domain, _TEXT_LEARNERS | _baselines(MODELS[text_model.KIND])),
 }
+NAMES = tuple(TASKS["blocks"].learners)
+# In the library and the game, when neither a learner nor a model is named.
+DEFAULT_LEARNER = "meta"
 # The public sessions, with the bundled model that decides their task. None means blocks.
 DATASETS = {"shrdlurn": None, "word_recovery": None, "strings": "strings"}
 
@@ -194,12 +201,13 @@ def learner_for(model: Model | None, options: Collection[str] = ()) -> str | Non
         name: kind
         for name, kind in TASKS[task_of(model) or "blocks"].learners.items()
         if kind.model and isinstance(model, kind.model.type) and kind.takes(model)
+        if not kind.takes_any_kind
     }
     return min(able, key=lambda name: len({*options} - {*able[name].options}), default=None)
 
 
 def learner_kind(name: str, task: str) -> LearnerKind:
-    require_choice("learner", name, LEARNERS)
+    require_choice("learner", name, NAMES)
     require_choice("task", task, TASKS)
     if name not in (learners := TASKS[task].learners):
         raise InputError(f"the {task} task has no {name} learner; use {' or '.join(learners)}")
@@ -216,13 +224,21 @@ def bundled_name(model: Model | None) -> str | None:
 
 
 def method_of(
-    learner: str, model: Model | None, options: Mapping[str, Any], task: str = "blocks"
+    learner: str,
+    model: Model | None,
+    options: Mapping[str, Any],
+    task: str = "blocks",
+    tokens: str | None = None,
 ) -> adaptation.Method:
-    kind = learner_kind(learner, task)
+    kind, domain = learner_kind(learner, task), TASKS[task].domain(tokens)
     if not isinstance(model, Model | None):
         raise InputError(f"model must be one that load_model gave, not {reprlib.repr(model)}")
     if unknown := options.keys() - kind.options:
         raise InputError(f"the {learner} learner has no option {min(unknown)!r}")
-    if model is not None and not (kind.model and isinstance(model, kind.model.type)):
+    is_usable = kind.model and isinstance(model, kind.model.type)
+    if model is not None and not (is_usable or (kind.takes_any_kind and task_of(model) == task)):
         raise InputError(f"the {learner} learner cannot use this model")
-    return kind.method(model or (kind.model and kind.model.bundled()), **options)
+    if kind.model is None:
+        return kind.method(None, domain)
+    model = model or kind.model.bundled()
+    return kind.method(model.with_tokens(tokens) if tokens else model, **options)  # type: ignore[union-attr]

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import jax
 
-Kind = Literal["inner loop", "inference", "training", "brief"]
+Kind = Literal["inner loop", "inference", "training", "sessions", "brief"]
 
 _COMMON = {
     # Compiles in three quarters of the time, and runs as fast.
@@ -17,6 +17,8 @@ _COMMON = {
 }
 # It compiles faster, and its long loops run slower. Later versions have only the newer one.
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
+# YNNPACK runs each product, and fuses nothing around it. That is half as fast again.
+_LONE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
 _OPTIONS: dict[Kind, dict[str, Any]] = {
     "inner loop": {
         "xla_cpu_prefer_vector_width": 512,
@@ -27,6 +29,8 @@ _OPTIONS: dict[Kind, dict[str, Any]] = {
     },
     "inference": _OLDER_GENERATOR,
     "training": {},
+    # Training on whole sessions.
+    "sessions": _LONE_PRODUCTS if jax.__version_info__[:2] == (0, 10) else {},
     # For a program that runs once, or that is a small part of its caller's time.
     "brief": {"xla_backend_optimization_level": 0, **_OLDER_GENERATOR},
 }

@@ -150,7 +150,7 @@ def _output_shape(task: Task, forms: tuple[tuple[str, tuple, np.dtype], ...]) ->
         key, adapted = jax.random.key(0), {}
         if task.observe:
             adapted = task.observe(params, task.first_weights(params, key), inputs, key)
-        return (task.decode or task.logits)(merge(params, adapted), inputs)
+        return jax.tree.leaves((task.decode or task.logits)(merge(params, adapted), inputs))[0]
 
     inputs = {name: jax.ShapeDtypeStruct(shape, dtype) for name, shape, dtype in forms}
     try:

@@ -8,9 +8,11 @@ About a minute on two cores, or 6 without Table 3's run. Expect r above 0.7 agai
 from collections.abc import Sequence
 from typing import Any
 
+import baselines
 import common
 import numpy as np
 
+from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Section, Table, percent
@@ -19,7 +21,7 @@ from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turn_tables import draw_turns
 from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod, EnsembleMethod
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.readers import BLOCKS
 
@@ -59,8 +61,8 @@ def measure(context: Context, size: common.Size) -> Figures:
     test = context.sessions("shrdlurn", "test", "paper")
     method = EnsembleMethod(model, regime, size.default_settings(regime))
     played = {"network": tuning.with_and_without_vote(method, test, context.engine)[0]}
-    for name in BASELINES:
-        played[name] = adaptation.adapt(BaselineMethod(name), test, context.engine)
+    for name in baselines.BASELINES:
+        played[name] = adaptation.adapt(catalog.method_of(name, None, {}), test, context.engine)
     by_speaker = {
         name: [round(o.accuracy, 4) for o in played[name]] for name in ("network", "parser")
     }

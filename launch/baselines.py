@@ -10,27 +10,29 @@ import common
 import numpy as np
 import table2
 
+from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.outcomes import accuracies
-from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod
+
+BASELINES = ("parser", "memory")
 
 SUBSETS = {"full logs": "all", "paper's subset": "paper"}
 PUBLISHED_PARSER = {"full logs": 33.3, "all words": 55}
 
 
 def measure(context: Context, _size: common.Size) -> Figures:
-    methods = [BaselineMethod(name) for name in BASELINES]
+    methods = [catalog.method_of(name, None, {}) for name in BASELINES]
     speakers: Figures = {}
     for name, subset in SUBSETS.items():
         sessions = context.sessions("shrdlurn", "test", subset)
         speakers[name] = {
-            method.name: statistics.estimate(accuracies(played))
-            for method, played in zip(
-                methods, adaptation.sweep(methods, sessions, context.engine), strict=True
+            learner: statistics.estimate(accuracies(played))
+            for learner, played in zip(
+                BASELINES, adaptation.sweep(methods, sessions, context.engine), strict=True
             )
         }
         speakers[name]["live"] = statistics.estimate([s.live_accuracy() or 0.0 for s in sessions])

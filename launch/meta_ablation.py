@@ -15,7 +15,7 @@ import numpy as np
 import prior_learner
 import rich_starts
 
-from fastflex_jax import bundled
+from fastflex_jax import bundled, simulators
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.reports import statistics
@@ -23,12 +23,13 @@ from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation, outcomes
 from fastflex_jax.sessions.adaptation import Method
+from fastflex_jax.sessions.in_context import MetaMethod
+from fastflex_jax.sessions.meta_training import Recipe
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod, MetaMethod
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.training.loop import Hooks, Schedule, Trained
 
 # Each row, and the one from which it differs in one thing.
@@ -49,8 +50,10 @@ class Size:
 
     pooled: rich_starts.Pooled
     maml: rich_starts.MetaTrained
-    brief: MetaTraining
+    brief: Recipe
     settings: tuple[Settings, ...]
+    width: int = 64
+    held_out_size: int = simulators.HELD_OUT
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +62,12 @@ class _Start:
 
     recipe: rich_starts.MetaTrained
     model: str
+
+
+@dataclasses.dataclass(frozen=True)
+class _Brief:
+    recipe: Recipe
+    levels: bool
 
 
 def methods_of(context: Context, size: Size, validation: Sequence[Session]) -> dict[str, Method]:
@@ -70,17 +79,23 @@ def methods_of(context: Context, size: Size, validation: Sequence[Session]) -> d
     def meta_train(job: _Start, folder: Path, hooks: Hooks) -> Trained:
         return job.recipe.train(pooled, folder, hooks)
 
+    def train_briefly(job: _Brief, folder: Path, hooks: Hooks) -> Method:
+        start = simulators.untrained("blocks", size.width)
+        training = simulators.training(start, job.recipe, size.held_out_size, levels=job.levels)
+        return MetaMethod(training.model(training.train(folder, hooks).params))
+
     pooled = context.pretrain([size.pooled])[0].model
     (maml,) = context.train_each(meta_train, [_Start(size.maml, pooled.fingerprint())])
-    recipes = [size.brief, dataclasses.replace(size.brief, levels=False)]
-    brief, no_levels = context.train_each(MetaTraining.train, recipes)
+    brief, no_levels = context.train_each(
+        train_briefly, [_Brief(size.brief, n) for n in (True, False)]
+    )
     return {
         "grammar": EnsembleMethod(context.model_or(None), _REGIME, size.settings[0]),
         "pooled": tuned(pooled),
         "maml": tuned(size.pooled.model(maml.params)),
         "meta": MetaMethod(bundled.meta_model()),
-        "brief": MetaMethod(size.brief.model(brief.params)),
-        "no levels": MetaMethod(size.brief.model(no_levels.params)),
+        "brief": brief,
+        "no levels": no_levels,
     }
 
 
@@ -109,7 +124,7 @@ def measure(context: Context, size: Size) -> Figures:
         "pooled_turns": size.pooled.corpus.train_size,
         "maml_sessions": size.maml.schedule.steps * size.maml.schedule.micro_batches,
         "maml_turns": size.maml.turns,
-        "brief_steps": size.brief.schedule.steps,
+        "brief_steps": size.brief.steps,
         "tried": len(size.settings),
     }
     return cells.rounded({"meta": bundled.meta_model().fingerprint(), **budgets, "rows": rows})
@@ -146,7 +161,7 @@ SIZES = {
     "two_cores": Size(
         rich_starts.Pooled(corpus=Corpus(0, 150_000, 4000, 2, 7), schedule=Schedule(6000, 1000)),
         rich_starts.MetaTrained(Schedule(600, 200, micro_batches=4)),
-        MetaTraining(schedule=Schedule(1200, 400, micro_batches=4)),
+        Recipe(1200, 400, 4, 80, 8e-3),
         _SETTINGS,
     ),
     "paper": Size(
@@ -154,14 +169,16 @@ SIZES = {
             common.AUTHORS.architecture, Corpus(0, 10**6, 4000, 2, 7), Schedule(50_000, 2000)
         ),
         rich_starts.MetaTrained(Schedule(10_000, 500, micro_batches=16), turns=48),
-        MetaTraining(),
+        simulators.RECIPES["blocks"],
         _SETTINGS,
     ),
     "tiny": Size(
         rich_starts.Pooled(common.TINY.architecture, common.TINY.corpus, common.TINY.schedule, 8),
         rich_starts.MetaTrained(Schedule(1, 1), turns=2, held_out_size=1),
-        MetaTraining(4, Schedule(1, 1), batch_size=1, turns=4, held_out_size=1),
+        Recipe(1, 1, 1, 4, 8e-3),
         (Settings(2, 2, "sgd", 0.01, select="vote"),),
+        width=4,
+        held_out_size=1,
     ),
 }
 EXPERIMENT = Experiment(

@@ -1,108 +1,87 @@
-"""The meta-learner on the 96 test speakers and on word recovery, alone and with Algorithm 1.
+"""The meta-learner on the 96 test speakers and on word recovery, and on moves and swaps.
 
     python launch/meta_learner.py --out runs/meta_learner
 
-About 8 minutes on one core.
+About 5 minutes on one core.
 """
 
+import collections
 import dataclasses
 import itertools
+import random
 import time
 from collections.abc import Sequence
 
 import cells
-import jax
 import numpy as np
 import prior_learner
 import table2
 
 import fastflex_jax as ff
-from fastflex_jax import bundled, user_tasks
+from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.engine.codecs import Template
-from fastflex_jax.models.meta import Turns
-from fastflex_jax.models.meta_model import MetaModel, Network, label_loss
-from fastflex_jax.online import padding
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.learners import in_context
-from fastflex_jax.tasks.blocks.methods import MetaMethod
-from fastflex_jax.tasks.blocks.simulation import wide
+from fastflex_jax.sessions.in_context import MetaMethod
+from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.turns import Session, Turn
+
+_PHRASE, _USES, _FIRST_SCORED_USE = "do the usual thing", 10, 4
 
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    """`rates` are SGD's, for Algorithm 1, which is tried on validation and `simulated` speakers."""
+    """`rehashings` of the validation speakers' words are averaged. Each habit has `speakers`."""
 
-    timed_turns: tuple[int, ...] = (100, 2000)
-    rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
-    steps: int = 10
-    simulated: int = 16
+    timed_turns: tuple[int, ...] = (200, 2000)
+    rehashings: int = 4
+    speakers: int = 16
 
 
 def milliseconds_a_turn(turns: Sequence[int]) -> dict[int, float]:
-    """To rank and then learn each of these turns: the median over it and the nine before it."""
+    """To rank and then learn each of these turns: the median over it and the 49 before it."""
     learner, times = ff.make_learner("meta"), []
-    stream = (turn for session in wide.sessions("timing", 80) for turn in session.turns)
+    stream = (turn for session in ff.simulate("blocks") for turn in session.turns)
     for turn in itertools.islice(stream, max(turns)):
         began = time.perf_counter()
         learner.rank(*turn.request)
         learner.learn(*turn)
         times.append(time.perf_counter() - began)
-    return {turn: 1000 * float(np.median(times[:turn][-10:])) for turn in turns}
+    return {turn: 1000 * float(np.median(times[:turn][-50:])) for turn in turns}
 
 
-def labelling_task(model: MetaModel) -> ff.Task:
-    """Copies of the labeller learn by gradient, from the reader's vectors for each turn."""
-    network = Network(model.sizes)
-    return ff.Task(
-        model.params,
-        lambda params, turn: network.logits(params, turn["vectors"][None], turn["labels"][None])[0],
-        lambda logits, turn: label_loss(logits, turn["labels"]),
-        adapts=lambda path: path.startswith("labeller"),
-        decode=lambda params, turn: network.search(params, turn["vectors"], turn["piles"])[1][0],
-    )
+def with_a_habit(habit: str, number: int) -> Session:
+    """Ordinary turns, among which a phrase moves or swaps the tops of two fixed piles."""
+    rng, turns = random.Random(f"{habit} {number}"), []
+    source, goal = rng.choice([(0, -1), (-1, 0), (0, 1), (1, 3), (-2, 0), (2, -1)])
+    for ordinary in next(ff.simulate("blocks", number, _USES)).turns:
+        state = [rng.choices(range(4), k=rng.randint(1, 3)) for _ in range(rng.randint(4, 7))]
+        target = [list(pile) for pile in state]
+        if habit == "move":
+            target[goal].append(target[source].pop())
+        else:
+            target[source][-1], target[goal][-1] = state[goal][-1], state[source][-1]
+        before, after = (tuple(map(tuple, each)) for each in (state, target))
+        turns += [ordinary] * (number % 2) + [Turn(before, _PHRASE, after)]
+    return Session(f"{habit} {number}", tuple(turns))
 
 
-def as_vectors(model: MetaModel, sessions: Sequence[Session]) -> list[user_tasks.Session]:
-    """The reader is causal, so a turn's vectors owe nothing to its answer or to later turns."""
-    program, read = in_context.program_of(model), jax.jit(Network(model.sizes).read_session)
-    found: list[user_tasks.Session] = []
-    for session in sessions:
-        _, turns = program.encode([(turn.request, turn.target) for turn in session.turns])
-        inputs, answers = Template.tightest(turns, program.shapes).stack(
-            turns, padding.bucket(len(turns), [128])
-        )
-        fields = Turns(**inputs, labels=answers["labels"])  # type: ignore[arg-type]
-        vectors = np.asarray(read(model.params, fields).cells)
-        rows = zip(session.turns, vectors, answers["labels"], strict=False)
-        found.append([({"vectors": v, "piles": len(t.state)}, {"labels": y}) for t, v, y in rows])
-    return found
+def on_the_phrase(played: Outcome) -> list[bool]:
+    pairs = zip(played.session.turns, played.correct, strict=True)
+    return [right for turn, right in pairs if turn.utterance == _PHRASE][_FIRST_SCORED_USE - 1 :]
 
 
-def with_algorithm_1(context: Context, size: Size, speakers: dict[str, list[Session]]) -> Figures:
-    model = bundled.meta_model()
-    rows: Figures = {}
-    task, encoded = labelling_task(model), {n: as_vectors(model, s) for n, s in speakers.items()}
-    grid = {"none": ff.Settings(1, 0, select="vote")} | {
-        f"7 copies, {size.steps} steps of SGD at {rate:g}": ff.Settings(
-            7, size.steps, "sgd", rate, select="vote"
-        )
-        for rate in size.rates
-    }
-    scores: dict[tuple[str, str], list[float]] = {}
-    for (label, settings), (name, sessions) in itertools.product(grid.items(), encoded.items()):
-        outputs = user_tasks.run_task(task, sessions, settings, context.engine)
-        scores[label, name] = [
-            float(np.mean([out == y["labels"].tolist() for out, (_, y) in zip(*pair, strict=True)]))
-            for pair in zip(outputs, sessions, strict=True)
-        ]
-        gain = statistics.paired_difference(scores[label, name], scores["none", name])
-        rows.setdefault(label, {})[name] = [np.mean(scores[label, name]), gain]
-    return rows
+def averaged(runs: Sequence[Outcome]) -> float:
+    """One speaker's accuracy, where each turn takes the state with most probability in all."""
+    right = []
+    for number, turn in enumerate(runs[0].session.turns):
+        totals = collections.Counter[object]()
+        for run in runs:
+            totals.update(dict((run.guesses or ())[number]))
+        right.append(totals.most_common(1)[0][0] == turn.target)
+    return float(np.mean(right))
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -114,9 +93,11 @@ def measure(context: Context, size: Size) -> Figures:
 
     test, validation = (context.sessions("shrdlurn", split) for split in ("test", "validation"))
     recovery, checks = context.sessions("word_recovery"), played(validation)
-    simulated = list(
-        itertools.islice(wide.sessions("tuning", len(validation[0].turns)), size.simulated)
-    )
+    habits = {h: [with_a_habit(h, n) for n in range(size.speakers)] for h in ("move", "swap")}
+    rehashed = [
+        adaptation.adapt(method, [ff.replace_words(s, seed) for s in validation], context.engine)
+        for seed in range(size.rehashings)
+    ]
     figures = {
         "meta": method.model.fingerprint(),
         "speakers": len(test),
@@ -124,6 +105,7 @@ def measure(context: Context, size: Size) -> Figures:
             way: {
                 "top_1": statistics.estimate(outcomes.accuracies(each)),
                 "top_5": statistics.estimate([outcome.top_5_accuracy for outcome in each]),
+                "calibration_error": outcomes.figures(each)["calibration_error"],
                 "validation": outcomes.online_accuracy(checks[way]),
             }
             for way, each in played(test).items()
@@ -138,9 +120,15 @@ def measure(context: Context, size: Size) -> Figures:
             for way, each in played(recovery).items()
         },
         "turns": milliseconds_a_turn(size.timed_turns),
-        "algorithm_1": with_algorithm_1(
-            context, size, {"validation speakers": validation, "simulated speakers": simulated}
-        ),
+        "habits": {
+            habit: np.mean(list(map(on_the_phrase, adaptation.adapt(method, each, context.engine))))
+            for habit, each in habits.items()
+        },
+        "rehashing": {
+            "count": size.rehashings,
+            "each": np.mean(list(map(outcomes.online_accuracy, rehashed))),
+            "averaged": np.mean(list(map(averaged, zip(*rehashed, strict=True)))),
+        },
     }
     return cells.rounded(figures)
 
@@ -151,40 +139,38 @@ def present(figures: Figures) -> list[Section]:
         "speakers, with 95% intervals over them."
     )
     people = [
-        [way, *(Estimate(*row[n]).text() for n in ("top_1", "top_5")), percent(row["validation"])]
+        [
+            way,
+            *(Estimate(*row[n]).text() for n in ("top_1", "top_5")),
+            f"{row['calibration_error']:.3f}",
+            percent(row["validation"]),
+        ]
         for way, row in figures["people"].items()
     ]
+    header = ["", "top 1", "top 5", "calibration error", "validation speakers"]
     cost = "Ranking and then learning takes " + " and ".join(
         f"{ms:.0f} ms at turn {int(turn):,}" for turn, ms in figures["turns"].items()
     )
     recovery = [[way, *map(percent, row.values())] for way, row in figures["recovery"].items()]
-    joined = [
-        [
-            label,
-            *(
-                percent(m) + f", {Estimate(*g).text('+')}" * (label != "none")
-                for m, g in row.values()
-            ),
-        ]
-        for label, row in figures["algorithm_1"].items()
-    ]
-    how = (
-        "Copies of the labeller take gradient steps on the turns so far, and vote. The rest "
-        "stays frozen. Each cell is the share of turns with every edit right, and its paired gain."
+    habits = (
+        "An unknown phrase moves or swaps the tops of two fixed piles, on new boards. "
+        "From its fourth use on, {}% of moves and {}% of swaps are right."
+    ).format(*map(percent, figures["habits"].values()))
+    count, each, together = figures["rehashing"].values()
+    rehashing = (
+        f"With their words replaced, the validation speakers get {percent(each)}%. Averaging over "
+        f"{count} such replacements, at {count} times the cost, gives {percent(together)}%."
     )
     return [
         Section(
             "Human speakers",
-            [method, Table(["", "top 1", "top 5", "validation speakers"], people), f"{cost}."],
+            [method, Table(header, people), f"{cost}.", rehashing],
         ),
         Section(
             "Word recovery",
             [Table(["corrupted", *figures["recovery"][prior_learner.TYPED]], recovery)],
         ),
-        Section(
-            "With Algorithm 1",
-            [how, Table(["online steps", *figures["algorithm_1"]["none"]], joined)],
-        ),
+        Section("Moves and swaps", [habits]),
     ]
 
 
@@ -192,7 +178,7 @@ EXPERIMENT = Experiment(
     "launch/meta_learner.py",
     "The meta-learner",
     __doc__,
-    {"two_cores": Size(), "paper": Size(simulated=256), "tiny": Size((2,), (1e-3,), 1, 1)},
+    {"two_cores": Size(), "paper": Size(speakers=256), "tiny": Size((2,), 1, 1)},
     measure,
     present,
     datasets=("shrdlurn", "word_recovery"),

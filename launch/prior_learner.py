@@ -14,17 +14,18 @@ import cells
 import numpy as np
 import table2
 
-from fastflex_jax import bundled
+from fastflex_jax import bundled, catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation, outcomes, report
+from fastflex_jax.sessions.invented_words import replace_words
 from fastflex_jax.sessions.outcomes import accuracies
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
 from fastflex_jax.tasks.blocks.learners.prior.refit import Variances
-from fastflex_jax.tasks.blocks.methods import BaselineMethod, PriorMethod
+from fastflex_jax.tasks.blocks.methods import PriorMethod
 from fastflex_jax.tasks.blocks.simulation import speakers
 
 TYPED, RANDOM, WHOLE = "as typed", "random words", "the whole learner"
@@ -46,7 +47,7 @@ class Size:
 
 
 def both_ways(sessions: Sequence[Session]) -> dict[str, Sequence[Session]]:
-    return {TYPED: sessions, RANDOM: list(map(speakers.with_random_words, sessions))}
+    return {TYPED: sessions, RANDOM: list(map(replace_words, sessions))}
 
 
 def milliseconds_a_turn(turn: int) -> float:
@@ -66,7 +67,7 @@ def measure(context: Context, size: Size) -> Figures:
     model = bundled.prior_model()
     methods = {name: PriorMethod(model, parts) for name, parts in ABLATIONS.items()}
     test = context.sessions("shrdlurn", "test")
-    parser = adaptation.adapt(BaselineMethod("parser"), test, context.engine)
+    parser = adaptation.adapt(catalog.method_of("parser", None, {}), test, context.engine)
     people: Figures = {}
     for way, sessions in both_ways(test).items():
         played = adaptation.sweep(list(methods.values()), sessions, context.engine)

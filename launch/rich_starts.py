@@ -22,7 +22,7 @@ from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.simulation import wide
+from fastflex_jax.tasks.blocks.simulation import simulator
 from fastflex_jax.training import loop
 from fastflex_jax.training.steps import Total
 
@@ -40,7 +40,9 @@ class Pooled(Pretraining):
 
     def split(self, name: str) -> list[Turn]:
         known = set(self.vocabulary())
-        turns = (turn for session in wide.sessions(name, _TURNS) for turn in _short_turns(session))
+        turns = (
+            turn for session in simulator.sessions(name, _TURNS) for turn in _short_turns(session)
+        )
         usable = (turn for turn in turns if known.issuperset(split_words(turn.utterance)))
         size = self.corpus.train_size if name == "train" else self.corpus.held_out_size
         return list(itertools.islice(usable, size))
@@ -98,7 +100,7 @@ class _Rollouts:
         return (self._batch(f"start validation {n}", 1) for n in range(self._recipe.held_out_size))
 
     def _batch(self, name: str, count: int) -> Any:
-        sessions = filter(None, map(self._encode, wide.sessions(name, _TURNS)))
+        sessions = filter(None, map(self._encode, simulator.sessions(name, _TURNS)))
         return jax.tree.map(lambda *rows: np.stack(rows), *itertools.islice(sessions, count))
 
     def _encode(self, session: Session) -> Any:
@@ -132,7 +134,7 @@ def _common_words() -> tuple[str, ...]:
     """Those that at least four of 600 simulated speakers use."""
     speakers = collections.Counter(
         word
-        for session in itertools.islice(wide.sessions("vocabulary", _TURNS), 600)
+        for session in itertools.islice(simulator.sessions("vocabulary", _TURNS), 600)
         for word in {w for turn in session.turns for w in split_words(turn.utterance)}
     )
     return tuple(sorted(word for word, count in speakers.items() if count >= 4))

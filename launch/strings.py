@@ -2,22 +2,12 @@
 
     python launch/strings.py --out runs/strings
 
-About 20 minutes on one core. Expect about 80% from the bundled model. It was made like this:
-
-    python examples/string_editors.py simulated
-    fastflex pretrain --task text --arch meta --tokens characters --data simulated --steps 7000 \\
-        --out model
-
-That takes half an hour on one core.
+About 12 minutes on one core. Expect about 80% from the bundled model.
 """
 
 import dataclasses
-import random
-import string
 from collections.abc import Sequence
 from typing import Any
-
-import regex
 
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
@@ -25,21 +15,19 @@ from fastflex_jax.reports import statistics
 from fastflex_jax.reports.page import Section, Table
 from fastflex_jax.reports.statistics import Estimate
 from fastflex_jax.sessions import adaptation, discovery, outcomes, report
+from fastflex_jax.sessions.invented_words import replace_words
 from fastflex_jax.sessions.outcomes import Outcome, accuracies
-from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.tasks.text.model import TextModel
-from fastflex_jax.tasks.text.pretraining import predict_offline
 
 FROZEN, META = "pre-trained and frozen", "the meta-learner"
 # Each online row's learner and options. All else is as `fastflex adapt` has it.
 ONLINE: dict[str, tuple[str, dict[str, Any]]] = {
-    "no pre-training": ("ensemble", {"reuse": "none"}),
     "Algorithm 1": ("ensemble", {}),
     META: ("meta", {}),
 }
-ROWS = ("changing nothing", "no pre-training", FROZEN, "Algorithm 1", META)
+ROWS = ("changing nothing", FROZEN, "Algorithm 1", META)
 ENGLISH, REPLACED = "in their own words", "with their words replaced"
-_SHORT_WORD = regex.compile("a[nst]|b[ey]|do|i[fnst]|no|o[fnr]|so|to|up|we")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,28 +35,12 @@ class Size:
     learners: tuple[str, ...] = tuple(ONLINE)
 
 
-def replace_words(session: Session) -> Session:
-    """Gives each word an invented one. Letters that are named or inserted stay as they are."""
-
-    def say(turn: Turn) -> str:
-        def replace(match: regex.Match) -> str:
-            word = match[0].lower()
-            is_inserted = len(word) <= 3 and turn.target.count(word) > turn.state.count(word)
-            is_letters = len(word) <= 2 and word.isalpha() and not _SHORT_WORD.match(word)
-            if is_inserted or is_letters:
-                return match[0]
-            rng = random.Random(f"{session.name} {word}")
-            return "".join(rng.choices(string.ascii_lowercase, k=rng.randint(4, 7)))
-
-        return regex.sub(r"\w+", replace, turn.utterance)
-
-    return Session(session.name, tuple(t._replace(utterance=say(t)) for t in session.turns))
-
-
 def play(context: Context, model: TextModel, size: Size, sessions: Sequence[Session]) -> Figures:
     played = {
         ROWS[0]: [Outcome(each, tuple(turn.state for turn in each.turns)) for each in sessions],
-        FROZEN: [Outcome(each, tuple(predict_offline(model, each.turns))) for each in sessions],
+        FROZEN: adaptation.adapt(
+            catalog.method_of("frozen", model, {}, "text"), sessions, context.engine
+        ),
     }
     for row in size.learners:
         learner, options = ONLINE[row]
@@ -81,7 +53,7 @@ def play(context: Context, model: TextModel, size: Size, sessions: Sequence[Sess
             "by_turn": [round(mean, 4) for mean in outcomes.accuracy_by_turn(each)],
         }
         for row, each in played.items()
-    }
+    } | {"calibration_error": outcomes.figures(played[META])["calibration_error"]}
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -115,8 +87,10 @@ def present(figures: Figures) -> list[Section]:
     rows = [[row, *texts(row, ENGLISH), *texts(row, REPLACED)] for row in shown]
     curves = {row: figures[REPLACED][row]["by_turn"] for row in shown[1:]}
     table = Table(["", ENGLISH, "gain", REPLACED, "gain"], rows)
+    errors = (figures[words]["calibration_error"] for words in (ENGLISH, REPLACED))
+    calibration = "The meta-learner's calibration errors are {:.3f} and {:.3f}.".format(*errors)
     return [
-        Section("Online accuracy", [method, table]),
+        Section("Online accuracy", [method, table, calibration]),
         Section("Learning replaced words", report.learning_curves(curves)),
     ]
 

@@ -9,13 +9,14 @@ from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
 BASE = {"__version__", "compilation", "errors", "extras", "hosts", "phases", "runtime", "storage"}
-CORE = BASE | {"models", "online", "training", "reports", "cpu", "engine", "user_tasks"}
+CORE = BASE | {"models", "online", "training", "reports", "cpu", "engine", "user_tasks", "meta"}
 MAY_IMPORT = {
     "storage": BASE,
     "models": BASE,
     "online": BASE,
     "training": BASE,
     "reports": BASE,
+    "meta": BASE | {"models", "online", "training"},
     "cpu": BASE | {"models", "online"},
     "engine": BASE | {"cpu", "online"},
     "sessions": CORE,
@@ -23,8 +24,8 @@ MAY_IMPORT = {
     "tasks/text": CORE | {"sessions"},
     "tasks/regset": CORE,
     "datasets": BASE | {"sessions", "tasks/blocks", "tasks/regset", "tasks/text"},
-    "bundled": BASE | {"sessions", "tasks/blocks", "models", "online"},
-    "play": BASE | {"catalog", "sessions", "tasks/blocks"},
+    "bundled": BASE | {"sessions", "tasks/blocks", "tasks/text", "models", "online"},
+    "play": BASE | {"catalog", "sessions", "tasks/blocks", "tasks/text"},
 }
 
 
@@ -82,7 +83,7 @@ for name in (
     "upath"
 ).split():
     sys.modules[name] = None
-for layer in ("models", "online", "cpu", "engine", "training"):
+for layer in ("models", "online", "cpu", "engine", "training", "meta"):
     for module in pkgutil.iter_modules([f"fastflex_jax/{{layer}}"]):
         importlib.import_module(f"fastflex_jax.{{layer}}.{{module.name}}")
 sys.path.append("benchmarks")

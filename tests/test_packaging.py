@@ -19,6 +19,6 @@ def test_a_wheel_built_from_the_source_distribution_carries_every_file_of_the_pa
         sizes = {file.filename: file.file_size for file in archive.filelist}
     assert wanted <= set(sizes)
     assert any(name.endswith("LICENSE") for name in sizes)
-    for name in ("prior", "meta", "strings", "byt5-tiny"):
+    for name in ("prior", "meta", "strings", "general", "byt5-tiny"):
         assert sum(size for file, size in sizes.items() if f"/bundled/{name}/" in file) < 5e6
     assert sizes["fastflex_jax/bundled/automaton/model.safetensors"] < 2e6

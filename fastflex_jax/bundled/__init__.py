@@ -1,15 +1,16 @@
-"""What ships with the package: six trained models, and tuned settings for each regime."""
+"""What ships with the package: seven trained models, and tuned settings for each regime."""
 
 import functools
 import json
 from pathlib import Path
 
 from fastflex_jax.models import folders, prior
-from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.storage import paths
+from fastflex_jax.tasks.blocks.meta_model import MetaModel
 from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.text.model import TextModel
 
 # The scripts in `launch/` make the models, and `launch/write_docs.py` copies the
 # settings here from the searches of Tables 2 and 3.
@@ -17,7 +18,7 @@ MODEL_FOLDER = folders.BUNDLED / "seq2conv"
 AUTOMATON_FOLDER = folders.BUNDLED / "automaton"
 PRIOR_FOLDER = folders.BUNDLED / "prior"
 META_FOLDER = folders.BUNDLED / "meta"
-_NAMES = ("seq2conv", "automaton", "prior", "meta", "strings", "byt5-tiny")
+_NAMES = ("seq2conv", "automaton", "prior", "meta", "strings", "general", "byt5-tiny")
 FOLDERS = {name: folders.BUNDLED / name for name in _NAMES}
 TUNED_SETTINGS = folders.BUNDLED / "tuned.json"
 
@@ -41,6 +42,11 @@ def prior_model() -> prior.PriorModel:
 @functools.cache
 def meta_model() -> MetaModel:
     return MetaModel.load(META_FOLDER)
+
+
+@functools.cache
+def general_model() -> TextModel:
+    return TextModel.load(FOLDERS["general"])
 
 
 def tuned_settings(regime: Regime) -> Settings:

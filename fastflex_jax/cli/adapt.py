@@ -2,6 +2,7 @@
 
     fastflex adapt --sessions FILE_OR_FOLDER --out DIR
     fastflex adapt --dataset shrdlurn --split validation --out DIR
+    fastflex adapt --task text --sessions PATH --out DIR
     fastflex adapt --model DIR --sessions PATH --out DIR
     fastflex adapt --sessions PATH --learner my_learner.py:Name --out DIR
     fastflex adapt --sessions PATH --predictions FILE --out DIR
@@ -51,9 +52,7 @@ def main(call: shell.Call) -> None:
         shell.warn(f"--learner {name} does not use --{', --'.join(choice.unused)}")
     sessions, read = learner_flags.read_sessions(values, choice.method.domain)
     adaptation.warn([choice.method], sessions)
-    run_sessions(
-        call, "adapt", choice, sessions, read, None, split=values.split, subset=values.subset
-    )
+    run_sessions(call, "adapt", choice, sessions, read, None, **learner_flags.selection_of(values))
 
 
 def run_sessions(
@@ -63,7 +62,7 @@ def run_sessions(
     sessions: Sequence[Session],
     inputs: Sequence[Path] = (),
     beside: Mapping[str, adaptation.Method] | None = None,
-    **selection: str,
+    **selection: Any,
 ) -> None:
     """Runs or resumes, writes the three outputs, and prints the result.
 
@@ -99,8 +98,7 @@ def _score(call: shell.Call, domain: Domain, path: Path) -> None:
         **domain.record,
         "predictions": records.digest([outcome.predictions for outcome in played]),
         "seed": values.seed,
-        "split": values.split,
-        "subset": values.subset,
+        **learner_flags.selection_of(values),
         "sessions": run_folders.fingerprints(sessions),
     }
     with shell.open_run(call, "adapt", config, inputs=[*read, path]) as run:
@@ -118,6 +116,8 @@ def _print_result(results: Mapping[str, Any], folder: Path) -> None:
         f"{results['second_half_accuracy']:.1%} in the second half"
         f"{'' if top_5 is None else f'; {top_5:.1%} in the first five guesses'}."
     )
+    if (error := results.get("calibration_error")) is not None:
+        shell.say(f"Its confidence has a calibration error of {error:.3f}.")
     if beside := results.get("beside"):
         shell.say(report.beside_table(results["config"]["learner"], results, beside).text())
     shell.say(f"Report: {folder / runs.REPORT}")

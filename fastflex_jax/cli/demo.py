@@ -10,9 +10,10 @@ from absl import flags
 from fastflex_jax import bundled
 from fastflex_jax.cli import adapt, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
+from fastflex_jax.sessions.in_context import MetaMethod
 from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.tasks.blocks import corruption, grammar
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod, MetaMethod
+from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 
 def define_flags(values: flags.FlagValues) -> None:

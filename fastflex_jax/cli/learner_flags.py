@@ -14,11 +14,13 @@ from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.models import folders
 from fastflex_jax.online import descent, selection
-from fastflex_jax.sessions import adaptation, discovery, regimes
+from fastflex_jax.sessions import adaptation, discovery, invented_words, regimes
 from fastflex_jax.sessions.domains import SPLITS, Domain
-from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.turns import Session, after_studying
 from fastflex_jax.storage import paths
 from fastflex_jax.tasks.text import texts
+from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.tasks.text.vocabulary import EITHER
 
 
 class _LearnerParser(flags.EnumParser):
@@ -39,8 +41,9 @@ class Option(NamedTuple):
 _INTEGER, _NUMBER = flags.IntegerParser(), flags.FloatParser()
 OPTIONS = {
     "learner": Option(
-        _LearnerParser(list(catalog.LEARNERS)),
-        "Who learns, or your own class as FILE.py:Name or module:Name. --model also decides it.",
+        _LearnerParser(list(catalog.NAMES)),
+        "Who learns, or your own class as FILE.py:Name or module:Name. --model also decides it, "
+        "and for text it is meta.",
         "ensemble",
     ),
     "model": Option(
@@ -75,6 +78,11 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
     choice("subset", "all", discovery.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     choice("task", None, list(catalog.TASKS), "The kind of state, where no --model decides it.")
     choice("tokens", None, texts.TOKENS, "With --task text. words ignores how words are spaced.")
+    flags.DEFINE_bool("replace_words", False, "Give each speaker invented words.", values)
+    help_text = (
+        "Learn each session's first N turns unscored, then predict the rest without learning."
+    )
+    flags.DEFINE_integer("study", None, help_text, lower_bound=0, flag_values=values)
     shell.define_output_flags(values)
     for name, (parser, help_text, default) in OPTIONS.items():
         if names := getattr(parser, "enum_values", None):
@@ -96,7 +104,18 @@ def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Sessio
     named = [sources.fetch(values.dataset)] if values.dataset else values.sessions
     found = discovery.session_files(domain, map(paths.locate, named), values.split)
     sessions = discovery.read_files(domain, found, values.subset)
+    if values.replace_words:
+        sessions = list(map(invented_words.replace_words, sessions))
+    if values.study is not None:
+        sessions = [after_studying(session, values.study) for session in sessions]
     return sessions, [file.path for file in found]
+
+
+def selection_of(values: flags.FlagValues) -> dict[str, Any]:
+    """What a run records of the flags that choose and alter its sessions."""
+    altered = {"replace_words": values.replace_words or None, "study": values.study}
+    given = {name: value for name, value in altered.items() if value is not None}
+    return {"split": values.split, "subset": values.subset, **given}
 
 
 class Choice(NamedTuple):
@@ -121,15 +140,19 @@ class Chooser:
         require_range("seed", given["seed"], 0, 2**32 - 1)
         others = [option for option in given if option not in ("learner", "seed")]
         domain, (named, folder, model) = self.domain(given), self._model(given)
-        name = given.get("learner") or catalog.learner_for(model, others) or "ensemble"
-        if name not in catalog.LEARNERS:
+        task = domain.record.get("task", "blocks")
+        default = "ensemble" if task == "blocks" else catalog.DEFAULT_LEARNER
+        name = given.get("learner") or catalog.learner_for(model, others) or default
+        if name not in catalog.NAMES:
             own = dataclasses.replace(self._own(name, domain), seed=given["seed"])
             return Choice(own, None, [], others)
-        kind = catalog.learner_kind(name, task := domain.record.get("task", "blocks"))
+        kind = catalog.learner_kind(name, task)
         folder = folder if kind.model else None
         options = {option: given[option] for option in given if option in kind.options}
-        model = self._load(kind.model, folder) if folder else None
-        method = catalog.method_of(name, model, options, task)
+        if not (kind.takes_any_kind and model):
+            model = self._load(kind.model, folder) if folder else None
+        tokens = self._values.tokens if kind.model else domain.record.get("tokens")
+        method = catalog.method_of(name, model, options, task, tokens)
         return Choice(
             method,
             named if folder else catalog.bundled_name(method.model),
@@ -141,6 +164,8 @@ class Chooser:
         """That of the model, or else the one that the flags name."""
         asked = {name: self._values[name].value for name in ("task", "tokens")}
         named, _, model = self._model(given)
+        if asked["tokens"] and isinstance(model, TextModel) and model.vocabulary.kind == EITHER:
+            model = model.with_tokens(asked["tokens"])
         found = {
             "task": catalog.task_of(model),
             **(model.domain.record if hasattr(model, "domain") else {}),

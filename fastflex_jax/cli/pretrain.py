@@ -1,22 +1,29 @@
-"""Train a model for the blocks world, or for your own domain on your session files.
+"""Train a model for the blocks world or for your own domain, or train one further on people.
 
+    fastflex pretrain --task text --data PATH --out DIR
+    fastflex pretrain --start meta --data PATH --out DIR
     fastflex pretrain --arch seq2conv --out DIR
     fastflex pretrain --arch meta --out DIR
-    fastflex pretrain --task text --tokens words --data PATH --out DIR
 
 DIR becomes a model folder for `fastflex adapt --model DIR`. It holds the model that did best on
 validation so far, even if the run stops early. The defaults below are those of an encoder-decoder
-for the blocks world. The meta-learner has its own, and its examples are whole sessions. So does the
-text task: attn2attn, for as many steps as its data needs, with early stopping.
+for the blocks world. The meta-learner has its own, and its examples are whole sessions. The text
+task trains a meta-learner from the general model, for as many steps as its data needs. With
+--start and --data, the defaults are gentle. Runs on data stop early, unless --steps is given.
 """
 
+import fnmatch
 import functools
+from typing import Any
 
 from absl import flags
 
-from fastflex_jax import catalog
+from fastflex_jax import bundled, catalog, trainings
 from fastflex_jax.cli import cluster, progress, shell
-from fastflex_jax.sessions import run_folders
+from fastflex_jax.errors import InputError
+from fastflex_jax.models import folders
+from fastflex_jax.sessions import run_folders, speakers
+from fastflex_jax.sessions.meta_training import Trains
 from fastflex_jax.storage import runs
 from fastflex_jax.tasks.blocks import pretraining
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
@@ -32,15 +39,25 @@ def define_flags(values: flags.FlagValues) -> None:
     choice = functools.partial(flags.DEFINE_enum, flag_values=values)
     many = functools.partial(flags.DEFINE_multi_string, flag_values=values)
     choice("task", "blocks", list(catalog.TASKS), "The kind of state.")
-    many("data", None, "text: a session file or a folder of them. Repeatable.")
+    flags.DEFINE_string(
+        "start",
+        None,
+        "A model folder, or a bundled model's name, to go on from.",
+        flag_values=values,
+    )
+    many("data", None, "A session file or a folder of them. Repeatable.")
+    many("validation", None, "The same, to choose the checkpoint. By default, it is held out.")
     many(
-        "validation", None, "text: the same, to choose the checkpoint. By default, it is held out."
+        "freeze", [], "A layer to leave as it is, such as reader/spellings or '*/mlp'. Repeatable."
+    )
+    number(
+        "simulated", speakers.SIMULATED, "With --start and --data, the share of simulated speakers."
     )
     choice("tokens", None, texts.TOKENS, "text: what states are split into.")
     flags.DEFINE_enum(
         "arch",
         arch.name,
-        list(catalog.TRAININGS),
+        list(trainings.ARCHITECTURES),
         "Encoder 2 decoder, or the meta-learner.",
         flag_values=values,
     )
@@ -63,12 +80,15 @@ def define_flags(values: flags.FlagValues) -> None:
 
 def main(call: shell.Call) -> None:
     shell.out_folder(call)
-    names = (*pretraining.OPTIONS, "data", "validation", "tokens")
+    names = (*pretraining.OPTIONS, "data", "validation", "tokens", "task", "simulated")
     given = {name: call.flags[name].value for name in names if call.flags[name].present}
     shell.start_devices(call.flags, online=False)
-    training = catalog.TASKS[call.flags.task].training(**given)
+    start = call.flags.start and bundled.locate(call.flags.start)
+    model = start and catalog.load_model(start)
+    training = trainings.choose(model or None, None, _all_but(call.flags.freeze, model), **given)
+    inputs = [*training.inputs, *(start / name for name in folders.FILES if start)]
     config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
-    with shell.open_run(call, "pretrain", config, outputs, training.inputs) as run:
+    with shell.open_run(call, "pretrain", config, outputs, inputs) as run:
         if (results := run.results) is None:
             with progress.training_hooks(call, training.schedule.steps) as hooks:
                 results = run_folders.pretrain(run, training, hooks)
@@ -77,3 +97,16 @@ def main(call: shell.Call) -> None:
         f"{results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
+
+
+def _all_but(layers: list[str], model: Any) -> Trains:
+    def is_in(layer: str, path: str) -> bool:
+        return fnmatch.fnmatchcase(f"{path}/", f"{layer.rstrip('/')}/*")
+
+    if layers and not model:
+        raise InputError("--freeze needs --start, or those layers would stay random")
+    for layer in layers:
+        if not any(is_in(layer, path) for path in folders.flat(model.params)):
+            parts = dict.fromkeys("/".join(p.split("/")[:2]) for p in folders.flat(model.params))
+            raise InputError(f"--freeze {layer}: no such layer; this model has {', '.join(parts)}")
+    return (lambda path: not any(is_in(layer, path) for layer in layers)) if layers else None

@@ -41,8 +41,7 @@ def main(call: shell.Call) -> None:
     adaptation.warn([choice.method for choice in choices], sessions)
     shared = {
         "tile_width": progress.tile_width(values),
-        "split": values.split,
-        "subset": values.subset,
+        **learner_flags.selection_of(values),
     }
     config = {
         "grid": {name: values[name].value for name in OPTIONS if values[name].present},

@@ -27,6 +27,7 @@ from fastflex_jax.tasks.text import string_edits, texts
 
 _HOST = "https://raw.githubusercontent.com"
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
+_ALCHEMY = ("train_sequences.json", "dev_sequences.json")
 
 
 def _sessions(folder: Path, domain: Domain = readers.BLOCKS) -> object:
@@ -112,6 +113,16 @@ SOURCES = {
         other_files=lambda _: [],
         digest="a5784786200082fd150504fdb47201763971ddf9504698b48839facaf8a1f29c",
         read=functools.partial(_sessions, domain=texts.domain()),
+    ),
+    "alchemy": Source(
+        "lil-lab/scone",
+        "333cb2df91aa34ee527abc185198da3292406fe4",
+        path="data/alchemy",
+        local_path="alchemy",
+        first_files=_ALCHEMY,
+        other_files=lambda _: [],
+        digest="94036985bfa9b93b10e3877c51ea11b03e6ad176078f74ac4defc3ffe44b496f",
+        read=lambda folder: [files.read_json(folder / name) for name in _ALCHEMY],
     ),
     "regset_explore": _regset(
         "explore", SPLITS, "d03d24ac0305b055bdbeb35b184c736f42b158dd6e7dbcd21cecc85235987723"

@@ -62,11 +62,11 @@ def _init(capacity: int, params: PyTree, turn: Chunk) -> PyTree:
 
 
 class Entry(NamedTuple):
-    """A session in a batch. `turns` are its examples, encoded, which left `context`."""
+    """A session in a batch. `asked` and `turns` are as in `EncodedSession`."""
 
     program: Program
     examples: Sequence[Example]
-    context: Any
+    asked: Sequence[Any]
     turns: Sequence[Encoded]
     progress: Progress
 
@@ -169,11 +169,11 @@ class Lanes:
     def _record(self, start: int, predicted: PyTree) -> None:
         leaves, structure = jax.tree.flatten(jax.device_get(predicted))
         for placed in self._in_chunk(start):
-            program, examples, context, _, progress = placed.entry
+            program, examples, asked, _, progress = placed.entry
             for time, turn in placed.turns_from(start, CHUNK):
                 output = jax.tree.unflatten(structure, [f[time, placed.lane] for f in leaves])
                 question, answer = examples[turn]
-                prediction = program.codec.decode(context, question, *program.finished(*output))
+                prediction = program.codec.decode(asked[turn], question, *program.finished(*output))
                 progress.add(prediction.recorded(answer))
 
 

@@ -18,6 +18,14 @@ from fastflex_jax.online.padding import Arrays, Shape
 Encoded = tuple[Arrays, Arrays]
 
 
+class EncodedSession(NamedTuple):
+    """`context` is the one after the last turn, and `asked` has what `Codec.kept` left of each."""
+
+    context: Any
+    turns: list[Encoded]
+    asked: list[Any]
+
+
 class Codec:
     """This one takes dicts of arrays as they are, and predicts the algorithm's whole output.
 
@@ -34,8 +42,12 @@ class Codec:
     def decode(
         self, context: Any, question: Any, probabilities: np.ndarray, info: PyTree
     ) -> Prediction:
-        """`context` is from this question or a later one."""
+        """`context` is the one that encoding the question gave, or what `kept` left of it."""
         return Prediction(probabilities.tolist())
+
+    def kept(self, context: Any) -> Any:
+        """As much of a question's context as `decode` needs. A batch holds it for every turn."""
+        return None
 
     def any_answer(self, question: Any) -> Any:
         """One that has the form of a real answer, or None if only a real one can show that."""
@@ -45,14 +57,14 @@ class Codec:
         """The padding for a live session whose turns may have outgrown the `last` usual shape."""
         return padding.doubled_to_fit(last, longest)
 
-    def encode_session(self, examples: Sequence[tuple[Any, Any]]) -> tuple[Any, list[Encoded]]:
-        """The context after the last turn, and the turns."""
-        context, turns = None, []
+    def encode_session(self, examples: Sequence[tuple[Any, Any]]) -> EncodedSession:
+        context, turns, asked = None, [], []
         for question, answer in examples:
             context, inputs = self.encode(context, question)
+            asked.append(self.kept(context))
             context, encoded = self.encode_answer(context, question, answer)
             turns.append((inputs, encoded))
-        return context, turns
+        return EncodedSession(context, turns, asked)
 
 
 class Template(NamedTuple):

@@ -44,7 +44,7 @@ def of_sessions(
             prefixes[str(layout)] = _digest([code, weights, str(settings), nonce * bool(is_opaque)])
         return f"{prefixes[str(layout)]}-{_digest(_named_leaves(turns))}"
 
-    return [key_of(program.encode(session)[1]) if session else "empty" for session in sessions]
+    return [key_of(program.encode(session).turns) if session else "empty" for session in sessions]
 
 
 def _named_leaves(tree: PyTree) -> list[Any]:

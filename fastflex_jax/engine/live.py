@@ -66,7 +66,7 @@ class LiveLearner:
         return self.program.snapshot(self._state) if self._turns else self._restored
 
     def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
-        context, turns = self.program.encode(examples)
+        context, turns, _ = self.program.encode(examples)
         longest = codecs.longest(turns, self.program.shapes)
         if turns:
             template = Template.holding(turns, self.padding_for(longest))
@@ -83,7 +83,7 @@ class LiveLearner:
 
     def compile_for(self, question: Any, shape: Shape) -> None:
         """Runs a turn that is all padding, on a state of its own."""
-        _, turns = self.program.encode([(question, self.program.codec.any_answer(question))])
+        turns = self.program.encode([(question, self.program.codec.any_answer(question))]).turns
         layout = Layout.for_turns(Template.holding(turns, shape), len(self._turns) + 1)
         state, turn = self.program.fresh_state(layout), layout.template.pad(({}, {}))
         self.program.predicted(state, turn[0])
@@ -97,7 +97,7 @@ class LiveLearner:
         # With an answer's shapes, the first prediction compiles what later ones will use.
         answer = self._turns[-1][1] if self._turns else {}
         if not self._turns and (stand_in := codec.any_answer(question)) is not None:
-            answer = program.encode([(question, stand_in)])[1][0][1]
+            answer = program.encode([(question, stand_in)]).turns[0][1]
         shape = self.padding_for(self._longest_with((inputs, {})))
         layout = self._layout_for([(inputs, answer)], shape, len(self._turns))
         if not answer and not self._turns:

@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import PyTree
 
 from fastflex_jax import compilation
-from fastflex_jax.engine.codecs import Codec, Encoded, Template
+from fastflex_jax.engine.codecs import Codec, Encoded, EncodedSession, Template
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Algorithm, shapes_of
@@ -64,10 +64,9 @@ class Program:
         """The codec's turn, with any further fields that the algorithm takes."""
         return turn
 
-    def encode(self, examples: Sequence[tuple[Any, Any]]) -> tuple[Any, list[Encoded]]:
-        """The context after a session's last turn, and its turns."""
-        context, turns = self.codec.encode_session(examples)
-        return context, list(map(self.completed, turns))
+    def encode(self, examples: Sequence[tuple[Any, Any]]) -> EncodedSession:
+        session = self.codec.encode_session(examples)
+        return session._replace(turns=list(map(self.completed, session.turns)))
 
     def finished(self, probabilities: np.ndarray, info: PyTree) -> tuple[np.ndarray, PyTree]:
         """What `predict` gave, after any part of it that runs on the host."""

@@ -173,8 +173,7 @@ def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
         assert program
         if (key := (program.batch_key, id(examples))) not in encoded:
             encoded[key] = program.encode(examples)
-        context, turns = encoded[key]
-        yield Entry(program, examples, context, turns, progress)
+        yield Entry(program, examples, encoded[key].asked, encoded[key].turns, progress)
 
 
 def _this_hosts(work: Sequence[Any]) -> Sequence[Any]:

@@ -16,11 +16,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from fastflex_jax.errors import require_range
 from fastflex_jax.models import lookups, pointer, spellings
 from fastflex_jax.models.encoder_decoder import DECODERS, ENCODERS, Architecture, Params
-from fastflex_jax.models.layers import rms_norm
-from fastflex_jax.models.meta import Read
 
-# The parts that only the meta-learner uses.
-IN_CONTEXT = ("reader", "from_reader")
 _BUCKETS = 2048
 _PIECE_FEATURES = (8, 8, 4)
 _SMALL = nn.initializers.normal(0.2)
@@ -48,7 +44,10 @@ class Cell(NamedTuple):
 
 
 class Piece(NamedTuple):
-    """The columns of the input `pieces`: the tokens that words spell. `word` counts from 1."""
+    """The columns of the input `pieces`: tokens that may be copied.
+
+    `word` is the one that spells it, from 1. It is 0 for a token that an earlier turn wrote.
+    """
 
     word: Any
     from_start: Any
@@ -70,6 +69,7 @@ class Offsets(NamedTuple):
     cells: Float[Array, "rows cells width"] | float = 0.0
     entries: Float[Array, "entries width"] | None = None
     keeps_words: float = 1.0
+    pieces: Float[Array, "rows pieces width"] | float = 0.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,15 +87,13 @@ class EditorSizes:
 
 
 class Editor(nn.Module):
-    """Its inputs have a first axis of rows. `read` is what the meta-learner made of them."""
+    """Its inputs have a first axis of rows."""
 
     architecture: Architecture
     sizes: EditorSizes
 
     @nn.compact
-    def __call__(
-        self, inputs: Any, offsets: Offsets, read: Read | None = None, *, train: bool = False
-    ) -> pointer.Sources:
+    def __call__(self, inputs: Any, offsets: Offsets, *, train: bool = False) -> pointer.Sources:
         arch, words = self.architecture, inputs["words"]
         table = jnp.asarray(self.param("words", _SMALL, (self.sizes.words + _BUCKETS, arch.width)))
         spelled = self.sizes.words + words[..., 1 : spellings.LETTERS] % _BUCKETS
@@ -105,21 +103,9 @@ class Editor(nn.Module):
             * (3 * lookups.take_rows(table, rows) + lookups.sum_rows(table, spelled))
             + offsets.words
         )
-        if read:
-            said, cells = _FromReader(arch.width, name="from_reader")(read)
-            vectors, offsets = vectors + said, offsets._replace(cells=offsets.cells + cells)
         encoded, mask = ENCODERS[arch.name.split("2")[0]](arch)(vectors, rows > 0, train=train)
         decoder = _Decoder(arch, self.sizes, name="decoder")
         return decoder(inputs, vectors, encoded, mask, offsets, train=train)
-
-
-class _FromReader(nn.Module):
-    width: int
-
-    @nn.compact
-    def __call__(self, read: Read) -> list[Array]:
-        start = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
-        return [nn.Dense(self.width, kernel_init=start)(rms_norm(x)) for x in read[::-1]]
 
 
 class _Decoder(nn.Module):
@@ -140,7 +126,7 @@ class _Decoder(nn.Module):
             jax.nn.one_hot(jnp.minimum(value, size - 1), size)
             for value, size in zip(places, _PIECE_FEATURES, strict=True)
         ]
-        pieces = nn.Dense(width)(jnp.concatenate([owners @ words, *features], -1))
+        pieces = nn.Dense(width)(jnp.concatenate([owners @ words, *features], -1)) + offsets.pieces
         pieces += nn.Dense(width)(nn.relu(pieces))
 
         mentions = (cell.key[:, :, None] == piece.key[:, None]) & (piece.word > 0)[:, None]
@@ -185,7 +171,7 @@ def source_tokens(inputs: Any, trained: int, entries: int) -> Array:
     )
 
 
-def initial_params(module: Editor, key: PRNGKeyArray, read: Read | None = None) -> Params:
+def initial_params(module: Editor, key: PRNGKeyArray) -> Params:
     columns = {
         "words": spellings.LETTERS + 1 + len(Word._fields),
         "cells": len(module.sizes.feature_sizes),
@@ -193,7 +179,7 @@ def initial_params(module: Editor, key: PRNGKeyArray, read: Read | None = None) 
         "pieces": len(Piece._fields),
     }
     inputs = {name: jnp.ones((1, 1, count), jnp.int32) for name, count in columns.items()}
-    variables = module.init(key, {**inputs, "taught": jnp.zeros(1, jnp.int32)}, Offsets(), read)
+    variables = module.init(key, {**inputs, "taught": jnp.zeros(1, jnp.int32)}, Offsets())
     return traverse_util.flatten_dict(variables["params"], sep="/")
 
 
@@ -202,10 +188,9 @@ def sources_of(
     params: Params,
     inputs: Any,
     offsets: Offsets | None = None,
-    read: Read | None = None,
     dropout_key: PRNGKeyArray | None = None,
 ) -> pointer.Sources:
     """Applies the model to flat weights, with dropout if it is given a key."""
     variables = {"params": traverse_util.unflatten_dict(params, sep="/")}
     rngs = None if dropout_key is None else {"dropout": dropout_key}
-    return module.apply(variables, inputs, offsets or Offsets(), read, train=bool(rngs), rngs=rngs)  # type: ignore[return-value]
+    return module.apply(variables, inputs, offsets or Offsets(), train=bool(rngs), rngs=rngs)  # type: ignore[return-value]

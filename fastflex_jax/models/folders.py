@@ -8,7 +8,7 @@ import json
 import weakref
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -26,6 +26,8 @@ from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.storage import files, paths, saves
 
 FORMAT_VERSION = 1
+# The kinds that have a later one. Their version 2 has named layers, and the parts that copy.
+_NEWEST_VERSIONS = {"meta": 2, "text": 2}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 FILES = (CONFIG, WEIGHTS)
 # In the folder of a saved learner.
@@ -47,6 +49,26 @@ class Stored:
 
     def fingerprint(self) -> str:
         return fingerprint(self.describe())
+
+    def with_params(self, params: Any) -> Self:
+        """The same model with other weights, which must have the names and shapes of `params`."""
+        old, new = flat(self.params), flat(jax.device_get(_plain(params)))
+        for name in sorted({*old, *new}):
+            found, wanted = (_shape(each.get(name)) for each in (new, old))
+            if found != wanted:
+                raise InputError(f"weight {name} is {found}, but in this model it is {wanted}")
+            new[name] = np.array(new[name], old[name].dtype)
+            if not np.isfinite(new[name]).all():
+                raise InputError(f"weight {name} is not finite")
+        weights = {name: new[name] for name in old}
+        is_flat = old.keys() == self.params.keys()
+        model = dataclasses.replace(self, params=weights if is_flat else nested(weights))  # type: ignore[type-var]
+        inherit_folders(model, self)
+        return model
+
+    def stored_weights(self) -> Params:
+        """By their names in `model.safetensors`."""
+        return flat(self.params)
 
     def save(self, folder: paths.PathLike, *, overwrite: bool = False) -> None:
         """Writes a folder that `load_model` reads.
@@ -83,7 +105,7 @@ class Stored:
 
     def contents(self) -> dict[str, bytes]:
         """Its files, in the order in which to write them."""
-        weights = {name: np.ascontiguousarray(w) for name, w in _flat(self.params).items()}
+        weights = {name: np.ascontiguousarray(w) for name, w in self.stored_weights().items()}
         return {WEIGHTS: safetensors.numpy.save(weights), CONFIG: files.json_bytes(self.describe())}
 
     def __repr__(self) -> str:
@@ -177,7 +199,7 @@ def reading_config(folder: Path, kind: str) -> Iterator[dict[str, Any]]:
     """Gives `config.json`, and names that file in any error from making sense of it."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such model folder")
-    config = files.read_stored(path := folder / CONFIG, FORMAT_VERSION)
+    config = files.read_stored(path := folder / CONFIG, _NEWEST_VERSIONS.get(kind, FORMAT_VERSION))
     try:
         if config["kind"] != kind:
             raise InputError(f"this model's kind is {config['kind']!r}, and {kind!r} is needed")
@@ -202,7 +224,7 @@ def checked_weights(
     # Tracing a network for its shapes takes a second, and the tests do it for the bundled ones.
     is_bundled = folder.parent == BUNDLED
     key = jax.eval_shape(jax.random.key, 0)  # To make a real one would compile.
-    shapes = params if is_bundled else _flat(jax.eval_shape(initial_params, key))
+    shapes = params if is_bundled else flat(jax.eval_shape(initial_params, key))
     for name in sorted({*shapes, *params}):
         found, wanted = _form(params.get(name)), _form(shapes.get(name))
         if found != wanted:
@@ -224,14 +246,29 @@ def count_weights(params: Params) -> int:
 
 def weights_digest(params: Params) -> str:
     digest = hashlib.sha256()
-    for name, weight in sorted(_flat(params).items()):
+    for name, weight in sorted(flat(params).items()):
         digest.update(name.encode() + np.asarray(weight).tobytes())
     return digest.hexdigest()
 
 
-def _flat(params: Params) -> Params:
+def flat(params: Params) -> Params:
+    """Weights by path."""
     return traverse_util.flatten_dict(params, sep="/") if params else {}
 
 
 def _form(weight: Any) -> str:
     return "absent" if weight is None else f"{weight.dtype}{list(weight.shape)}"
+
+
+def _shape(weight: Any) -> str:
+    return "absent" if weight is None else f"of shape {np.shape(weight)}"
+
+
+def _plain(params: Any) -> Params:
+    if not isinstance(params, Mapping):
+        raise InputError(
+            f"params must be a dict of weights, as model.params is, not {params!r:.60}"
+        )
+    return {
+        name: _plain(part) if isinstance(part, Mapping) else part for name, part in params.items()
+    }

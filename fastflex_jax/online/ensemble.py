@@ -29,6 +29,7 @@ class PredictInfo(NamedTuple):
       weights: each copy's share of the prediction.
       buffer_losses: on the newest examples, oldest first, if the selection rule scores any. Only
         the last `buffer_size` columns hold examples, and the others are zero.
+      confidences: the probability that each copy gives its own output, if `decode` reports one.
     """
 
     probabilities: Float[Array, "copies *outputs"]
@@ -36,6 +37,7 @@ class PredictInfo(NamedTuple):
     diverged: Bool[Array, " copies"]
     buffer_losses: Float[Array, "copies scored"]
     buffer_size: Int[Array, ""]
+    confidences: Float[Array, " copies"] | None = None
 
 
 class LearnInfo(NamedTuple):
@@ -57,8 +59,9 @@ def predict(loop: InnerLoop, params: PyTree, state: State, inputs: Fields) -> tu
     losses = loop.score(params, state.copies, state.buffer)
     weights = selection.weigh(loop.rule, losses, state.buffer.size)
     each = loop.predict(params, loop.observe(params, state.copies, inputs, state.key), inputs)
+    each, confidences = each if isinstance(each, tuple) else (each, None)
     mixed, weights, diverged = selection.mix(each, weights)
-    return mixed, PredictInfo(each, weights, diverged, losses, state.buffer.size)
+    return mixed, PredictInfo(each, weights, diverged, losses, state.buffer.size, confidences)
 
 
 def update(loop: InnerLoop, params: PyTree, state: State, inputs: Fields, answer: Fields) -> State:

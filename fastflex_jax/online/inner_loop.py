@@ -112,7 +112,7 @@ class InnerLoop:
         keys = jax.random.split(jax.random.fold_in(key, 0), self.copies)
         return jax.vmap(self.task.observe, in_axes=(None, 0, None, 0))(params, copies, inputs, keys)
 
-    def predict(self, params: PyTree, copies: Copies, inputs: Fields) -> Array:
+    def predict(self, params: PyTree, copies: Copies, inputs: Fields) -> Any:
         """Each copy's probabilities, or its numbers in regression, or what it decodes."""
         task, objective = self.task, self.objective()
         if decode := task.decode:

@@ -37,7 +37,8 @@ class TaskSpec:
       regression: the scores are the prediction itself, and the copies' scores are averaged.
       training_logits: `(params, example, key) -> scores`, for gradient steps with dropout.
       decode: `(params, inputs) -> integers`, which predicts in place of `logits`. `logits` is then
-        only given whole examples, so it may read the answer, as in teacher forcing.
+        only given whole examples, so it may read the answer, as in teacher forcing. It may also
+        return a pair of the integers and their probability.
       observe: `(params, adapted, inputs, key) -> adapted`, called before each turn, for instance
         to give a new word its embedding. `adapted` is one copy's weights by path, and `key` is the
         same at each of that copy's turns. It may add weights, and lengthen them.
@@ -52,7 +53,7 @@ class TaskSpec:
     _: dataclasses.KW_ONLY
     regression: bool = False
     training_logits: Callable[[PyTree, Fields, PRNGKeyArray], Array] | None = None
-    decode: Callable[[PyTree, Fields], Array] | None = None
+    decode: Callable[[PyTree, Fields], Array | tuple[Array, Array]] | None = None
     observe: Callable[[PyTree, Copies, Fields, PRNGKeyArray], Copies] | None = None
 
     def __post_init__(self) -> None:

@@ -25,7 +25,7 @@ _SURE = 0.6
 
 
 class Entry(NamedTuple):
-    """`word` holds several if they were always said together. The last three are an example."""
+    """`word` holds several if they were always said together. The rest is a confirmed turn."""
 
     word: str
     text: str
@@ -40,15 +40,22 @@ def entries(turns: Sequence[Turn], rank: Callable[[Request], Sequence[Guess]]) -
     traits = [traits_of(turn.state, turn.target) for turn in turns]
     found = []
     for words, trait, uses in _ties(turns, traits)[:_MOST_ENTRIES]:
-        clearest = min((n for n in uses if trait in traits[n]), key=lambda n: (len(traits[n]), -n))
-        state, utterance = turns[clearest].state[::-1], turns[clearest].utterance
-        guesses = rank(Request(state, utterance))
-        fitting = [guess for guess in guesses if trait in traits_of(state, guess.state)]
+        # The commonest reading of an instruction is no slip, and the plainest is easiest to see.
+        readings = collections.Counter((turns[n].utterance, traits[n]) for n in uses)
+        ranks = {
+            n: (readings[turns[n].utterance, traits[n]] == 1, len(traits[n]), -n) for n in uses
+        }
+        example = turns[min((n for n in uses if trait in traits[n]), key=ranks.__getitem__)]
+        mirrored = example.state[::-1]
+        guesses = rank(Request(mirrored, example.utterance))
+        fitting = [guess for guess in guesses if trait in traits_of(mirrored, guess.state)]
         strength = min(sum(guess.probability for guess in fitting), 1.0)
         if strength >= _SURE and fitting[0] == guesses[0]:
-            typed = spellings_of(utterance)
+            typed = spellings_of(example.utterance)
             word = " ".join(spelling for word, spelling in typed.items() if word in words)
-            found.append(Entry(word, trait, strength, utterance, state, guesses[0].state))
+            found.append(
+                Entry(word, trait, strength, example.utterance, example.state, example.target)
+            )
     return found
 
 
@@ -95,7 +102,9 @@ def _ties(
             uses[word].add(number)
     groups = collections.defaultdict[frozenset[int], list[str]](list)
     for word, said in uses.items():
-        groups[frozenset(said)].append(word)
+        # Forms of one word, such as "block" and "blocks", are judged on the turns of both.
+        forms = (numbers for other, numbers in uses.items() if _are_forms_of_one(word, other))
+        groups[frozenset(said.union(*forms))].append(word)
     totals = collections.Counter(trait for each in traits for trait in each)
 
     def fitting(numbers: frozenset[int]) -> Iterator[tuple[str, bool]]:
@@ -103,15 +112,33 @@ def _ties(
         for trait, count in counts.items():
             overall = totals[trait] / len(turns)
             elsewhere = (totals[trait] - count + overall) / (len(turns) - len(numbers) + 1)
-            if count >= max(2, _SHARE_OF_TURNS * len(numbers)) and elsewhere < _COMMON:
+            # An instruction that lacks the trait again and again is no slip.
+            against = [turns[n].utterance for n in numbers if trait not in traits[n]]
+            shown = {turns[n].utterance for n in numbers if trait in traits[n]}
+            is_refuted = any(against.count(said) > 1 for said in set(against) - shown)
+            is_usual = count >= max(2, _SHARE_OF_TURNS * len(numbers))
+            if is_usual and elsewhere < _COMMON and not is_refuted:
                 yield trait, special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
+
+    def with_trait(numbers: frozenset[int], trait: str) -> set[int]:
+        return {number for number in numbers if trait in traits[number]}
 
     fits = {numbers: dict(fitting(numbers)) for numbers in groups}
     ties = []
     for numbers in sorted(groups, key=len, reverse=True):
-        # A trait is explained by a word that these turns all had, and that fits it in more turns.
-        explained = {trait for others in groups if numbers < others for trait in fits[others]}
+        # A trait is explained by a word that was there each time, and that fits it in more turns.
+        explained = {
+            trait
+            for others in groups
+            for trait in fits[others].keys() & fits[numbers].keys()
+            if numbers < others or with_trait(numbers, trait) < with_trait(others, trait)
+        }
         rest = [(t, unlikely) for t, unlikely in fits[numbers].items() if t not in explained]
         if len(rest) == 1 and rest[0][1]:
             ties.append((groups[numbers], rest[0][0], numbers))
     return ties
+
+
+def _are_forms_of_one(word: str, other: str) -> bool:
+    shorter, longer = sorted((word, other), key=len)
+    return len(shorter) > 3 and longer.startswith(shorter) and longer[len(shorter) :] in ("s", "es")

@@ -1,6 +1,8 @@
 """Runs many games at once. Each request reads its game from disk, and writes any change."""
 
+import collections
 import contextlib
+import itertools
 import logging
 import secrets
 import threading
@@ -10,19 +12,17 @@ from typing import Any
 
 from fastflex_jax import catalog
 from fastflex_jax.errors import FastflexError, InputError, require_choice
-from fastflex_jax.play import glossary, levels
+from fastflex_jax.play import levels
 from fastflex_jax.play.games import Game, GameStore
 from fastflex_jax.play.learner_cache import LearnerCache
 from fastflex_jax.sessions.turns import Guess, Request
-from fastflex_jax.sessions.utterances import parse_utterance
+from fastflex_jax.sessions.utterances import parse_utterance, split_words
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers.states import parse_turn
 
-GUESSES = 50
 MAX_GAMES = 100_000
 _SHOWN_TURNS, _LATELY = 30, 10
-# No player of the original game had a larger board, a longer utterance or more distinct words.
-_LARGE_REQUEST, _VOCABULARY = Request(((0,) * 3,) * 8, "x " * 48), 80
+# No player of the original game used more distinct words.
+_VOCABULARY = 80
 _LOG = logging.getLogger(__name__)
 
 
@@ -44,25 +44,27 @@ class Host:
     def __init__(
         self, store: GameStore, learner: str, max_learners: int, models: Mapping[str, catalog.Model]
     ) -> None:
-        self._store, self._default = store, learner
-        self._learners = LearnerCache(store.folder / "learners", max_learners, models)
+        self._store, self._world, self._default = store, store.world, learner
+        self._learners = LearnerCache(
+            store.folder / "learners", max_learners, models, store.world.domain
+        )
         self._locks: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
         self._guard = threading.Lock()
         self._games = store.count()
 
     def warm_up(self) -> None:
         """Compiles every learner's programs, so that no player waits for them."""
-        for kind in catalog.LEARNERS:
-            self._learners.fresh(kind).warm_up(_LARGE_REQUEST, _VOCABULARY)
+        for kind in self._world.learners:
+            self._learners.fresh(kind).warm_up(self._world.largest_request, _VOCABULARY)
 
     def create(self, learner: str | None) -> dict[str, Any]:
-        require_choice("learner", learner := learner or self._default, catalog.LEARNERS)
+        require_choice("learner", learner := learner or self._default, self._world.learners)
         with self._guard:
             if self._games >= MAX_GAMES:
                 raise InputError(f"this server holds its limit of {MAX_GAMES:,} games")
             self._games += 1
         name = secrets.token_hex(16)
-        self._save(name, Game.new(learner, secrets.randbelow(10**9)))
+        self._save(name, Game.new(learner, secrets.randbelow(10**9), self._world))
         return self.view(name)
 
     def view(self, name: str) -> dict[str, Any]:
@@ -72,17 +74,17 @@ class Host:
     def guesses(self, name: str, utterance: Any, revision: Any) -> dict[str, Any]:
         with self._held(name, revision) as game:
             ranked = self._rank(name, game, Request(game.state, parse_utterance(utterance)))
-        return {"guesses": [guess._asdict() for guess in ranked]}
+        return {"guesses": [self._world.shown(game.state, guess) for guess in ranked]}
 
     def confirm(self, name: str, utterance: Any, target: Any, revision: Any) -> dict[str, Any]:
         """The answer's `recalled` is the turn's place among the guesses, now that it is learned."""
         with self._held(name, revision) as game:
-            turn = parse_turn(game.state, utterance, target)
+            turn = self._world.domain.parse_turn(game.state, utterance, target)
             predicted = self._learners.of(name, game).predict(turn.request).output
             self._save(name, game := game.after(turn, predicted))
             states = [guess.state for guess in self._rank(name, game, turn.request)]
             recalled = states.index(turn.target) + 1 if turn.target in states else None
-            return {**self._describe(name, game), "recalled": recalled}
+            return {**self._describe(name, game), "recalled": recalled, **_evidence(game)}
 
     def undo(self, name: str, revision: Any) -> dict[str, Any]:
         return self._change(name, revision, Game.undo)
@@ -90,7 +92,9 @@ class Host:
     def redo(self, name: str, revision: Any) -> dict[str, Any]:
         return self._change(name, revision, Game.redo)
 
-    def go_to(self, name: str, puzzle: Any, revision: Any) -> dict[str, Any]:
+    def go_to(self, name: str, puzzle: Any, revision: Any, state: Any = None) -> dict[str, Any]:
+        if state is not None:
+            return self._change(name, revision, lambda game: game.at_state(state))
         return self._change(name, revision, lambda game: game.at_puzzle(puzzle))
 
     def session(self, name: str) -> bytes:
@@ -125,31 +129,42 @@ class Host:
             yield game
 
     def _rank(self, name: str, game: Game, request: Request) -> list[Guess]:
-        return self._learners.of(name, game).rank(request, GUESSES)
+        return self._learners.of(name, game).rank(request, self._world.guesses)
 
     def _describe(self, name: str, game: Game) -> dict[str, Any]:
-        rows, level = [played.row() for played in game.played], levels.level_of(game.puzzle)
+        rows, world = [played.row() for played in game.played], self._world
         correct, learner = [row["correct"] for row in rows], self._learners.of(name, game)
-        meanings = glossary.entries(game.turns, lambda request: learner.rank(request, GUESSES))
+        solved = {row["puzzle"] for row in rows if row["target"] == row["goal"]}
+        kinds = catalog.TASKS[world.task].learners
         return {
             "id": name,
+            "task": world.task,
             **{n: getattr(game, n) for n in ("learner", "revision", "puzzle", "state", "goal")},
-            "learners": tuple(catalog.LEARNERS),
-            "descriptions": {kind: each.description for kind, each in catalog.LEARNERS.items()},
-            "level": level,
-            "levels": [title for title, _ in levels.LEVELS],
-            "moves": levels.LEVELS[level][1],
-            "puzzles_in_a_level": levels.PUZZLES_IN_A_LEVEL,
+            "learners": world.learners,
+            "descriptions": {kind: kinds[kind].description for kind in world.learners},
+            **world.describe(game.puzzle, game.turns, lambda r: learner.rank(r, world.guesses)),
             "finished": game.is_finished,
-            "solved": len({row["puzzle"] for row in rows if row["target"] == row["goal"]}),
+            "solved": len(solved),
+            "solved_by_level": collections.Counter(map(levels.level_of, solved)),
             "turns": len(rows),
             "undone": len(game.undone),
             "right": sum(correct),
             "correct": correct,
             "lately": correct[-_LATELY:],
             "history": rows[-_SHOWN_TURNS:],
-            "meanings": [entry._asdict() for entry in meanings],
         }
+
+
+def _evidence(game: Game) -> dict[str, Any]:
+    """What the last instruction's uses show. Its own board, just taught, is no evidence."""
+    words = split_words(game.played[-1].turn.utterance)
+    *earlier, last = uses = [p for p in game.played if split_words(p.turn.utterance) == words]
+    is_right = [each.predicted == each.turn.target for each in uses]
+    is_new_board = all(each.turn.state != last.turn.state for each in earlier)
+    return {
+        "has_learned": is_new_board and is_right[-2:] == [False, True],
+        "misses": sum(1 for _ in itertools.takewhile(lambda right: not right, is_right[::-1])),
+    }
 
 
 @contextlib.contextmanager

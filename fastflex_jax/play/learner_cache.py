@@ -15,8 +15,10 @@ from fastflex_jax import __version__, catalog
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.play.games import Game
 from fastflex_jax.sessions.adaptation import Method, SessionLearner
+from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import records, snapshots
+from fastflex_jax.tasks.blocks.readers import BLOCKS
 
 _FORMAT_VERSION = 1
 # Snapshots of each game's last turns, and in all. One takes a megabyte or two.
@@ -28,14 +30,18 @@ _Turns = tuple[Turn, ...]
 class LearnerCache:
     """Different games may call it from different threads."""
 
-    def __init__(self, folder: Path, limit: int, models: Mapping[str, catalog.Model]) -> None:
+    def __init__(
+        self, folder: Path, limit: int, models: Mapping[str, catalog.Model], domain: Domain = BLOCKS
+    ) -> None:
         self._folder, self._limit, self._guard = folder, limit, threading.Lock()
         self._held = collections.OrderedDict[str, tuple[SessionLearner, _Turns]]()
         self._written = 0
 
         @functools.cache
         def method(kind: str) -> tuple[Method, str]:
-            made = catalog.method_of(kind, models.get(kind), {})
+            model, task = models.get(kind), domain.record.get("task", "blocks")
+            tokens = None if model else domain.record.get("tokens")
+            made = catalog.method_of(kind, model, {}, task, tokens)
             return made, records.digest([__version__, made.describe()])
 
         self._method = method

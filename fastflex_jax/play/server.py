@@ -57,7 +57,7 @@ def make_app(host: Host, names: Collection[str] = LOOPBACK) -> Starlette:
         post("/{name}/turns", host.confirm, "utterance", "target", "revision"),
         post("/{name}/undo", host.undo, "revision"),
         post("/{name}/redo", host.redo, "revision"),
-        post("/{name}/puzzle", host.go_to, "puzzle", "revision"),
+        post("/{name}/puzzle", host.go_to, "puzzle", "revision", "state"),
     ]
     return Starlette(
         routes=routes,

@@ -8,11 +8,12 @@ from typing import Any, Protocol
 
 from fastflex_jax.engine.codecs import Codec
 from fastflex_jax.engine.ensemble_program import EnsembleProgram
-from fastflex_jax.engine.learners import OnlineLearner, Prediction
+from fastflex_jax.engine.learners import OnlineLearner, Prediction, predict_then_learn
 from fastflex_jax.engine.programs import Program
 from fastflex_jax.engine.runner import Engine, Job
 from fastflex_jax.online.settings import CUSTOM, Settings, custom_fields
 from fastflex_jax.online.task import TaskSpec
+from fastflex_jax.sessions.baselines import Frozen, Unchanged
 from fastflex_jax.sessions.codecs import NeuralLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
@@ -137,6 +138,56 @@ class OutsideMethod(Method):
         return [] if self.source else ["learner"]
 
 
+@dataclasses.dataclass(frozen=True)
+class Baseline(Method):
+    """A built-in learner that has no model and no settings."""
+
+    parsed_by: Domain
+    name: str
+    make: Callable[[], SessionLearner]
+    model: None = None
+
+    @property
+    def domain(self) -> Domain:
+        return self.parsed_by
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": self.name, **self.domain.record}
+
+    def learner(self) -> SessionLearner:
+        return self.make()
+
+
+@dataclasses.dataclass(frozen=True)
+class FrozenMethod(Method):
+    """The model of another method, which never learns."""
+
+    inner: Method
+
+    @property
+    def model(self) -> Any:
+        return self.inner.model
+
+    @property
+    def domain(self) -> Domain:
+        return self.inner.domain
+
+    def describe(self) -> dict[str, Any]:
+        return {"learner": "frozen", **self.domain.record, "model": self.model.fingerprint()}
+
+    def learner(self) -> SessionLearner:
+        return Frozen(self.inner.learner)
+
+    def custom_options(self) -> list[str]:
+        return self.inner.custom_options()
+
+
+def baselines(domain: Domain) -> dict[str, Baseline]:
+    """Those that every report shows beside its learner."""
+    makers = {"memory": domain.memory, "unchanged": Unchanged}
+    return {name: Baseline(domain, name, make) for name, make in makers.items()}
+
+
 @functools.lru_cache(maxsize=32)
 def _first_task_of(kind: Hashable) -> dict[str, TaskSpec]:
     """Models that differ only in their weights share one task, and so its compiled programs."""
@@ -164,6 +215,13 @@ def sweep(
     ]
 
 
+def played_here(method: Method, session: Session) -> Outcome:
+    """One session on this thread, with no journal."""
+    ((_, examples, make, *_),) = jobs([method], [session], None)
+    assert make
+    return Outcome.of(session, list(predict_then_learn(make(), examples)))
+
+
 def run_methods(
     methods: Sequence[Method], sessions: Sequence[Session], engine: Engine
 ) -> list[list[list[Prediction]]]:
@@ -180,7 +238,11 @@ def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | No
     found = []
     for method in methods:
         prefix = records.digest([method.describe(), width], sort_keys=True)
-        for session, examples in contents:
-            key = None if method.custom_options() else f"{prefix}-{session}"
-            found.append(Job(key, examples, method.learner, method.program, method.is_thread_safe))
+        for session, (fingerprint, examples) in zip(sessions, contents, strict=True):
+            key = None if method.custom_options() else f"{prefix}-{fingerprint}"
+            make, program = method.learner, method.program
+            if session.studied is not None:
+                studied = [(turn.request, turn.target) for turn in session.studied]
+                make, program = functools.partial(Frozen, make, studied), None
+            found.append(Job(key, examples, make, program, method.is_thread_safe))
     return found

@@ -47,7 +47,7 @@ class RequestCodec(Codec):
         """A session's inputs and answers, padded, with a first axis of turns."""
         if not turns:
             raise InputError(f"session {name!r} has no turns")
-        _, encoded = self.encode_session([(turn.request, turn.target) for turn in turns])
+        encoded = self.encode_session([(turn.request, turn.target) for turn in turns]).turns
         return Template.tightest(encoded, shapes).stack(encoded)
 
 
@@ -59,7 +59,8 @@ class NeuralLearner(LiveLearner):
         return self.program.codec
 
     def rank(self, request: Request, limit: int) -> list[Guess]:
-        return self._codec.rank(self.context, request, *self.infer(request), limit)
+        asked = self._ask(request)
+        return self._codec.rank(asked.context, request, *asked.output, limit)
 
     def meanings(self) -> dict[str, Meaning]:
         return self._codec.meanings(self)
@@ -67,7 +68,7 @@ class NeuralLearner(LiveLearner):
     def warm_up(self, request: Request, vocabulary: int) -> None:
         """Compiles for every padding that such a session can pass through."""
         shapes = self.program.shapes
-        longest = codecs.longest(self.program.encode([(request, request.state)])[1], shapes)
+        longest = codecs.longest(self.program.encode([(request, request.state)]).turns, shapes)
         longest = padding.envelope([longest, self.longest])
         # Halving a length, again and again, passes through every doubled padding below it.
         halved = [

@@ -12,11 +12,15 @@ import numpy as np
 
 from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.errors import InputError
+from fastflex_jax.sessions import confidence
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Session, State
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import tables
 from fastflex_jax.storage.schemas import Schema
+
+# What a turn's utterance is to a learner that has heard the session so far.
+FAMILIARITIES = ("repeated", "new, of heard words", "with a new word")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +58,7 @@ class Outcome:
             records.append(
                 {
                     "session": self.session.name,
-                    "turn": n + 1,
+                    "turn": len(self.session.studied or ()) + n + 1,
                     "utterance": turn.utterance,
                     "state": turn.state,
                     "target": turn.target,
@@ -87,9 +91,18 @@ class Outcome:
     @property
     def repeated(self) -> list[bool]:
         """For each turn, whether the speaker had said the same words before."""
-        said = [tuple(split_words(turn.utterance)) for turn in self.session.turns]
-        first: dict[tuple[str, ...], int] = {}
-        return [first.setdefault(words, index) < index for index, words in enumerate(said)]
+        return [kind == FAMILIARITIES[0] for kind in self._familiarities()]
+
+    def _familiarities(self) -> Iterator[str]:
+        """One of `FAMILIARITIES` for each turn. After any that were studied, none is heard."""
+        studied, utterances, words = self.session.studied, set(), set[str]()
+        for number, turn in enumerate((*(studied or ()), *self.session.turns)):
+            said = tuple(split_words(turn.utterance))
+            if number >= len(studied or ()):
+                yield FAMILIARITIES[0 if said in utterances else 1 if words >= set(said) else 2]
+            if studied is None or number < len(studied):
+                utterances.add(said)
+                words.update(said)
 
 
 def accuracies(outcomes: Sequence[Outcome]) -> list[float]:
@@ -116,15 +129,30 @@ def accuracy_by_novelty(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]
     """Accuracy over all turns whose utterance is new to its session, and over the others."""
     correct = np.concatenate([outcome.correct for outcome in outcomes])
     repeated = np.concatenate([outcome.repeated for outcome in outcomes])
-    return {
-        name: {"turns": len(part), "accuracy": float(part.mean()) if len(part) else None}
-        for name, part in (("new", correct[~repeated]), ("repeated", correct[repeated]))
-    }
+    return {"new": _part(correct[~repeated]), "repeated": _part(correct[repeated])}
+
+
+def accuracy_by_familiarity(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
+    correct = np.concatenate([outcome.correct for outcome in outcomes])
+    kinds = np.array([kind for outcome in outcomes for kind in outcome._familiarities()])
+    return {kind: _part(correct[kinds == kind]) for kind in FAMILIARITIES}
+
+
+def confidences(outcomes: Sequence[Outcome]) -> tuple[list[float], list[bool]] | None:
+    """Each turn's confidence, and whether it was right, if the learner gave one at every turn."""
+    given = [turn.get("confidence") for each in outcomes for turn in each.details or [{}]]
+    correct = [is_right for outcome in outcomes for is_right in outcome.correct]
+    return None if None in given else (given, correct)  # type: ignore[return-value]
+
+
+def _part(correct: np.ndarray) -> dict[str, Any]:
+    return {"turns": len(correct), "accuracy": float(correct.mean()) if len(correct) else None}
 
 
 def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     later = [np.mean(outcome.correct[len(outcome.correct) // 2 :]) for outcome in outcomes]
     ranked = [outcome.top_5_accuracy for outcome in outcomes if outcome.guesses]
+    sure = confidences(outcomes)
     return {
         "online_accuracy": online_accuracy(outcomes),
         **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
@@ -132,6 +160,8 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "turns": sum(len(outcome.predictions) for outcome in outcomes),
         "invalid_outputs": sum(outcome.predictions.count(None) for outcome in outcomes),
         "by_novelty": accuracy_by_novelty(outcomes),
+        "by_familiarity": accuracy_by_familiarity(outcomes),
+        **({"calibration_error": confidence.reliability(*sure).calibration_error} if sure else {}),
         "sessions": {
             outcome.session.name: {
                 "turns": len(outcome.predictions),

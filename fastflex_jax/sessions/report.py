@@ -9,6 +9,7 @@ import numpy as np
 
 from fastflex_jax.reports import plots, statistics
 from fastflex_jax.reports.page import Plot, Section, Table, percent
+from fastflex_jax.sessions import confidence
 from fastflex_jax.sessions import outcomes as scoring
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
@@ -21,6 +22,7 @@ _DRAWN_SESSIONS = 12
 _DRAWN_CELLS = 30_000
 _SESSIONS_AS_BARS = 40
 _MOST_BANDS = 4
+_THRESHOLDS = (0, 0.5, 0.8, 0.9, 0.95)
 _COPY_COLUMNS = {
     "correct": "turns right (%)",
     "weights": "share chosen (%)",
@@ -40,8 +42,8 @@ def adaptation_sections(
     rows = [
         ["online accuracy, mean over sessions", overall.text(), figures["turns"]],
         *(
-            [f"on {name} utterances", percent(part["accuracy"]), part["turns"]]
-            for name, part in figures["by_novelty"].items()
+            [f"utterances: {name}", percent(part["accuracy"]), part["turns"]]
+            for name, part in figures["by_familiarity"].items()
         ),
     ]
     if "top_5_accuracy" in figures:
@@ -58,6 +60,7 @@ def adaptation_sections(
     sections = [
         Section("Result", [summary, Table(["", "accuracy (%)", "turns"], rows)]),
         Section("Learning curve", banded_curves({"": [outcomes]})),
+        *_confidence(outcomes),
         *_copies(outcomes),
         Section("Accuracy by session", _by_session(outcomes)),
         Section("Turns", _drawn(domain, outcomes)),
@@ -71,15 +74,17 @@ def adaptation_sections(
 
 
 def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, Any]) -> Table:
+    """The stored figures of release 0.2.0 tell only new utterances from repeated ones."""
+    split = "by_familiarity" if "by_familiarity" in figures else "by_novelty"
     rows = [
         [
             name,
             percent(each["online_accuracy"]),
-            *(percent(part["accuracy"]) for part in each["by_novelty"].values()),
+            *(percent(p["accuracy"]) for p in each[split].values()),
         ]
         for name, each in {f"the {learner}": figures, **others}.items()
     ]
-    return Table(["right (%)", "all turns", "new utterances", "repeated utterances"], rows)
+    return Table(["right (%)", "all turns", *figures[split]], rows)
 
 
 def pretraining_sections(
@@ -141,6 +146,30 @@ def _smoothed(values: Any) -> np.ndarray:
     return np.array(
         [np.mean(values[max(t - reach, 0) : t + reach + 1]) for t in range(len(values))]
     )
+
+
+def _confidence(outcomes: Sequence[Outcome]) -> list[Section]:
+    if not (sure := scoring.confidences(outcomes)):
+        return []
+    bins = confidence.reliability(*sure)
+    summary = (
+        f"The calibration error is {bins.calibration_error:.3f}. That is the gap between "
+        "confidence and accuracy in each tenth of the range of confidence, as a mean over turns. "
+        "A point under the line is overconfident."
+    )
+    reliability = plots.scatter(
+        "reliability", bins.confidence, bins.accuracy, "confidence (%)", "accuracy (%)"
+    )
+    levels = np.quantile(sure[0], np.linspace(0, 0.98, 50), method="lower").tolist()
+    _, shares, accuracies = zip(*confidence.answering_the_surest(*sure, levels), strict=True)
+    series = {"": ([100 * share for share in shares], accuracies)}
+    curve = plots.curves("accuracy when it may abstain", series, "turns answered, surest first (%)")
+    rows = [
+        [f"{least:g}", percent(share), percent(accuracy)]
+        for least, share, accuracy in confidence.answering_the_surest(*sure, _THRESHOLDS)
+    ]
+    table = Table(["min_confidence", "turns answered (%)", "right, of those (%)"], rows)
+    return [Section("Confidence", [summary, reliability, curve, table])]
 
 
 def _copies(outcomes: Sequence[Outcome]) -> list[Section]:

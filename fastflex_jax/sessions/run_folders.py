@@ -26,10 +26,10 @@ def fingerprints(sessions: Sequence[Session]) -> dict[str, str]:
 
 
 def describe_sessions(
-    sessions: Sequence[Session], tile_width: int | None, split: str = "all", subset: str = "all"
+    sessions: Sequence[Session], tile_width: int | None, **selection: Any
 ) -> dict[str, Any]:
     """The part of a run's configuration that says what is played, and how wide."""
-    played = {"split": split, "subset": subset, "sessions": fingerprints(sessions)}
+    played = {"split": "all", "subset": "all", **selection, "sessions": fingerprints(sessions)}
     return {"tile_width": tile_width, **played}
 
 
@@ -50,21 +50,23 @@ def finish_adaptation(
     more: Mapping[str, Any],
     beside: Mapping[str, Sequence[Outcome]] | None = None,
 ) -> dict[str, Any]:
-    """`beside` has other learners' outcomes on the same sessions."""
+    """`beside` has other learners' outcomes on the same sessions. The baselines join them."""
     figures = {
         **more,
         **({"model_name": model_name} if model_name else {}),
         **outcomes.figures(played),
     }
     sections = report.adaptation_sections(domain, played, run.config, model_name)
-    if beside:
-        figures["beside"] = {name: outcomes.figures(each) for name, each in beside.items()}
-        name = run.config["learner"]
-        curves = report.banded_curves(
-            {n: [each] for n, each in {f"the {name}": played, **beside}.items()}
-        )
-        table = report.beside_table(name, figures, figures["beside"])
-        sections.insert(1, page.Section("Beside other learners", [table, *curves]))
+    name, beside = run.config["learner"], dict(beside or {})
+    for baseline, method in adaptation.baselines(domain).items():
+        if baseline != name:
+            beside[baseline] = [adaptation.played_here(method, each.session) for each in played]
+    figures["beside"] = {other: outcomes.figures(each) for other, each in beside.items()}
+    curves = report.banded_curves(
+        {n: [each] for n, each in {f"the {name}": played, **beside}.items()}
+    )
+    table = report.beside_table(name, figures, figures["beside"])
+    sections.insert(1, page.Section("Beside other learners", [table, *curves]))
     shown = page.report(f"fastflex {run.command}", sections)
     return run.finish(figures, shown, outcomes.prediction_rows(played))
 

@@ -5,6 +5,8 @@ import hashlib
 import json
 from typing import Any, NamedTuple
 
+from fastflex_jax.errors import InputError
+
 MAX_TURNS = 10_000
 
 # A tuple of piles in the blocks world, and a string in the text task.
@@ -48,16 +50,19 @@ class Session:
       live_ranks: for each turn of a game log, the rank that the game's own parser gave to the
         target. It is for reports, and is kept apart from the turns so that no learner sees it.
       skipped: a message for each entry of the file that was no turn.
+      studied: if given, a learner learns these turns unscored, and then learns none of `turns`.
     """
 
     name: str
     turns: tuple[Turn, ...]
     live_ranks: tuple[int, ...] | None = None
     skipped: tuple[str, ...] = ()
+    studied: tuple[Turn, ...] | None = dataclasses.field(default=None, repr=False)
 
     def fingerprint(self) -> str:
         """A digest of the turns alone."""
-        return hashlib.sha256(json.dumps(self.turns).encode()).hexdigest()[:16]
+        turns = self.turns if self.studied is None else {"": [self.studied, self.turns]}
+        return hashlib.sha256(json.dumps(turns).encode()).hexdigest()[:16]
 
     def live_accuracy(self) -> float | None:
         if not self.live_ranks:
@@ -74,3 +79,16 @@ class Session:
         ranks = self.live_ranks and tuple(self.live_ranks[index] for index in kept)
         turns = tuple(self.turns[index] for index in kept)
         return dataclasses.replace(self, turns=turns, live_ranks=ranks)
+
+
+def after_studying(session: Session, count: int) -> Session:
+    """With its first `count` turns as those that are `studied`."""
+    if len(session.turns) <= count:
+        raise InputError(
+            f"--study {count} leaves nothing to predict in {session.name}, which has "
+            f"{len(session.turns)} turns"
+        )
+    ranks, turns = session.live_ranks and session.live_ranks[count:], session.turns
+    return dataclasses.replace(
+        session, turns=turns[count:], live_ranks=ranks, studied=turns[:count]
+    )

@@ -92,19 +92,22 @@ def train(
     hooks: Hooks = NO_HOOKS,
     params: PyTree[np.ndarray] | None = None,
     patience: int | None = None,
+    by_loss: bool = False,
+    kind: compilation.Kind = "training",
 ) -> Trained:
     """Trains, or resumes from `checkpoint_folder`, and returns the best weights on validation.
 
     Args:
       params: weights to start from, in place of random ones. They are validated as step 0.
       patience: stop early, once this many validations in a row have not beaten the best.
+      by_loss: the best has the lowest loss, which on few examples is steadier than accuracy.
     """
     # Orbax is slow to import, and a live learner has no use for it.
     from fastflex_jax.training.checkpoints import Checkpoints
 
     placement = Placement.over_all_devices(schedule.min_sharded_size)
-    stepper = Stepper(task, optimizer, placement, schedule.seed, schedule.micro_batches)
-    options = compilation.options("training")
+    stepper = Stepper(task, optimizer, placement, schedule.seed, schedule.micro_batches, kind)
+    options = compilation.options(kind)
     score = jax.jit(task.score, out_shardings=placement.replicated, compiler_options=options)
     copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))  # The next step overwrites a state.
 
@@ -112,6 +115,9 @@ def train(
         batches = map(placement.put_batch, task.validation_batches())
         accuracy, loss = _mean_scores(score(params, batch) for batch in batches)
         return Validation(step, accuracy, _finite(loss, step))
+
+    def best(history: list[Validation]) -> Validation:
+        return max(history, key=lambda each: each.merit()[by_loss:])
 
     with contextlib.closing(Checkpoints(checkpoint_folder)) as checkpoints:
         if restored := checkpoints.restore(
@@ -125,7 +131,7 @@ def train(
             history = [] if params is None else [validate(state.params, 0)]
         losses = []
         for step in range(int(state.step) + 1, schedule.steps + 1):
-            if patience and history[:-patience] and _best(history) in history[:-patience]:
+            if patience and history[:-patience] and best(history) in history[:-patience]:
                 break
             state, loss = stepper.update(state, stepper.put_batch(task.training_batch(step - 1)))
             losses.append(loss)
@@ -137,7 +143,7 @@ def train(
             if validating:
                 history.append(latest := validate(state.params, step))
                 metrics |= {"validation_accuracy": latest.accuracy, "validation_loss": latest.loss}
-                if _best(history).step == step:
+                if best(history).step == step:
                     best_params = copy(state.params)
                     if hooks.on_best:
                         hooks.on_best(placement.to_host(best_params))
@@ -148,17 +154,13 @@ def train(
                 checkpoints.save(step, {"state": state, "best": best_params}, {"history": history})
             if stopping:
                 raise StoppedError(f"stopped and saved at step {step}")
-    return Trained(placement.to_host(best_params), _best(history), history)
+    return Trained(placement.to_host(best_params), best(history), history)
 
 
 def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
     """The mean accuracy and loss over what `Problem.score` gave for each batch."""
     accuracy, loss = np.array(jax.device_get(list(scores)), np.float64).sum(axis=0)
     return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1])
-
-
-def _best(history: list[Validation]) -> Validation:
-    return max(history, key=Validation.merit)
 
 
 def _finite(loss: float, step: int) -> float:

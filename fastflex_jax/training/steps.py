@@ -52,6 +52,7 @@ class Stepper:
         placement: Placement,
         seed: int = 0,
         micro_batches: int = 1,
+        kind: compilation.Kind = "training",
     ) -> None:
         self._objective, self._optimizer = objective, optimizer
         self._placement, self._seed, self._micro_batches = placement, seed, micro_batches
@@ -62,7 +63,7 @@ class Stepper:
             shapes,
             self._shardings,
         )
-        jit = functools.partial(jax.jit, compiler_options=compilation.options("training"))
+        jit = functools.partial(jax.jit, compiler_options=compilation.options(kind))
         placed = placement.replicated, self._shardings.params
         self.gradient = jit(self._step_gradient, out_shardings=placed)
         self.apply = jit(self._apply, out_shardings=self._shardings, donate_argnums=0)

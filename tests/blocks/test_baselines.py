@@ -1,5 +1,6 @@
 import pytest
 
+from fastflex_jax import catalog
 from fastflex_jax.engine.learners import predict_then_learn
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.sessions import adaptation, outcomes
@@ -7,8 +8,9 @@ from fastflex_jax.sessions.turns import Request
 from fastflex_jax.tasks.blocks import readers
 from fastflex_jax.tasks.blocks.learners import parser
 from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
-from fastflex_jax.tasks.blocks.methods import BASELINES, BaselineMethod
 from tests import helpers
+
+BASELINES = ("parser", "memory")
 
 RED = ("with", ("red",))
 STATE = ((2,), (), (1,), (0, 2), (3,))
@@ -46,7 +48,7 @@ def test_the_parser_carries_meanings_to_new_states_and_wordings():
 
 def test_the_parser_is_as_good_as_the_games_own_on_the_validation_speakers(public_data):
     sessions = readers.read_sessions([public_data / "shrdlurn"], "validation")
-    played = adaptation.adapt(BaselineMethod("parser"), sessions, Engine())
+    played = adaptation.adapt(catalog.method_of("parser", None, {}), sessions, Engine())
     live = sum(session.live_accuracy() for session in sessions) / 3
     assert outcomes.online_accuracy(played) == pytest.approx(live, abs=0.03)
 
@@ -63,7 +65,7 @@ def test_memory_repeats_the_closest_utterance_and_the_latest_of_equals():
 @pytest.mark.parametrize("name", BASELINES)
 def test_a_restored_baseline_carries_on_identically(name):
     examples = [(turn.request, turn.target) for turn in helpers.small_session(0, 20).turns]
-    whole = list(predict_then_learn(BASELINES[name](), examples))
-    restored = BASELINES[name]()
+    whole = list(predict_then_learn(catalog.method_of(name, None, {}).learner(), examples))
+    restored = catalog.method_of(name, None, {}).learner()
     restored.restore(examples[:12], {})
     assert list(predict_then_learn(restored, examples[12:])) == whole[12:]

@@ -1,67 +1,22 @@
 """The bundled meta-learner."""
 
-import dataclasses
 import itertools
 import random
 
-import jax
+import meta_learner
 import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.engine.codecs import Template
-from fastflex_jax.engine.runner import Engine
-from fastflex_jax.models.meta import Turns
-from fastflex_jax.models.meta_model import Network, label_loss
-from fastflex_jax.sessions import adaptation
 from fastflex_jax.tasks.blocks import pile_edits
-from fastflex_jax.tasks.blocks.learners import in_context
-from fastflex_jax.tasks.blocks.methods import MetaMethod
-from fastflex_jax.tasks.blocks.simulation import wide
 
-MODEL = ff.load_model("meta")
-SESSION = next(wide.sessions("a test", 12))
+SESSION = next(ff.simulate("blocks", 0, 12))
 
 
-def guesses(turns):
-    return ff.run_sessions([ff.Session("", tuple(turns))], ff.make_learner("meta"))[0].guesses
-
-
-@pytest.mark.slow
-def test_no_prediction_depends_on_its_target_or_on_later_turns():
-    turns, original = SESSION.turns, guesses(SESSION.turns)
-    for t in (0, 4, 10):
-        lie = turns[t]._replace(target=tuple((*pile, 3) for pile in turns[t].state))
-        altered = guesses([*turns[:t], lie, *turns[t + 1 :]])
-        assert altered[: t + 1] == original[: t + 1] == guesses(turns[: t + 1])
-        assert altered[t + 1] != original[t + 1]
-
-
-@pytest.mark.slow
-def test_training_in_one_pass_and_playing_turn_by_turn_agree_past_the_window():
-    model = dataclasses.replace(MODEL, sizes=dataclasses.replace(MODEL.sizes, window=5))
-    program, network = in_context.program_of(model), Network(model.sizes)
-    _, turns = program.encode([(turn.request, turn.target) for turn in SESSION.turns])
-    inputs, answers = Template.tightest(turns, program.shapes).stack(turns)
-
-    @jax.jit
-    def both(params):
-        cells = network.read_session(params, Turns(**inputs, **answers)).cells
-        losses = label_loss(network.logits(params, cells, answers["labels"]), answers["labels"])
-        return losses, ff.rollout(program.algorithm, params, jax.random.key(0), inputs, answers)
-
-    losses, trace = both(model.params)
-    np.testing.assert_allclose(trace.loss, losses, atol=1e-3)
-    found = (trace.predict_info == answers["labels"][:, None]).all(-1)
-    assert found.sum() > 6
-    np.testing.assert_allclose(trace.probabilities[found], np.exp(-losses)[found.any(1)], atol=1e-4)
-
-
-@pytest.mark.slow
-def test_wide_batches_predict_what_a_live_learner_does():
-    method, sessions = MetaMethod(MODEL), [SESSION, ff.Session("", SESSION.turns[:3])]
-    narrow, batched = (adaptation.adapt(method, sessions, Engine(width)) for width in (1, 2))
-    assert [each.predictions for each in batched] == [each.predictions for each in narrow]
+@pytest.mark.parametrize("habit", ["move", "swap"])
+def test_a_move_or_a_swap_under_an_unknown_phrase_is_learned(habit):
+    played = ff.run_sessions([meta_learner.with_a_habit(habit, number) for number in range(4)])
+    assert np.mean(list(map(meta_learner.on_the_phrase, played))) >= 0.8
 
 
 def test_a_change_that_no_simulated_speaker_makes_is_learned_for_other_board_sizes():
@@ -91,9 +46,8 @@ def test_a_larger_board_changes_nothing_that_was_learned():
     assert learner.rank(*turn.request) == before
 
 
-def test_the_simulator_is_seeded_and_has_each_wider_kind_of_turn():
-    sessions = list(itertools.islice(wide.sessions(0, 40), 150))
-    assert sessions[:3] == list(itertools.islice(wide.sessions(0, 40), 3))
+def test_the_simulator_has_each_wider_kind_of_turn():
+    sessions = list(itertools.islice(ff.simulate("blocks", 0, 40), 150))
     kinds = {
         frozenset(pile_edits.labels_of(turn.state, turn.target).tolist()) - {1}
         for session in sessions

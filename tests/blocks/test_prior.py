@@ -65,7 +65,7 @@ def test_the_codes_cover_the_games_actions_and_the_papers():
 
 
 def test_the_bundled_executor_is_exact():
-    learner = ff.make_learner()
+    learner = ff.make_learner("prior")
     for state in STATES:
         ranked = learner.rank(state, "x", 1000)
         assert sorted(guess.state for guess in ranked) == sorted(simulated_results(state))
@@ -84,7 +84,7 @@ def test_the_bundled_executor_is_exact():
     ],
 )
 def test_it_knows_some_english_before_any_turn(utterance, target):
-    assert ff.make_learner().predict(STATE, utterance) == parse_state(target)
+    assert ff.make_learner("prior").predict(STATE, utterance) == parse_state(target)
 
 
 def test_it_learns_a_speaker_whose_words_are_all_new():
@@ -106,7 +106,7 @@ def test_no_prediction_depends_on_its_own_target_or_a_later_turn(session):
 
 
 def test_asking_changes_nothing_and_neither_do_names_or_live_ranks(session):
-    learner, asked = ff.make_learner(), []
+    learner, asked = ff.make_learner("prior"), []
     for state, utterance, target in session.turns:
         learner.rank(STATE, "some other words")
         asked.append(tuple(learner.rank(state, utterance)))
@@ -116,20 +116,20 @@ def test_asking_changes_nothing_and_neither_do_names_or_live_ranks(session):
 
 
 def test_which_random_words_are_used_makes_no_difference(session):
-    first, second = (speakers.with_random_words(session, seed) for seed in (0, 1))
+    first, second = (ff.replace_words(session, seed) for seed in (0, 1))
     assert first.turns[0].utterance != second.turns[0].utterance
     assert guesses(first) == guesses(second)
 
 
 def test_it_learns_a_change_that_no_code_makes():
-    learner, target = ff.make_learner(), ((), (), (1,), (2,), ())
+    learner, target = ff.make_learner("prior"), ((), (), (1,), (2,), ())
     assert target not in dict(learner.rank(STATE, "zig", 1000))
     learner.learn(STATE, "zig", target)
     assert learner.predict(STATE, "zig") == target
 
 
 def test_any_state_and_any_turn_is_accepted():
-    learner, wide = ff.make_learner(), [[0, 1]] * 32
+    learner, wide = ff.make_learner("prior"), [[0, 1]] * 32
     learner.learn(STATE, "nothing", STATE)
     learner.learn(STATE, "recolour", [[3]] * 5)
     learner.learn(wide, "語 " * 200, [[0]] * 32)

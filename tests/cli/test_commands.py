@@ -19,7 +19,7 @@ def test_the_demo_learns_a_speaker_whose_words_are_all_new(tmp_path, monkeypatch
         monkeypatch.delenv(name, raising=False)
     assert "Online accuracy" in helpers.finish(helpers.start_fastflex("demo", f"--out={tmp_path}"))
     rows = predictions(tmp_path)
-    (meta,) = helpers.read_json(tmp_path / "results.json")["beside"].values()
+    meta = helpers.read_json(tmp_path / "results.json")["beside"]["the meta-learner"]
     assert meta["by_novelty"]["new"]["accuracy"] > 0.4
     later = [row["correct"] for row in rows[len(rows) // 2 :]]
     assert sum(later) > len(later) / 2

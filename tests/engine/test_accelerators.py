@@ -9,16 +9,14 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax import trainings
 from fastflex_jax.engine import batched, planning, programs
 from fastflex_jax.engine.codecs import Template
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.models import lookups, t5
 from fastflex_jax.sessions import adaptation
-from fastflex_jax.tasks.blocks.pretraining import Training
-from fastflex_jax.tasks.blocks.simulation.meta_training import MetaTraining
 from fastflex_jax.tasks.regset import automaton_recipe, byt5_recipe, classifiers
 from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.tasks.text.pretraining import TextTraining
 from fastflex_jax.training import loop
 from tests import helpers
 
@@ -83,7 +81,7 @@ def test_wide_programs_lower_for_accelerators_with_no_serial_scatter(on_a_gpu, k
 def test_live_programs_lower_for_accelerators_and_a_rollout_has_loops_of_fixed_length(on_a_gpu):
     model, session = ff.load_model("seq2conv"), SESSIONS["blocks"]
     program = ff.make_learner("ensemble", select="greedy")._method.program
-    turns = program.encode([(turn.request, turn.target) for turn in session.turns])[1]
+    turns = program.encode([(turn.request, turn.target) for turn in session.turns]).turns
     layout = programs.Layout.for_turns(Template.tightest(turns, program.shapes), 1)
     state, turn = program.fresh_state(layout), layout.template.pad(turns[0])
 
@@ -130,11 +128,11 @@ def train(name, folder):
     if name == "text":
         turns = [ff.Turn(f"a{n}", "add x", f"a{n}x") for n in range(9)]
         data = helpers.write_session(folder, ff.Session("rows", tuple(turns)))
-        TextTraining(data=data, tokens="characters", arch="meta", width=16).train(folder)
-    training = (
-        MetaTraining.of(arch=name) if name == "meta" else Training.of(arch=name, train_size=64)
-    )
-    training.train(folder, loop.NO_HOOKS)
+        options = {"task": "text", "data": data, "tokens": "characters", "width": 16, "turns": 4}
+    else:
+        small = {"held_out_size": 1, "turns": 4} if name == "meta" else {"train_size": 64}
+        options = {"arch": name, **small}
+    trainings.choose(**options).train(folder, loop.NO_HOOKS)
 
 
 @pytest.mark.slow

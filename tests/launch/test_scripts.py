@@ -31,6 +31,11 @@ def data(tmp_path_factory):
     helpers.write_speakers(root / "shrdlurn")
     helpers.write_regset(root / "regset")
     helpers.write_string_editors(root / "strings")
+    (root / "alchemy").mkdir()
+    said = [{"instruction": f"drain {n}", "after_env": "1:_ 2:gg"} for n in "abcd"]
+    drained = [{"initial_env": "1:p 2:gg", "utterances": [each]} for each in said]
+    for name in ("train", "dev"):
+        (root / "alchemy" / f"{name}_sequences.json").write_text(json.dumps(drained))
     for folder in ("word-recovery", "offline-dataset"):
         (root / "blocks" / folder).mkdir(parents=True)
     turns = [turn._replace(utterance="rmv braun evr") for turn in helpers.small_session(0, 3).turns]
@@ -48,11 +53,15 @@ FIGURES = {
     "baselines": (("speakers", "full logs", "memory", 0), 7 / 24),
     "bundle_automaton": (("fresh", "rows"), 40),
     "bundle_meta": (("parameters",), 28_133),
+    "bundle_general": (("sessions",), 1),
+    "bundle_strings": (("sessions",), 1),
+    "fine_tuning": (("speakers",), 2),
+    "general_model": (("rows", "Alchemy's dev set, as one session", "accuracy"), 0.75),
     "bundle_model": (("parameters",), 1269),
     "bundle_prior": (("networks", "executor", 0), 546),
     "meta_ablation": (("rows", "grammar", "typed", 0), 1 / 3),
     "meta_learner": (("people", "as typed", "top_1", 0), 5 / 6),
-    "own_domains": (("shelves", "rows"), 3600),
+    "own_domains": (("rows", "shelves", "rows"), 3600),
     "prior_learner": (("people", "as typed", "over_parser", 0), 5 / 12),
     "regset_automaton": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
     "regset_byt5": (("training", "explore", "best", 2), 4.349),
@@ -92,7 +101,8 @@ def check_outputs(out, experiment):
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
     experiment = importlib.import_module(name).EXPERIMENT
-    assert shell.run(name, experiment, ["--tiny", f"--data={data}", f"--out={tmp_path}"]) == 0
+    flags = ["--tiny", f"--data={data}", f"--out={tmp_path}"]
+    assert shell.run(name, experiment, flags + ["--only=shelves"] * (name == "own_domains")) == 0
     check_outputs(tmp_path, experiment)
     assert "<svg" not in capsys.readouterr().out
 
@@ -168,14 +178,18 @@ def test_the_docs_and_defaults_are_those_of_the_kept_results():
 
 
 def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
-    kept = [
-        json.loads(path.read_text("utf-8"))["figures"] for path in write_docs.KEPT.glob("*.json")
-    ]
+    kept = {
+        p.stem: json.loads(p.read_text("utf-8"))["figures"] for p in write_docs.KEPT.glob("*.json")
+    }
+    # The ablation is of the model from which the bundled one went on.
+    assert kept["meta_ablation"].pop("meta") == kept["bundle_meta"]["start"]
     for field, name in {
         "model": "seq2conv",
-        **{n: n for n in ("prior", "meta", "automaton", "strings", "byt5-tiny")},
+        **{n: n for n in ("prior", "meta", "automaton", "strings", "general", "byt5-tiny")},
     }.items():
-        recorded = {figures[field] for figures in kept if isinstance(figures.get(field), str)}
+        recorded = {
+            figures[field] for figures in kept.values() if isinstance(figures.get(field), str)
+        }
         assert recorded == {ff.load_model(name).fingerprint()}
     assert "utterance" not in json.dumps(kept)
 

@@ -1,6 +1,7 @@
 """The game in real Chromium."""
 
 import contextlib
+import dataclasses
 import http.client
 import http.server
 import json
@@ -96,7 +97,7 @@ def teach_a_double_move(player, server, learner):
 
 def test_the_page_tells_the_truth_about_what_was_learned(player, server):
     assert "has not learned it" in teach_a_double_move(player, server, "prior")
-    assert "has not learned it" not in teach_a_double_move(player, server, "meta")
+    assert "Try it on another board" in teach_a_double_move(player, server, "meta")
     first, *middle, _ = player.board("now")
     player.ask("add red on the first and remove the last")
     offered = [player.board("guess")]
@@ -104,6 +105,85 @@ def test_the_page_tells_the_truth_about_what_was_learned(player, server):
         player.keys.press("ArrowDown")
         offered.append(player.board("guess"))
     assert [[*first, 2], *middle, []] in offered
+
+
+def build(player, utterance, *buttons):
+    player["utterance"].fill(utterance)
+    player.click("Build it by hand", *buttons, "Confirm what I built")
+
+
+def test_learning_is_claimed_only_after_a_new_board_and_misses_are_counted(player, server):
+    player.open(server, Game.new("memory", 0))
+    build(player, "zanka", "Remove from pile 1")
+    player.sees("another board")
+    player.click("Restart puzzle")
+    build(player, "zanka", "Remove from pile 1")
+    player.sees("Its first guess was right")
+    build(player, "ponu", "Add to pile 2")
+    player.sees("away from the goal: Undo or Restart")
+    player.click("Skip puzzle")
+    build(player, "ponu", "Add to pile 2")
+    player.sees("It learned that")
+    for pile in (1, 3, 4):
+        build(player, "ponu", f"Add to pile {pile}")
+    player.sees("missed this instruction 3 times in a row")
+
+
+@pytest.mark.parametrize(
+    ("button", "route"), [("Undo last turn", "undo"), ("Skip puzzle", "puzzle")]
+)
+def test_a_request_whose_reply_was_lost_is_known_to_be_done(player, server, button, route):
+    player.open(server, game := game_of("memory", whole_game(0)[:2]))
+    with player.delayed(route, lose_reply=True):
+        player.page.get_by_role("button", name=button).click()
+    player.sees("cannot be reached")
+    player.click(button)
+    player.sees("already done")
+    assert player.stored.revision == game.revision + 1
+
+
+def test_redo_returns_to_the_level_that_undo_left(player, server):
+    player.open(server, game_of("memory", whole_game(0)[:2]).at_puzzle(30))
+    player.click("Undo last turn")
+    player.sees("back in level 1")
+    player.click("Redo")
+    player.sees("Level 4", "progress")
+
+
+def test_it_asks_before_it_learns_no_change_and_the_editor_keeps_the_arrows(player, server):
+    player.open(server, Game.new("memory", 0))
+    player.keys.press("Enter")
+    player.sees("Type an instruction first")
+    player.ask("zanka")
+    player.tab_to("Build it by hand")
+    player.keys.press("ArrowDown")
+    expect(player.page.get_by_label("Add to pile 1")).to_be_focused()
+    player["utterance"].press("Enter")
+    player.sees("You have changed nothing")
+    assert not player.stored.played
+    player.confirm()
+    assert [turn.state == turn.target for turn in player.stored.turns] == [True]
+
+
+def test_a_level_with_skipped_puzzles_is_not_called_complete(player, server):
+    player.open(server, Game.new("parser", 0).at_puzzle(9))
+    solve(player)
+    player.sees("you solved 1 of 10")
+
+
+def test_on_a_phone_the_result_is_in_view_words_are_whole_and_boards_are_apart(phone, server):
+    seven = next(seed for seed in range(20) if len(levels.puzzle(seed, 0).start) == 7)
+    game = dataclasses.replace(game_of("meta", whole_game(0)[:25]), seed=seven).at_puzzle(0)
+    phone.open(server, game)
+    last, first = (phone.page.locator(n).bounding_box() for n in ("#now .pile:last-child", "#goal"))
+    assert first["x"] - last["x"] - last["width"] > last["width"]
+    lines = phone.page.locator("#words b bdi").evaluate_all(
+        "all => all.map(e => e.getClientRects().length)"
+    )
+    assert set(lines) == {1}
+    build(phone, "ponu", "Add to pile 2")
+    for name in ("now", "message"):
+        expect(phone[name]).to_be_in_viewport(ratio=1)
 
 
 def test_the_game_ends_and_can_go_on(player, server):
@@ -236,6 +316,11 @@ def test_back_and_the_plain_address_return_to_an_earlier_game(player, server):
     assert page.url.endswith(player.name)
     page.goto(server.url)
     page.get_by_role("link", name="Resume your game").click()
+    player.sees("of 2 turns", "score")
+    player.open(server, game_of("meta", whole_game(0)[:3]))
+    player.sees("of 3 turns", "score")
+    page.goto(server.url)
+    page.get_by_role("link", name="An earlier game of 2 turns").click()
     player.sees("of 2 turns", "score")
 
 

@@ -13,7 +13,7 @@ from fastflex_jax.play.games import Game
 from fastflex_jax.play.learner_cache import LearnerCache
 from fastflex_jax.sessions.turns import Guess, Turn
 from fastflex_jax.tasks.blocks.learners.prior.codes import Selector
-from fastflex_jax.tasks.blocks.simulation import moves, wide
+from fastflex_jax.tasks.blocks.simulation import moves
 from fastflex_jax.tasks.blocks.world import COLOURS
 from tests import helpers
 
@@ -75,6 +75,27 @@ def test_meanings_are_right_throughout_whole_games():
     assert set(WORDS.items()) <= set(shown)
 
 
+@pytest.mark.parametrize("seed", range(12))
+def test_a_word_of_every_kind_of_turn_is_not_listed_and_examples_are_confirmed_turns(seed):
+    meant = {
+        "remove red blocks": (0, Selector("red")),
+        "remove the leftmost block": (0, Selector("occupied", "leftmost")),
+        "add red on brown blocks": (3, Selector("brown")),
+    }
+
+    def result(state, utterance):
+        return moves.carry_out(*meant[utterance], state).decode(state)
+
+    rng, turns = random.Random(seed), []
+    while len(turns) < 25:
+        state, (said,) = moves.level_state(rng, 0), rng.choices(list(meant), [6, 3, 1 + seed % 4])
+        turns += [Turn(state, said, result(state, said))] * (result(state, said) != state)
+    found = glossary.entries(turns, lambda request: [Guess(result(*request), 1.0)])
+    assert found
+    assert not {"block", "blocks"} & {word for entry in found for word in entry.word.split()}
+    assert all(Turn(entry.state, entry.utterance, entry.result) in turns for entry in found)
+
+
 def test_nothing_is_shown_where_the_learner_is_unsure_or_wrong():
     def unsure(request):
         return [Guess(carried_out(*request), 0.4), Guess(request.state, 0.3)]
@@ -112,7 +133,7 @@ def test_undoing_and_reopening_learn_no_turn_again_and_change_no_guess(
     kind, tiny_model, tmp_path, monkeypatch
 ):
     is_ensemble = kind == "ensemble"
-    session = helpers.small_session(0, 4) if is_ensemble else next(wide.sessions("undo", 20))
+    session = helpers.small_session(0, 4) if is_ensemble else next(ff.simulate("blocks", 0, 20))
     *turns, last = session.turns
     if is_ensemble:
         quick = catalog.method_of(kind, tiny_model, {"copies": 2, "steps": 2})

@@ -169,7 +169,7 @@ def test_early_puzzles_take_one_move_and_later_ones_more():
     def one_move(level):
         puzzles = [levels.puzzle(seed, level * levels.PUZZLES_IN_A_LEVEL) for seed in range(20)]
         return sum(
-            goal in dict(ff.make_learner().rank(start, "x", 1000)) for start, goal in puzzles
+            goal in dict(ff.make_learner("prior").rank(start, "x", 1000)) for start, goal in puzzles
         )
 
     assert one_move(0) == one_move(1) == 20

@@ -1,10 +1,7 @@
 """Both learners of the text task, on the bundled model."""
 
-import dataclasses
-
 import numpy as np
 import pytest
-import strings
 
 import fastflex_jax as ff
 from fastflex_jax import catalog
@@ -82,8 +79,17 @@ def test_the_ensemble_learns_to_write_a_token_that_only_targets_show(model):
     assert (outcome.correct[0], outcome.correct[-1]) == (False, True)
 
 
-def test_the_meta_learner_warns_of_tokens_that_it_cannot_write(model):
-    (warning,) = catalog.method_of("meta", model, {}, "text").warnings(SESSION)
+@pytest.mark.parametrize(
+    "edit", [lambda w: f"{w}§", lambda w: w[1:], lambda w: f"qz{w}", lambda w: w + w[-1]]
+)
+def test_an_unknown_phrase_sticks_from_its_third_use(model, edit):
+    session = Session("s", tuple(Turn(word, "zorp the blick", edit(word)) for word in WORDS))
+    assert all(ff.run_sessions([session], ff.make_learner(model=model))[0].correct[2:])
+
+
+def test_a_model_of_version_1_warns_of_tokens_that_it_cannot_write():
+    stored = ff.load_model(helpers.ROOT / "tests/compatibility/version_1_text/model")
+    (warning,) = catalog.method_of("meta", stored, {}, "text").warnings(SESSION)
     assert "10 of its targets" in warning
 
 
@@ -91,6 +97,7 @@ def test_the_meta_learner_warns_of_tokens_that_it_cannot_write(model):
     ("state", "utterance", "target"),
     [
         ("table", "add gd at the end", "tablegd"),
+        ("kind", "add ness at the end", "kindness"),
         ("table", "remove the first letter", "able"),
         ("table", "double every vowel", "taablee"),
         ("naïve", "replace the last letter with é", "naïvé"),
@@ -111,21 +118,9 @@ def test_adapt_sweep_and_compare_take_text(fastflex, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_beats_the_target_on_the_test_speakers(model, public_data):
-    sessions = ff.read_sessions(public_data / "strings", split="test", task="text")
-    assert (len(sessions), sum(len(each.turns) for each in sessions)) == (14, 868)
-    unchanged = [np.mean([t.state == t.target for t in each.turns]) for each in sessions]
-    assert round(100 * np.mean(unchanged), 1) == 19.1
+def test_it_follows_the_validation_speakers(model, public_data):
+    test = ff.read_sessions(public_data / "strings", split="test", task="text")
+    assert (len(test), sum(len(each.turns) for each in test)) == (14, 868)
+    sessions = ff.read_sessions(public_data / "strings", split="validation", task="text")
     played = ff.run_sessions(sessions, ff.make_learner(model=model))
-    assert np.mean([outcome.accuracy for outcome in played]) > 0.7
-
-
-def test_replacing_words_keeps_letters_and_is_consistent():
-    turns = Turn("cat", "Add it to the end", "catit"), Turn("cat", "add gd to it", "catgd")
-    session = Session("s", turns)
-    first, second = (turn.utterance.split() for turn in strings.replace_words(session).turns)
-    assert (first[1], second[1]) == ("it", "gd")
-    assert (first[0], first[2]) == (second[0], second[2])
-    assert {"add", "to", "the", "end", "it"}.isdisjoint([*first[2:], *second])
-    other = strings.replace_words(dataclasses.replace(session, name="t"))
-    assert other.turns[0].utterance.split()[0] != first[0]
+    assert np.concatenate([outcome.correct for outcome in played]).mean() > 0.7

@@ -1,7 +1,9 @@
 """The offline phase of the text task, and its files."""
 
+import functools
 import itertools
 import json
+import random
 import runpy
 import threading
 
@@ -10,16 +12,25 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax import trainings
 from fastflex_jax.errors import StoppedError
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.tasks.text import batches
-from fastflex_jax.tasks.text.pretraining import TextTraining
+from fastflex_jax.tasks.text.simulation.row_speakers import RowSpeakers
+from fastflex_jax.tasks.text.simulation.string_editors import Rule
 from fastflex_jax.tasks.text.splits import hold_out
 from fastflex_jax.training.loop import Hooks
 from tests import helpers
 
-SMALL = {"tokens": "words", "width": 8, "conv_layers": 1, "batch_size": 8}
-SMALL |= {"steps": 20, "validate_every": 10}
+SMALL = {
+    "task": "text",
+    "arch": "attn2attn",
+    "tokens": "words",
+    "width": 8,
+    "conv_layers": 1,
+    "batch_size": 8,
+}
+SMALL |= {"steps": 20, "validate_every": 10, "learning_rate": 1e-4}
 ROWS = [
     Turn(f"{a} <b> {b}", f"drop {a}", f"<b> {b}") for a, b in itertools.permutations("pqrstuv", 2)
 ]
@@ -35,7 +46,7 @@ def rows(tmp_path):
 @pytest.mark.slow
 def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
     flags = " ".join(f"--{name} {value}" for name, value in SMALL.items())
-    assert "Whole states right" in fastflex(f"pretrain --task text --data {rows} {flags} --out m")
+    assert "Whole states right" in fastflex(f"pretrain --data {rows} {flags} --out m")
     first, last = helpers.read_json(tmp_path / "m/results.json")["history"]
     assert last["loss"] < first["loss"]
     report = (tmp_path / "m/report.html").read_text("utf-8")
@@ -43,7 +54,7 @@ def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
     assert "&lt;b&gt;" in report
     assert "<b>" not in report
 
-    training, stop = TextTraining(data=rows, **SMALL), threading.Event()
+    training, stop = trainings.choose(data=rows, **SMALL), threading.Event()
     stop.set()
     with pytest.raises(StoppedError, match="step 10"):
         training.train(tmp_path / "checkpoints", Hooks(stop))
@@ -53,12 +64,37 @@ def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
 
 
 def test_a_batch_depends_only_on_its_step(rows):
-    model = TextTraining(data=rows, arch="meta", **SMALL).model({})
-    first, second = (batches.Batches(model, [ROWS], 8, 0) for _ in range(2))
-    earlier = first.rows(3), first.sessions(3)
-    later = first.rows(40), first.sessions(40)
-    assert jax.tree.all(jax.tree.map(np.array_equal, later, (second.rows(40), second.sessions(40))))
+    model = trainings.choose(data=rows, **SMALL).model({})
+    first, second = (batches.Batches(model, ROWS, 8, 0) for _ in range(2))
+    earlier, later = first.rows(3), first.rows(40)
+    assert jax.tree.all(jax.tree.map(np.array_equal, later, second.rows(40)))
     assert not jax.tree.all(jax.tree.map(np.array_equal, earlier, later))
+
+
+@pytest.mark.slow
+def test_by_default_it_goes_on_from_general_and_both_learners_can_use_it(rows, tmp_path):
+    model = ff.pretrain(
+        task="text", data=rows, tokens="words", steps=10, batch_size=8, folder=tmp_path / "m"
+    )
+    results = helpers.read_json(tmp_path / "m/results.json")
+    assert results["history"][0]["accuracy"] > 0.4  # Before any step.
+    assert ff.make_learner(model=model)._method.describe()["learner"] == "meta"
+    inputs, answers = model.encode(ff.Session("", tuple(ROWS[:2])))
+    ensemble = ff.ensemble(model.task(), ff.Settings(1, 1))
+    for algorithm, params in ((model.algorithm(), model.params), (ensemble, model.task().params)):
+        play = functools.partial(ff.rollout, algorithm, params, jax.random.key(0))
+        assert jax.eval_shape(play, inputs, answers).loss.shape == (2,)
+
+
+def test_speakers_made_from_rows_have_something_to_learn():
+    rng, made = random.Random(0), RowSpeakers([ROWS], "words", 30)
+    speakers = [made.speaker(rng) for _ in range(60)]
+    assert {each.name for each in speakers} == {"plain", "own words", "nicknames"}
+    own = [turn for each in speakers if each.name == "own words" for turn in each.turns]
+    assert {turn[::2] for turn in own} <= {row[::2] for row in ROWS}
+    assert sum("drop" not in turn.utterance for turn in own) > len(own) / 2
+    nicknamed = {turn[::2] for each in speakers if each.name == "nicknames" for turn in each.turns}
+    assert any(len(target.split()) == 1 for _, target in nicknamed)  # Two edits at once.
 
 
 @pytest.mark.parametrize(
@@ -103,8 +139,8 @@ def test_a_spreadsheets_file_keeps_its_text(tmp_path, encoding):
 
 def test_the_string_simulator_is_seeded_and_its_rules_are_right(tmp_path):
     code = runpy.run_path(str(helpers.ROOT / "examples" / "string_editors.py"))
-    assert code["Rule"]("VC", "end", "x@").apply("banal") == "banxal"
-    assert code["Rule"]("a", "", "@@").apply("banal") == "baanaal"
+    assert Rule("VC", "end", "x@").apply("banal") == "banxal"
+    assert Rule("a", "", "@@").apply("banal") == "baanaal"
     for name in "ab":
         code["write_sessions"](tmp_path / name, speakers=20)
     first, second = (ff.read_sessions(tmp_path / name, task="text") for name in "ab")

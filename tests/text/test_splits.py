@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.tasks.text import pretraining
+from fastflex_jax.sessions import training_data
 from fastflex_jax.tasks.text.splits import hold_out
 from tests import helpers
 
@@ -48,8 +48,8 @@ def test_one_long_session_does_not_stop_speakers_from_being_held_out():
 
 
 def test_the_limit_of_rows_is_on_all_speakers_together(tmp_path, monkeypatch):
-    monkeypatch.setattr(pretraining, "MAX_ROWS", 30)
+    monkeypatch.setattr(training_data, "MAX_ROWS", 30)
     for name in "ab":
         helpers.write_session(tmp_path, ff.Session(name, speaker(name)))
     with pytest.raises(ff.InputError, match="40 rows, over the limit of 30"):
-        pretraining.TextTraining(data=tmp_path, tokens="words")
+        ff.pretrain(task="text", data=tmp_path, tokens="words")

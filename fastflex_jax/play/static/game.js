@@ -1,9 +1,12 @@
 // The page holds no truth of its own: each change goes to the server, which answers with the game.
 
-import { $, COLOURS, block, count, draw, element, percent, showEnding, showPuzzle, showRecord } from "./views.js";
+import { remember, rememberedGames } from "./remembered.js";
+import { verdict } from "./verdicts.js";
+import { $, COLOURS, block, count, draw, drawText, element, percent } from "./views.js";
+import { showEnding, showPuzzle, showRanked, showRecord } from "./views.js";
 
 const HIGHEST = 8;
-const LAST_GAME = `fastflex ${location.pathname}`;
+const UNSURE = 0.5;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
 const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
 const field = $("utterance");
@@ -12,6 +15,8 @@ let game = null;
 let guesses = null; // {list, index}, for the text that is in the field.
 let built = null; // A hand-built state. It is kept until the board changes.
 let building = false;
+let meansNoChange = false; // Whether the player has been asked about a result that changes nothing.
+let unanswered = null; // The last request that got no reply, which may still have been done.
 let playsOn = false;
 let busy = false;
 let asksNext = false;
@@ -73,20 +78,11 @@ function showOnly(id) {
   $("record").hidden = id === "door";
 }
 
-function lastGame(remembered) {
-  try {
-    if (remembered) localStorage.setItem(LAST_GAME, JSON.stringify(remembered));
-    return JSON.parse(localStorage.getItem(LAST_GAME));
-  } catch {
-    return null; // Some browsers refuse storage.
-  }
-}
-
 function show(next) {
   if (!same([game?.id, game?.puzzle, game?.state], [next.id, next.puzzle, next.state])) [built, building] = [null, false];
-  [game, guesses] = [next, null];
+  [game, guesses, meansNoChange] = [next, null, false];
   playsOn &&= game.finished;
-  if (game.turns || lastGame()?.id === game.id) lastGame({ id: game.id, turns: game.turns });
+  remember(game);
   showPuzzle(game);
   showRecord(game);
   showChoice();
@@ -96,19 +92,22 @@ function show(next) {
   $("ending-title").focus();
 }
 
+const isText = () => game.task === "text";
 const chosen = () => (building ? built : guesses?.list[guesses.index].state);
 
 function showChoice() {
   const { list, index } = guesses ?? {};
-  const title = building ? "Built by hand" : list && `Guess ${index + 1} of ${list.length} (${percent(list[index].probability)})`;
+  const title = building ? (isText() ? "Your result" : "Built by hand") : list && `Guess ${index + 1} of ${list.length} (${percent(list[index].probability)})`;
   $("caption").textContent = title ? `${title}${same(chosen(), game.goal) ? " · the goal" : ""}` : "No guess yet";
   $("guess").hidden = !title;
-  if (title) draw($("guess"), chosen());
+  if (title && isText()) drawText($("guess"), building ? { state: built } : list[index]);
+  else if (title) draw($("guess"), chosen());
+  showRanked(isText() && !building ? (list ?? []) : [], index, (n) => step(n - index));
   $("editor").hidden = !building;
   $("build").setAttribute("aria-pressed", building);
   const usable = { confirm: title, "confirm-built": title, undo: game.turns, redo: game.undone };
   Object.assign(usable, { previous: list && (building || index > 0), next: list && (building || index < list.length - 1) });
-  for (const id of ["ask", "build", "restart", "skip", "go", "new", ...Object.keys(usable)]) {
+  for (const id of ["ask", "build", "restart", "skip", "go", "new", "use-state", ...Object.keys(usable)]) {
     $(id).setAttribute("aria-disabled", busy || (id in usable && !usable[id]));
   }
 }
@@ -121,8 +120,9 @@ function step(by) {
 }
 
 function startBuilding() {
-  built ??= structuredClone(game.state);
+  built ??= structuredClone(isText() ? (chosen() ?? game.state) : game.state);
   building = true;
+  if (isText()) return ($("result").value = built), showChoice(), $("result").focus();
   const colour = () => Number($("colours").querySelector(":checked").value);
   const button = (text, label, edit) => {
     const node = element("button", { onclick: () => busy || (edit(), showChoice()) }, text);
@@ -144,6 +144,7 @@ function startBuilding() {
 
 function ask() {
   if ((asksNext = busy)) return;
+  if (!field.value.trim()) return say("Type an instruction first, in any words. Then it will guess what you mean.", true);
   attempt(async () => {
     const utterance = field.value;
     const { guesses: list } = await change("guesses", { utterance });
@@ -151,19 +152,21 @@ function ask() {
     if (!list.length) return startBuilding(), "It has no guess. Build what you meant.";
     [guesses, building, asksNext] = [{ list, index: 0 }, false, false];
     if (matchMedia("(pointer: coarse)").matches) field.blur(); // A phone's keyboard would cover the guess.
+    if (isText() && list[0].probability < UNSURE) return "It is unsure. Check its guesses, or edit the result.";
   }, "Guessing");
 }
 
-function verdict(before) {
-  const progress = game.level > before.level ? "Level complete! " : game.puzzle > before.puzzle ? "Solved! " : "";
-  if (game.lately.at(-1)) return `${progress}Its first guess was right.`;
-  if (game.recalled === 1) return `${progress}It learned that: it would now guess it first.`;
-  if (game.recalled) return `${progress}That would now be its guess number ${game.recalled}. It may need more examples.`;
-  return `${progress}Your turn is saved, but this learner has not learned it, and would not offer it. Try a simpler move.`;
-}
-
 function confirmChoice() {
-  if (!chosen()) return;
+  if (chosen() == null || busy) return;
+  if (!field.value.trim()) {
+    field.focus();
+    return say("Type the instruction that this result is for, and then confirm it.", true);
+  }
+  if (building && same(built, game.state) && !meansNoChange) {
+    meansNoChange = true;
+    say("You have changed nothing. Confirm again to teach it that this instruction does nothing.", true);
+    return showMessage();
+  }
   attempt(async () => {
     const [before, turn] = [game, { utterance: field.value, target: chosen() }];
     field.value = ""; // What is typed from now on is the next instruction.
@@ -172,7 +175,7 @@ function confirmChoice() {
       const after = await change("turns", turn);
       [built, building] = [null, false];
       show(after);
-      return verdict(before);
+      return verdict(before, after);
     } catch (error) {
       if (error.status === 409) {
         // An earlier try may have been saved, with only its reply lost.
@@ -188,7 +191,13 @@ function confirmChoice() {
       else guesses = null;
       throw error;
     }
-  }, "Learning");
+  }, "Learning").then(showMessage);
+}
+
+// On a small screen, the editor is far below the boards and the message.
+function showMessage() {
+  if ($("play").hidden) return;
+  for (const id of ["boards", "message"]) $(id).scrollIntoView({ block: "nearest" });
 }
 
 function showDoor(title, text, actions = []) {
@@ -196,6 +205,7 @@ function showDoor(title, text, actions = []) {
   $("door-text").textContent = text;
   for (const each of $("door-actions").children) each.hidden = !actions.includes(each.id);
   $("door-actions").hidden = !actions.length;
+  $("earlier").hidden = true;
   showOnly("door");
 }
 
@@ -225,11 +235,17 @@ async function open(id, record = "replaceState") {
 }
 
 function navigate() {
-  const [id, last] = [location.hash.slice(1), lastGame()];
+  const [id, [last, ...earlier]] = [location.hash.slice(1), rememberedGames()];
   if (id || !last) return open(id);
   leave();
   Object.assign($("resume"), { href: `#${last.id}`, textContent: "Resume your game" });
   showDoor("Welcome back", `Your last game has ${count(last.turns, "turn")}.`, ["resume", "start"]);
+  const link = (each) => {
+    const day = each.time ? `, last opened ${new Date(each.time).toLocaleString()}` : "";
+    return element("a", { href: `#${each.id}` }, `An earlier game of ${count(each.turns, "turn")}${day}`);
+  };
+  $("earlier").replaceChildren(...earlier.map((each) => element("li", {}, link(each))));
+  $("earlier").hidden = !earlier.length;
 }
 
 // After a click with a mouse, the keys go on working as they do in the field.
@@ -241,7 +257,28 @@ function onPress(id, action, { repeatable = false } = {}) {
   };
 }
 
-const send = (action, body, done) => attempt(async () => (show(await change(action, body)), done));
+// `isDone` tells whether a game shows the request's effect, and `done` gives what to say.
+function send(action, body, isDone, done = () => "") {
+  return attempt(async () => {
+    const [before, request] = [game, [game.id, game.revision, action, body]];
+    const isRetry = same(unanswered, request);
+    try {
+      unanswered = request;
+      show(await change(action, body));
+      unanswered = null;
+      return done(before);
+    } catch (error) {
+      if (error.status) unanswered = null;
+      if (error.status !== 409 || !isRetry) throw error;
+      show(await call(`/${game.id}`));
+      if (game.revision !== before.revision + 1 || !isDone(before)) throw error;
+      return "That was already done, and only its reply was lost. It was not done twice.";
+    }
+  });
+}
+
+const goTo = (puzzle) => send("puzzle", { puzzle }, () => game.puzzle === puzzle);
+const whereNow = (before) => (game.level === before.level ? "" : ` You are back in level ${game.level + 1}.`);
 
 $("colours").append(
   ...COLOURS.map((name, value) => {
@@ -254,13 +291,27 @@ $("say").onsubmit = (event) => {
   event.preventDefault();
   if (composing) return;
   if (busy) asksNext = Boolean(field.value);
-  else if (chosen()) confirmChoice();
+  else if (chosen() != null) confirmChoice();
   else ask();
 };
-field.addEventListener("compositionstart", () => (composing = true));
-field.addEventListener("compositionend", () => (composing = false));
+$("set-result").onsubmit = (event) => {
+  event.preventDefault();
+  if (!composing) confirmChoice();
+};
+$("set-state").onsubmit = async (event) => {
+  event.preventDefault();
+  if (composing || busy) return;
+  await send("puzzle", { state: $("state").value }, () => true);
+  field.focus();
+};
+$("result").oninput = () => {
+  [built, meansNoChange] = [$("result").value, false];
+  showChoice();
+};
+document.addEventListener("compositionstart", () => (composing = true));
+document.addEventListener("compositionend", () => (composing = false));
 field.oninput = () => {
-  [guesses, asksNext] = [null, false];
+  [guesses, asksNext, meansNoChange] = [null, false, false];
   showChoice();
 };
 document.onkeydown = (event) => {
@@ -268,7 +319,7 @@ document.onkeydown = (event) => {
   const isComposing = event.isComposing || event.keyCode === 229;
   if (event.key === "Enter" && (event.repeat || isComposing)) event.preventDefault();
   const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-  if (!by || !guesses || isComposing || event.target.matches("select, [type=radio], .scroll")) return;
+  if (!by || !guesses || building || isComposing || event.target.matches("select, [type=radio], .scroll")) return;
   event.preventDefault();
   step(by);
 };
@@ -280,13 +331,18 @@ onPress("confirm-built", confirmChoice);
 onPress("build", () => {
   if (building) return (building = false), showChoice();
   startBuilding();
-  if (document.activeElement === $("build")) $("edits").querySelector("button").focus({ preventScroll: true });
+  if (!isText() && document.activeElement === $("build")) $("edits").querySelector("button").focus({ preventScroll: true });
 });
-onPress("undo", () => send("undo", {}, "That turn is undone, and the learner has forgotten it. Redo brings it back."));
-onPress("redo", () => send("redo", {}, "That turn is back."));
-onPress("restart", () => send("puzzle", { puzzle: game.puzzle }));
-onPress("skip", () => send("puzzle", { puzzle: game.puzzle + 1 }));
-onPress("go", () => send("puzzle", { puzzle: $("level").value * game.puzzles_in_a_level }));
+onPress("undo", () => {
+  const done = (before) => `That turn is undone, and forgotten. Redo brings it back.${whereNow(before)}`;
+  send("undo", {}, (before) => game.turns < before.turns, done);
+});
+onPress("redo", () => {
+  send("redo", {}, (before) => game.turns > before.turns, (before) => `That turn is back.${whereNow(before)}`);
+});
+onPress("restart", () => goTo(game.puzzle));
+onPress("skip", () => goTo(game.puzzle + 1));
+onPress("go", () => goTo($("level").value * game.puzzles_in_a_level));
 onPress("play-on", () => ((playsOn = true), show(game), field.focus()));
 onPress("retry", navigate);
 onPress("start", () => open("", "pushState"));

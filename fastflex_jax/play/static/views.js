@@ -17,6 +17,17 @@ export function block(colour) {
   return element("span", { className: `block ${COLOURS[colour]}` }, COLOURS[colour][0].toUpperCase());
 }
 
+// `difference` has pairs of a tag and its text.
+export function drawText(node, { state, difference, space }) {
+  const tags = { del: "del", ins: "ins" };
+  const parts = (difference ?? [["span", state]]).map(([kind, text]) => element(tags[kind] ?? "span", {}, text));
+  node.replaceChildren(...parts.flatMap((part, n) => (n && space ? [space, part] : [part])));
+  node.removeAttribute("role");
+  node.dir = "auto";
+  node.dataset.state = JSON.stringify(state);
+  return node;
+}
+
 export function draw(board, state, rows = highest(state)) {
   board.replaceChildren(...state.map((pile) => element("div", { className: "pile" }, ...pile.map(block))));
   const piles = state.map((pile) => pile.map((colour) => COLOURS[colour]).join(" under ") || "empty");
@@ -26,7 +37,29 @@ export function draw(board, state, rows = highest(state)) {
   return board;
 }
 
+export function showRanked(list, index, choose) {
+  const row = (guess, n) => {
+    const parts = [element("b", {}, percent(guess.probability)), drawText(element("samp"), guess)];
+    const button = element("button", { onclick: () => choose(n) }, ...parts);
+    button.setAttribute("aria-pressed", n === index);
+    return element("li", {}, button);
+  };
+  const hadFocus = $("ranked").contains(document.activeElement);
+  $("ranked").replaceChildren(...list.map(row));
+  if (hadFocus) $("utterance").focus({ preventScroll: true });
+}
+
+function showText(game) {
+  $("progress").textContent = "Teach it your own domain";
+  $("moves").textContent = "Say how this state should change.";
+  drawText($("now"), game);
+  const labels = { build: "Edit the result", "confirm-built": "Confirm my result", restart: "Reset state", skip: "Next state" };
+  for (const [id, label] of Object.entries(labels)) $(id).textContent = label;
+}
+
 export function showPuzzle(game) {
+  document.body.dataset.task = game.task;
+  if (game.task === "text") return showText(game);
   const number = game.puzzle - game.level * game.puzzles_in_a_level + 1;
   const extra = number - game.puzzles_in_a_level;
   $("progress").textContent =

@@ -9,6 +9,7 @@ import random
 from collections.abc import Collection, Iterable, Sequence
 
 from fastflex_jax.errors import InputError, require_choice
+from fastflex_jax.sessions import invented_words
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.blocks import corpus, grammar
 
@@ -61,8 +62,8 @@ def _containing(
 def _translate(
     turns: Iterable[Turn], lexicon: dict[str, str], order: Sequence[int]
 ) -> tuple[Turn, ...]:
-    def say(utterance: str) -> str:
-        words = utterance.split()
-        return " ".join(lexicon.get(words[index], words[index]) for index in order)
+    def reordered(turn: Turn) -> Turn:
+        words = turn.utterance.split()
+        return turn._replace(utterance=" ".join(words[index] for index in order))
 
-    return tuple(turn._replace(utterance=say(turn.utterance)) for turn in turns)
+    return invented_words.reworded(map(reordered, turns), lexicon)

@@ -1,29 +1,19 @@
 """The learners of the blocks world, each with its settings."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from fastflex_jax.engine.programs import Program
 from fastflex_jax.models.encoder_decoder import own_modules
-from fastflex_jax.models.meta_model import MetaModel
 from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.sessions.adaptation import Ensemble, Method, SessionLearner
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks import encoding, pile_edits
-from fastflex_jax.tasks.blocks.learners import in_context
+from fastflex_jax.tasks.blocks import encoding
 from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec
-from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
-from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
 from fastflex_jax.tasks.blocks.learners.prior import learner as prior
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.readers import BLOCKS
-
-BASELINES: Mapping[str, Callable[[], "SessionLearner"]] = {
-    "parser": ParserLearner,
-    "memory": MemoryLearner,
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,40 +58,3 @@ class PriorMethod(Method):
                 f"{session.name}: {mixed} of its turns do more than remove one block, or add one "
                 "colour, on some piles; the prior cannot predict or learn from those"
             )
-
-
-@dataclasses.dataclass(frozen=True)
-class MetaMethod(Method):
-    model: MetaModel
-    domain = BLOCKS
-
-    def __post_init__(self) -> None:
-        in_context.program_of(self.model)
-
-    def describe(self) -> dict[str, Any]:
-        return {"learner": "meta", "model": self.model.fingerprint()}
-
-    @property
-    def program(self) -> Program:
-        return in_context.program_of(self.model)
-
-    def warnings(self, session: Session) -> Iterator[str]:
-        labels = (pile_edits.labels_of(turn.state, turn.target) for turn in session.turns)
-        if beyond := sum(pile_edits.CLASSES in each for each in labels):
-            yield (
-                f"{session.name}: in {beyond} of its turns a pile loses over two blocks or gains "
-                "over one, which the meta-learner cannot predict; those turns will count as wrong"
-            )
-
-
-@dataclasses.dataclass(frozen=True)
-class BaselineMethod(Method):
-    name: str
-    model: None = None
-    domain = BLOCKS
-
-    def describe(self) -> dict[str, Any]:
-        return {"learner": self.name}
-
-    def learner(self) -> SessionLearner:
-        return BASELINES[self.name]()

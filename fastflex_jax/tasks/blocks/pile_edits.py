@@ -22,6 +22,9 @@ EDITS = tuple((off, on) for off in range(3) for on in ((), *((c,) for c in range
 CLASSES = len(EDITS) + 1
 # The top block, the one under it, the height, and the place from the left and from the right.
 FEATURE_SIZES = (len(COLOURS) + 2, len(COLOURS) + 1, 6, 8, 8)
+# The keys for `Associations`: those features, the place's parity, and whether the pile is the first
+# or the last of those with its top block, and of those with any.
+KEYS = len(FEATURE_SIZES) + 3
 _LABELS = {edit: label for label, edit in enumerate(EDITS, start=1)}
 
 
@@ -36,6 +39,16 @@ def cells_of(state: State) -> Int[np.ndarray, "piles 5"]:
         under, top = (-1, -1, *pile)[-2:]
         rows.append((top + 2, under + 1, len(pile), index, len(state) - 1 - index))
     return np.array(rows, np.int32)
+
+
+@functools.lru_cache(maxsize=1024)
+def keys_of(state: State) -> Int[np.ndarray, "piles 8"]:
+    def ends(values: list, index: int) -> int:
+        return (values[index] in values[:index]) + 2 * (values[index] in values[index + 1 :])
+
+    tops, occupied = [pile[-1:] for pile in state], list(map(bool, state))
+    more = [(n % 2, ends(tops, n), ends(occupied, n) + 4 * occupied[n]) for n in range(len(state))]
+    return 1 + np.hstack([cells_of(state), more], dtype=np.int32)
 
 
 def labels_of(state: State, target: State) -> Int[np.ndarray, " piles"]:

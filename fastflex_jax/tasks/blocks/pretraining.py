@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
@@ -113,8 +113,25 @@ class Training:
     held_out_note: ClassVar[str] = "Neither split shares an instruction or a pile with training."
 
     @classmethod
-    def of(cls, **options: Any) -> "Training":
-        return cls(Pretraining.of(**options))
+    def of(
+        cls,
+        model: BlocksModel | None = None,
+        encoder: Any = None,
+        trains: Callable[[str], bool] | None = None,
+        **options: Any,
+    ) -> "Training":
+        """From the arguments of `api.pretrain`."""
+        recipe = Pretraining.of(**options)
+        if model is None and encoder is None and trains is None:
+            return cls(recipe)
+        if model is not None:
+            recipe = dataclasses.replace(recipe, architecture=model.module.architecture)
+        model = model or recipe.untrained()
+        if encoder is not None:
+            model = model.with_encoder(encoder, recipe.schedule.seed)
+        if trains and not any(map(trains, model.params)):
+            raise InputError(f"trains chose none of the weights: {', '.join(model.params)}")
+        return cls(recipe, model, trains and list(filter(trains, model.params)))
 
     @property
     def schedule(self) -> loop.Schedule:
@@ -137,7 +154,10 @@ class Training:
         if self.trains and params:
             frozen = {path: path not in self.trains for path in params}
             optimizer = optax.selective_transform(optimizer, freeze_mask=frozen)
-        problem = _Problem(self.recipe, self.model({}))
+        turns, held_out = map(self.recipe.split, ("train", "validation"))
+        problem = Problem(
+            self.model({}), turns, held_out, self.recipe.batch_size, self.schedule.seed
+        )
         return loop.train(problem, optimizer, self.schedule, checkpoints, hooks, params)
 
     def test(self, model: BlocksModel) -> list[Outcome]:
@@ -183,15 +203,26 @@ def _classify(module: EncoderDecoder, params: Params, words: Array, cells: Array
     return encoder_decoder.cell_logits(module, params, words, cells).argmax(-1)
 
 
-class _Problem:
-    def __init__(self, recipe: Pretraining, model: BlocksModel) -> None:
-        self._module = model.module
-        self._recipe = recipe
-        self._training = _encode(recipe.split("train"), model.vocabulary)
-        self._validation = _encode(recipe.split("validation"), model.vocabulary)
+class Problem:
+    """A `loop.Problem`. The model's vocabulary must have every word."""
+
+    def __init__(
+        self,
+        model: BlocksModel,
+        turns: Sequence[Turn],
+        validation: Sequence[Turn],
+        batch_size: int,
+        seed: int,
+    ) -> None:
+        self._module, self._words = model.module, len(model.vocabulary)
+        self._rows_at = functools.partial(
+            batches.rows_at, size=len(turns), batch_size=batch_size, seed=seed
+        )
+        self._training = _encode(turns, model.vocabulary)
+        self._validation = _encode(validation, model.vocabulary)
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
-        return encoder_decoder.initial_params(self._module, key, len(self._recipe.vocabulary()))
+        return encoder_decoder.initial_params(self._module, key, self._words)
 
     def loss(self, params: Params, batch: Params, key: PRNGKeyArray) -> Total:
         with cpu_layers.enabled(jax.default_backend() == "cpu"):
@@ -210,13 +241,7 @@ class _Problem:
         return Total(right.sum(), real.sum()), Total(losses.sum(), real.sum())
 
     def training_batch(self, step: int) -> Batch:
-        recipe = self._recipe
-        rows = batches.rows_at(
-            step,
-            size=recipe.corpus.train_size,
-            batch_size=recipe.batch_size,
-            seed=recipe.schedule.seed,
-        )
+        rows = self._rows_at(step)
         return {name: values[rows] for name, values in self._training.items()}
 
     def validation_batches(self) -> Iterator[Batch]:

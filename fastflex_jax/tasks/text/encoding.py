@@ -7,15 +7,16 @@ how many separators, such as `|`, `#` or a token that ends in a comma, lie on ei
 import collections
 import functools
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from fastflex_jax.meta import alignment
 from fastflex_jax.models import editor, pointer, spellings
 from fastflex_jax.models.editor import EditorSizes
-from fastflex_jax.sessions.turns import Request
+from fastflex_jax.sessions.turns import Request, Session
 from fastflex_jax.tasks.text import mentions, texts
 from fastflex_jax.tasks.text.vocabulary import FINISH, START, UNKNOWN, Vocabulary
 
@@ -55,18 +56,30 @@ class EncodedRequest:
 
     Args:
       room: for taught tokens. Only the ensemble has any.
+      offered: tokens that earlier turns wrote, which the meta-learner may write again.
+      kind: of token, if the vocabulary leaves that open.
     """
 
     def __init__(
-        self, vocabulary: Vocabulary, request: Request, taught: Sequence[str] = (), room: int = 0
+        self,
+        vocabulary: Vocabulary,
+        request: Request,
+        taught: Sequence[str] = (),
+        room: int = 0,
+        *,
+        offered: Sequence[str] = (),
+        kind: str | None = None,
     ) -> None:
         self._vocabulary, self._taught = vocabulary, tuple(taught)
-        self.cells = texts.split(request.state, vocabulary.kind)
-        self.said = mentions.read(request.utterance, vocabulary.kind, vocabulary.longest_spelling)
+        self.kind = kind or vocabulary.kind
+        self.cells = texts.split(request.state, self.kind)
+        self.said = vocabulary.read(request.utterance, self.kind)
+        self.pieces = [*self.said.pieces, *(mentions.Spelled(text, (0,) * 5) for text in offered)]
         self._entries = _entry_numbers(vocabulary.entries)
         self._first_taught = pointer.OTHER + 1 + len(vocabulary.entries)
         at_hand = dict.fromkeys([*self.cells, *(piece.text for piece in self.said.pieces)])
-        own = (token for token in at_hand if token not in self._entries)
+        self._at_hand = at_hand.keys() - self._entries.keys()
+        own = (token for token in at_hand | dict.fromkeys(offered) if token not in self._entries)
         self._own = dict(zip(own, itertools.count(self._first_taught + room)))
         self._numbers = self._own | dict(zip(self._taught, itertools.count(self._first_taught)))
 
@@ -77,7 +90,7 @@ class EncodedRequest:
         self, numbers: Mapping[str, int] = _NONE, alias: Mapping[str, str] = _NONE
     ) -> Arrays:
         """A word or token with an `alias` is embedded as that, and is still copied as it is."""
-        vocabulary, pieces = self._vocabulary, self.said.pieces
+        vocabulary, pieces = self._vocabulary, self.pieces
         words = [
             (*spellings.spell(shown), vocabulary.word_rows.get(shown, UNKNOWN), numbers.get(w, 0))
             for w in self.said.words
@@ -91,13 +104,13 @@ class EncodedRequest:
             for cell in self.cells
         ]
         tokens = [(START, 0, 0, 0), *tokens, (FINISH, 0, 0, pointer.END)]
-        keys = {piece.columns[-1] for piece in pieces}
-        forms = [0, *map(_form, self.cells), 0]
-        left, right = _counts(self.cells), _counts(self.cells[::-1])[::-1]
+        keys = {piece.columns[-1] for piece in self.said.pieces}
+        forms = _forms(self.cells, vocabulary.version)
+        left, right = _counts(self.cells, forms), _counts(self.cells[::-1], forms[::-1])[::-1]
         cells = [
             (row, form, key in keys, *before, *after)
             for (row, _, key, _), form, before, after in zip(
-                tokens, forms, left, right, strict=True
+                tokens, [0, *forms, 0], left, right, strict=True
             )
         ]
         spelled = [(*piece.columns, self.number(piece.text)) for piece in pieces]
@@ -111,22 +124,22 @@ class EncodedRequest:
 
     def untaught(self, target: str) -> list[str]:
         """The target's tokens that nothing at hand gives."""
-        tokens = dict.fromkeys(texts.split(target, self._vocabulary.kind))
+        tokens = dict.fromkeys(texts.split(target, self.kind))
         return [token for token in tokens if self.number(token) == pointer.OTHER]
 
     def answer(self, target: str, teaches: Sequence[str] = ()) -> Arrays:
         new = dict(zip(teaches, itertools.count(self._first_taught + len(self._taught))))
-        tokens = [new.get(t) or self.number(t) for t in texts.split(target, self._vocabulary.kind)]
+        tokens = [new.get(t) or self.number(t) for t in texts.split(target, self.kind)]
         return {"target": np.array([*tokens, pointer.END], np.int32)}
 
     def labels(self, target: str) -> np.ndarray:
         """What happened to each cell, as the meta-learner remembers it."""
-        new = texts.split(target, self._vocabulary.kind)
+        new = texts.split(target, self.kind)
         labels = np.ones(len(self.cells) + 2, np.int32)
-        for kind, start, end, first, last in texts.differences(self.cells, new):
-            if kind != "equal":
-                labels[start + 1 : end + 1] += _INSERTIONS
-                labels[end] += self._insertion(new[first:last]) if first < last else 0
+        for start, end, written in _changes(self.cells, new, self._vocabulary.version):
+            labels[start + 1 : end + 1] += _INSERTIONS
+            if written and (labels[end] - 1) % _INSERTIONS == 0:
+                labels[end] += self._insertion(written)
         return labels
 
     def text(self, output: Sequence[int]) -> str | None:
@@ -136,12 +149,12 @@ class EncodedRequest:
         entries = enumerate((*self._vocabulary.entries, *self._taught), start=pointer.OTHER + 1)
         tokens = {**dict(entries), **{number: token for token, number in self._own.items()}}
         written = map(tokens.__getitem__, output[: output.index(pointer.END)])
-        return texts.normalized(texts.join(written, self._vocabulary.kind))
+        return texts.normalized(texts.join(written, self.kind))
 
-    def _insertion(self, tokens: list[str]) -> int:
-        is_word = texts.join(tokens, self._vocabulary.kind).lower() in self.said.words
+    def _insertion(self, tokens: Sequence[str]) -> int:
+        is_word = texts.join(tokens, self.kind).lower() in self.said.words
         entry = self._entries.get(tokens[0], 0)
-        if is_word or (tokens[0] in self._own):
+        if is_word or tokens[0] in self._at_hand:
             return 1
         return entry if pointer.OTHER < entry < _INSERTIONS else 2
 
@@ -149,6 +162,27 @@ class EncodedRequest:
 @functools.lru_cache(maxsize=8)
 def _entry_numbers(entries: tuple[str, ...]) -> Mapping[str, int]:
     return dict(zip(map(texts.normalized, entries), itertools.count(pointer.OTHER + 1)))
+
+
+def _changes(old: list[str], new: list[str], version: int) -> list[tuple[int, int, Sequence[str]]]:
+    """Each span of `old` that changed, with what took its place."""
+    if version == 1:
+        opcodes = texts.differences(old, new)
+        return [(a, b, new[first:last]) for kind, a, b, first, last in opcodes if kind != "equal"]
+    state, changes = alignment.align(alignment.parse(tuple(old)), alignment.parse(tuple(new)))
+    return [(state.starts[n] + a, state.starts[n] + b, written) for n, a, b, written in changes]
+
+
+def _forms(cells: Sequence[str], version: int) -> list[int]:
+    """Since version 2, a token such as "_" or "C++" is no separator."""
+    forms = list(map(_form, cells))
+    if version == 1:
+        return forms
+    signs = set(alignment.parse(tuple(cells)).separators)
+    return [
+        form if form > 2 or cell in signs or cell[-1] in ",;" else 5
+        for cell, form in zip(cells, forms, strict=True)
+    ]
 
 
 @functools.lru_cache(maxsize=2**16)
@@ -159,12 +193,19 @@ def _form(token: str) -> int:
     return 3 if token.isdigit() else 4 if token == token.lower() else 5
 
 
-def _counts(cells: Sequence[str]) -> list[tuple[int, int, int, int]]:
+def _counts(cells: Sequence[str], forms: Sequence[int]) -> list[tuple[int, int, int, int]]:
     """For each cell and both marks, from the left: place, segment, place in it, and equal cells."""
     found, segment, inside = [(0, 0, 0, 0)], 0, 0
     seen: dict[str, int] = collections.defaultdict(int)
-    for place, cell in enumerate([*cells, " "], start=1):
+    for place, (cell, form) in enumerate([*zip(cells, forms, strict=True), (" ", 1)], start=1):
         found.append((place, segment, inside, seen[cell]))
         seen[cell] += 1
-        segment, inside = (segment + 1, 0) if _form(cell) <= 2 else (segment, inside + 1)
+        segment, inside = (segment + 1, 0) if form <= 2 else (segment, inside + 1)
     return found
+
+
+def untaught(vocabulary: Vocabulary, session: Session) -> Iterator[list[str]]:
+    """For each turn, the target's tokens that neither the turn nor the vocabulary gives."""
+    return (
+        EncodedRequest(vocabulary, turn.request).untaught(turn.target) for turn in session.turns
+    )

@@ -44,7 +44,7 @@ def task(module: Editor, params: Params, shapes: Sequence[Shape], regime: Regime
         adapts=lambda path: path != "words" and regime.adapts(path),
         restart=None if regime.reuse == "all" else copy.random_parts,
         shapes=[*shapes[:-1], {**shapes[-1], VOCABULARY: _USUAL_VOCABULARY}],
-        decode=lambda params, inputs: search(copy.sources(params, inputs))[1][0],
+        decode=copy.decode,
         observe=copy.add_new_words,
     )
 
@@ -76,6 +76,9 @@ class TurnEncoder(RequestCodec):
         new = encoded.untaught(answer)[: MAX_TAUGHT - len(context.taught)]
         return context._replace(taught=(*context.taught, *new)), encoded.answer(answer, new)
 
+    def kept(self, context: SessionVocabulary) -> SessionVocabulary:
+        return SessionVocabulary(taught=context.taught)
+
     def request(self, context: SessionVocabulary | None, question: Request) -> EncodedRequest:
         taught = context.taught if context else ()
         return EncodedRequest(self.vocabulary, question, taught, MAX_TAUGHT)
@@ -98,6 +101,10 @@ class _Copy:
         entries = _OFFSET_SCALE * params[OWN_ENTRIES]
         offsets = Offsets(words, cells, entries, float(self.regime.reuses("words")))
         return editor.sources_of(self.module, params, rows, offsets)
+
+    def decode(self, params: Params, inputs: Fields) -> tuple[Array, Array]:
+        probabilities, outputs = search(self.sources(params, inputs))
+        return outputs[0], probabilities[0]
 
     def scores(self, params: Params, example: Fields) -> Array:
         return pointer.source_scores(self.sources(params, example), example["target"][None])[0]

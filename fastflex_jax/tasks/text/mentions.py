@@ -4,11 +4,15 @@
 ['G', 'D', 'g', 'd']
 >>> [piece.text for piece in read("add ice-cream!", "words", 0).pieces]
 ['add', 'ice', '-', 'cream', '!', 'ice-cream!', 'ice-cream']
+>>> [piece.text for piece in read("-71.", "words", 0, keeps_signs=True).pieces]
+['-', '71', '.', '-71.', '-71', '71.']
 """
 
 import functools
+import itertools
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import regex
@@ -16,6 +20,7 @@ import regex
 from fastflex_jax.sessions.utterances import WORD
 
 _AS_TYPED, _LOWERED, _WHOLE_CHUNK, _BARE_CHUNK = range(4)
+_MOST_SIGNS = 4
 _OUTER_PUNCTUATION = regex.compile(r"^\W+|\W+$")
 
 
@@ -32,8 +37,11 @@ class Mentions(NamedTuple):
 
 
 @functools.lru_cache(maxsize=2**12)
-def read(utterance: str, tokens: str, longest_spelling: int) -> Mentions:
-    """With "characters", only words of up to `longest_spelling` letters are spelled out."""
+def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool = False) -> Mentions:
+    """With "characters", only words of up to `longest_spelling` letters are spelled out.
+
+    With `keeps_signs`, a token may also keep just some of the signs around it, as "$20" does.
+    """
     words: list[str] = []
     pieces: list[Spelled] = []
 
@@ -53,7 +61,20 @@ def read(utterance: str, tokens: str, longest_spelling: int) -> Mentions:
             add(chunk, first, _WHOLE_CHUNK)
             if (bare := _OUTER_PUNCTUATION.sub("", chunk)) not in ("", chunk, *typed):
                 add(bare, first, _BARE_CHUNK)
+            if keeps_signs and bare:
+                pieces += _with_some_signs(chunk, bare, len(words))
     return Mentions(words, pieces)
+
+
+def _with_some_signs(chunk: str, bare: str, last_word: int) -> Iterator[Spelled]:
+    """Each belongs to its own last word, and its places are its counts of signs on each side."""
+    start = chunk.index(bare)
+    end = start + len(bare)
+    kept = (range(min(count, _MOST_SIGNS) + 1) for count in (start, len(chunk) - end))
+    for after, before in itertools.product(*reversed(list(kept))):
+        if (text := chunk[start - before : end + after]) not in (chunk, bare):
+            word = last_word - len(_words_of(chunk[end + after :]))
+            yield Spelled(text, (max(word, 1), before, after, _BARE_CHUNK, key(text)))
 
 
 @functools.lru_cache(maxsize=2**16)

@@ -22,6 +22,7 @@ from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage.schemas import Schema
 from fastflex_jax.tasks.text import string_edits
+from fastflex_jax.tasks.text.memory import MemoryLearner
 
 TASK = "text"
 TOKENS = ("words", "characters")
@@ -126,4 +127,5 @@ def domain(tokens: str | None = None) -> Domain:
         functools.partial(draw, tokens=tokens),
         "Deleted text is struck through, and inserted text is underlined.",
         functools.partial(string_edits.published, parse_turn=parse),
+        functools.partial(MemoryLearner, tokens),
     )

@@ -13,48 +13,58 @@ from fastflex_jax.tasks.text import mentions, texts
 # The first rows of the tables, after 0, which pads.
 UNKNOWN, START, FINISH = 1, 2, 3
 MAX_WORDS, MAX_ENTRIES = 8192, 2048
-_ALWAYS_SPELLED, _ANY_LENGTH = 3, 6
+# As a kind of token: characters, until the session shows a state with a space, and then words.
+EITHER = "either"
 
 
 @dataclasses.dataclass(frozen=True)
 class Vocabulary:
     """
     Attributes:
-      kind: "words" or "characters".
+      kind: "words", "characters" or `EITHER`.
       words: those of utterances that have embeddings of their own, commonest first.
       tokens: the same for the tokens of states.
       entries: the tokens that it can write without copying them.
       longest_spelling: the length of the longest word whose characters it can copy.
+      version: the model's format. Version 1 splits states and utterances in its own way.
     """
 
     kind: str
-    words: tuple[str, ...]
-    tokens: tuple[str, ...]
-    entries: tuple[str, ...]
-    longest_spelling: int
+    words: tuple[str, ...] = ()
+    tokens: tuple[str, ...] = ()
+    entries: tuple[str, ...] = ()
+    longest_spelling: int = utterances.MAX_CHARACTERS
+    version: int = 2
 
     def __post_init__(self) -> None:
-        require_choice("tokens", self.kind, texts.TOKENS)
+        require_choice("tokens", self.kind, (*texts.TOKENS, EITHER))
         require_range("longest_spelling", self.longest_spelling, 0, utterances.MAX_CHARACTERS)
 
-    @classmethod
-    def of(cls, turns: Sequence[Turn], kind: str) -> "Vocabulary":
-        longest = _longest_spelling(turns) if kind == "characters" else 0
+    def read(self, utterance: str, kind: str | None = None) -> mentions.Mentions:
+        return mentions.read(utterance, kind or self.kind, self.longest_spelling, self.version > 1)
+
+    def extended(self, turns: Sequence[Turn]) -> "Vocabulary":
+        """With what is common in these turns, after all that it already has."""
         words, tokens, entries = (collections.Counter[str]() for _ in range(3))
         for state, utterance, target in turns:
-            said, cells = mentions.read(utterance, kind, longest), texts.split(state, kind)
+            said, cells = self.read(utterance), texts.split(state, self.kind)
             words.update(said.words)
             tokens.update(cells)
             at_hand = {*cells, *(piece.text for piece in said.pieces)}
-            entries.update(token for token in texts.split(target, kind) if token not in at_hand)
+            entries.update(t for t in texts.split(target, self.kind) if t not in at_hand)
+
+        def added(known: tuple, counts: collections.Counter, least: int, most: int) -> tuple:
+            common = (text for text, count in counts.most_common(most) if count >= least)
+            return tuple(dict.fromkeys([*known, *common]))[: max(most, len(known))]
+
         # Rare words are left out, so that training meets unknown ones.
         least = max(len(turns) // 20_000, 2)
-        known = (
-            tuple(text for text, count in each.most_common(MAX_WORDS) if count >= least)
-            for each in (words, tokens)
+        return dataclasses.replace(
+            self,
+            words=added(self.words, words, least, MAX_WORDS),
+            tokens=added(self.tokens, tokens, least, MAX_WORDS),
+            entries=added(self.entries, entries, 1, MAX_ENTRIES),
         )
-        written = tuple(text for text, _ in entries.most_common(MAX_ENTRIES))
-        return cls(kind, next(known), next(known), written, longest)
 
     @functools.cached_property
     def word_rows(self) -> Mapping[str, int]:
@@ -63,15 +73,3 @@ class Vocabulary:
     @functools.cached_property
     def token_rows(self) -> Mapping[str, int]:
         return {texts.normalized(t): row for row, t in enumerate(self.tokens, start=FINISH + 1)}
-
-
-def _longest_spelling(turns: Sequence[Turn]) -> int:
-    """Spelling out every word would be slow, and most domains only ever spell short ones."""
-    lengths = collections.Counter(
-        len(word)
-        for state, utterance, target in turns
-        for word in utterances.split_words(utterance)
-        if (word in state.lower()) != (word in target.lower())
-    )
-    longest = max((n for n, count in lengths.items() if 200 * count > len(turns)), default=0)
-    return max(longest, _ALWAYS_SPELLED) if longest < _ANY_LENGTH else utterances.MAX_CHARACTERS

@@ -8,8 +8,8 @@
 
 from typing import NamedTuple
 
-from fastflex_jax.engine.learners import Prediction, ReplayingLearner
-from fastflex_jax.sessions.turns import Guess, Meaning, Request
+from fastflex_jax.sessions.baselines import OneGuess
+from fastflex_jax.sessions.turns import Request
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.world import Pile, State
 
@@ -27,31 +27,25 @@ class _Change(NamedTuple):
         return pile[: max(len(pile) - self.removed, 0)] + self.added
 
 
-class MemoryLearner(ReplayingLearner):
+class MemoryLearner(OneGuess):
     """Repeats, pile by pile from the left, the change that the most similar utterance made.
 
     Similarity is the Jaccard index of the two sets of words, and the latest wins a tie.
     """
 
     def __init__(self) -> None:
+        super().__init__()
         self._changes: dict[frozenset[str], list[_Change]] = {}
 
-    def predict(self, request: Request) -> Prediction:
+    def guess(self, request: Request) -> tuple[State, bool]:
         if not self._changes:
-            return Prediction(request.state)
+            return request.state, False
         words = frozenset(split_words(request.utterance))
         closest = max(reversed(self._changes), key=lambda old: len(old & words) / len(old | words))
         changed = tuple(map(_Change.apply, self._changes[closest], request.state))
-        return Prediction(changed + request.state[len(changed) :])
+        return changed + request.state[len(changed) :], closest == words
 
-    def rank(self, request: Request, limit: int | None = None) -> list[Guess]:
-        return [Guess(self.predict(request).output, 1.0)][:limit]
-
-    def meanings(self) -> dict[str, Meaning]:
-        """It has none, since it remembers only whole utterances."""
-        return {}
-
-    def learn(self, request: Request, target: State) -> None:
+    def remember(self, request: Request, target: State) -> None:
         words = frozenset(split_words(request.utterance))
         self._changes.pop(words, None)  # So that it moves to the end.
         self._changes[words] = list(map(_Change.between, request.state, target))

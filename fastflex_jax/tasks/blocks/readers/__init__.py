@@ -7,6 +7,7 @@ from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage.schemas import Schema
 from fastflex_jax.tasks.blocks import drawing
+from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
 from fastflex_jax.tasks.blocks.readers import shrdlurn, states
 
 # Runs of the blocks world came first, and record no task.
@@ -18,6 +19,7 @@ BLOCKS = Domain(
     drawing.draw_state,
     "Piles that changed are underlined.",
     shrdlurn.published,
+    MemoryLearner,
     {".lisp": shrdlurn.log_records},
 )
 

@@ -3,11 +3,10 @@
 import collections
 import itertools
 import random
-import string
 from collections.abc import Callable, Iterator, Sequence
 
+from fastflex_jax.sessions import invented_words
 from fastflex_jax.sessions.turns import Session, Turn
-from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import corpus, grammar
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
 from fastflex_jax.tasks.blocks.simulation import moves
@@ -36,19 +35,8 @@ def sessions(seed: int | str, turns: int = 64) -> Iterator[Session]:
             yield Session(kind, tuple(played))
 
 
-def with_random_words(session: Session, seed: int = 0) -> Session:
-    """Every word, number and punctuation mark replaced, the same way throughout the session."""
-    names = _inventions(random.Random(f"{seed} {session.fingerprint()}"))
-    turns = (
-        turn._replace(utterance=" ".join(names[word] for word in split_words(turn.utterance)))
-        for turn in session.turns
-    )
-    return Session(session.name, tuple(turns), session.live_ranks, session.skipped)
-
-
 def _inventions(rng: random.Random) -> dict[str, str]:
-    """Ten consonants are neither English nor a slip away from each other."""
-    return collections.defaultdict(lambda: "".join(rng.choices("bcdfghjklmnpqrstvwxz", k=10)))
+    return collections.defaultdict(lambda: invented_words.consonants(rng))
 
 
 def speaker(rng: random.Random, kind: str) -> Callable[[State, Change], str]:
@@ -73,15 +61,11 @@ def speaker(rng: random.Random, kind: str) -> Callable[[State, Change], str]:
         words = [word for part in parts for word in part if word] or ["this"]
         if kind not in ("english", "nonsense"):
             words = [names[word] for word in words]
-        return " ".join(mistype(rng, word) if rng.random() < slips else word for word in words)
+        return " ".join(
+            invented_words.mistyped(rng, word) if rng.random() < slips else word for word in words
+        )
 
     return say
-
-
-def mistype(rng: random.Random, word: str) -> str:
-    at, letter = rng.randrange(len(word)), rng.choice(string.ascii_lowercase)
-    head, tail = word[:at], word[at:]
-    return rng.choice([head + letter + tail, head + letter + tail[1:], head + tail[1:] or word])
 
 
 def grammar_sessions(rng: random.Random, turns: int) -> Iterator[Session]:
@@ -91,11 +75,8 @@ def grammar_sessions(rng: random.Random, turns: int) -> Iterator[Session]:
     piles = corpus.PileSampler(corpus.piles_of("train"))
     played = [piles.turn(rng, instruction, [6]) for instruction in order]
     for share in rng.choices([0.1, 0.5, 1, 1], k=_SPEAKERS_IN_A_GAME):
-        names = _inventions(rng)
-        kept = {word: word for word in grammar.WORDS if rng.random() >= share}
-        kept |= {word: word for word in ("to", "at", "tile")} if rng.random() < 0.5 else {}
-        names.update(kept)
-        spoken = (
-            t._replace(utterance=" ".join(names[w] for w in t.utterance.split())) for t in played
-        )
-        yield Session("grammar", tuple(spoken))
+        kept = {word for word in grammar.WORDS if rng.random() >= share}
+        kept |= {"to", "at", "tile"} if rng.random() < 0.5 else set()
+        replaced = (word for word in invented_words.words_in(played) if word not in kept)
+        names = {word: invented_words.consonants(rng) for word in replaced}
+        yield Session("grammar", invented_words.reworded(played, names))

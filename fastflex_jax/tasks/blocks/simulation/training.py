@@ -69,7 +69,8 @@ def train(recipe: Recipe, folder: Path, hooks: loop.Hooks = loop.NO_HOOKS) -> Tr
         for split, count in (("train", recipe.speakers), ("validation", recipe.speakers // 20 + 1))
     )
     model = prior.PriorModel(sizes, _vocabulary(simulated), {"executor": executor.params})
-    task = _ReaderTask(recipe, model, *(_turns(model, s, hooks) for s in (simulated, held_out)))
+    turns, validation = (encoded_turns(model, each, hooks) for each in (simulated, held_out))
+    task = ReaderTask(recipe, model, turns, validation)
     reader = fit("reader", task, Optimizer("adamw", 3e-3, 0.1))
     model = dataclasses.replace(model, params={**model.params, "reader": reader.params})
     return Trained(model, executor.best, reader.best)
@@ -115,12 +116,18 @@ class _ExecutorTask:
         return {"piles": np.stack(piles), "selector": codes.SELECTOR_PARTS[chosen], "edits": edits}
 
 
-class _ReaderTask:
+class ReaderTask:
     """Each turn comes with the evidence that a learner would have had from the turns before it."""
 
     def __init__(
-        self, recipe: Recipe, model: prior.PriorModel, train: list[Batch], validation: list[Batch]
+        self,
+        recipe: Recipe,
+        model: prior.PriorModel,
+        train: list[Batch],
+        validation: list[Batch],
+        batch_size: int = _BATCH,
     ) -> None:
+        self._batch_size = batch_size
         self._recipe, self._module = recipe, model.reader
         self._train, self._validation = train, validation
         self._lengths = np.array([padding.bucket(len(turn["words"]), _WORDS) for turn in train])
@@ -142,7 +149,7 @@ class _ReaderTask:
 
     def training_batch(self, step: int) -> Batch:
         seed = self._recipe.reader.seed
-        rows = batches.bucketed_rows_at(step, self._lengths, batch_size=_BATCH, seed=seed)
+        rows = batches.bucketed_rows_at(step, self._lengths, batch_size=self._batch_size, seed=seed)
         return _stack([self._train[row] for row in rows], self._lengths[rows].max())
 
     def validation_batches(self) -> Iterator[Batch]:
@@ -174,7 +181,9 @@ def _vocabulary(sessions: Iterable[Session]) -> tuple[str, ...]:
     return tuple(sorted(word for word in counts if counts[word] >= _SPEAKERS_OF_A_WORD))
 
 
-def _turns(model: prior.PriorModel, sessions: Sequence[Session], hooks: loop.Hooks) -> list[Batch]:
+def encoded_turns(
+    model: prior.PriorModel, sessions: Sequence[Session], hooks: loop.Hooks
+) -> list[Batch]:
     speller, turns = Speller(model.vocabulary), []
     for session in sessions:
         if hooks.stop and hooks.stop.is_set():

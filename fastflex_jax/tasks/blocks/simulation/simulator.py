@@ -1,17 +1,20 @@
 """A wider population than the prior's, from which the meta-learner gets all that it knows.
 
 Games may start at any level, or follow none. A turn may make two changes, one that the speaker
-invented, or none. Words may be misspelled, unknown or run together, and may change their meaning.
+invented, such as a swap, or none. Words may be misspelled, unknown or run together, and may change
+their meaning.
 """
 
 import collections
 import itertools
 import random
-import string
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+from fastflex_jax.sessions import invented_words
+from fastflex_jax.sessions.invented_words import invented
 from fastflex_jax.sessions.turns import Session, Turn
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks import corpus, grammar
 from fastflex_jax.tasks.blocks.learners.prior import codes
 from fastflex_jax.tasks.blocks.learners.prior.candidates import Change
@@ -78,11 +81,16 @@ def _mixed_moves(rng: random.Random) -> Iterator[moves.Move]:
 
 def _widened(rng: random.Random, plain: Iterator[moves.Move]) -> Iterator[_Step]:
     idle, double = rng.choice([0, 0, 0, 0.01, 0.06]), rng.choice([0] * 8 + [0.03, 0.25])
-    own = [_own_move(rng) for _ in range(rng.choice([0] * 12 + [1, 2, 3, 6]))]
+    count = rng.choice([0] * 12 + [1, 1, 2, 2, 3, 6])
+    own = [rng.choice([_own_move, _own_transfer])(rng) for _ in range(count)]
     habit, last = rng.choice([0.15, 0.4, 0.9]) * bool(own), None
     for state, wanted, confirmed in plain:
         if rng.random() < habit:
-            target = own[number := rng.randrange(len(own))](state)
+            number = rng.randrange(len(own))
+            # A habit is mostly tried on a board where it does something.
+            boards = (state, *(moves.any_state(rng) for _ in range(2)))
+            state = next((board for board in boards if own[number](board) != board), state)
+            target = own[number](state)
             yield _Step(state, target, number)
         elif last and rng.random() < idle:
             yield _Step(state, state, [last])
@@ -116,6 +124,24 @@ def _own_move(rng: random.Random) -> Callable[[State], State]:
     return carry_out
 
 
+def _own_transfer(rng: random.Random) -> Callable[[State], State]:
+    """Moves, swaps or copies the top block, or the whole pile, from one fixed place to another."""
+    source, goal = rng.sample(rng.choice([(0, -1), range(-2, 3), range(4), range(-4, 0)]), 2)
+    kind, depth = rng.choice(["move", "move", "swap", "swap", "copy"]), rng.choice([1, 1, 1, 6])
+
+    def carry_out(state: State) -> State:
+        piles, count = list(state), len(state)
+        if max(source, goal, ~source, ~goal) >= count or source % count == goal % count:
+            return state
+        given, taken = state[source][-depth:], state[goal][-depth:] * (kind == "swap")
+        piles[goal] = state[goal][: len(state[goal]) - len(taken)] + given
+        if kind != "copy":
+            piles[source] = state[source][:-depth] + taken
+        return tuple(piles) if len(piles[goal]) <= 12 else state
+
+    return carry_out
+
+
 def _spoken(rng: random.Random, kind: str, steps: Sequence[_Step]) -> list[Turn]:
     say = speakers.speaker(rng, kind)
     starts_afresh = rng.randrange(len(steps) * 8)  # One speaker in eight takes up new habits.
@@ -128,7 +154,7 @@ def _spoken(rng: random.Random, kind: str, steps: Sequence[_Step]) -> list[Turn]
         if isinstance(asked, int):
             if asked not in names:  # Real words may name it too, and mislead.
                 likely = say(*moves.game(rng, 1, free=True)[0][:2])
-                names[asked] = rng.choice([_invented(rng), likely, f"{likely} {_invented(rng)}"])
+                names[asked] = rng.choice([invented(rng), likely, f"{likely} {invented(rng)}"])
             utterance = names[asked]
         else:
             utterance = joint.join(itertools.starmap(say, asked))
@@ -139,21 +165,22 @@ def _spoken(rng: random.Random, kind: str, steps: Sequence[_Step]) -> list[Turn]
 def _respelled(rng: random.Random, turns: Sequence[Turn], share: float) -> tuple[Turn, ...]:
     """A share of the words is replaced throughout. Two words may swap their meanings midway."""
     misspells = rng.choice([0, 0, 0, 0.5, 1])
-    invent = rng.choice([_invented, _invented, _consonants])
-    spoken = [turn.utterance.split() for turn in turns]
-    counts = collections.Counter(itertools.chain(*spoken))
-    names = {word: word for word in counts}
-    for word in counts:
-        if rng.random() < share:
-            names[word] = _misspelled(rng, word) if rng.random() < misspells else invent(rng)
-    swaps, space = rng.randrange(len(turns) * 16), " " if rng.random() > 0.015 else ""
-    respelled = []
-    for number, (turn, words) in enumerate(zip(turns, spoken, strict=True)):
-        if number == swaps and len(counts) > 1:
-            a, b = rng.sample([word for word, _ in counts.most_common(8)], 2)
-            names[a], names[b] = names[b], names[a]
-        respelled.append(turn._replace(utterance=space.join(map(names.__getitem__, words))))
-    return tuple(respelled)
+    invent = rng.choice([invented, invented, invented_words.consonants])
+    counts = collections.Counter(word for turn in turns for word in split_words(turn.utterance))
+    names = {
+        word: _misspelled(rng, word) if rng.random() < misspells else invent(rng)
+        for word in counts
+        if rng.random() < share
+    }
+    swapped, midway = dict(names), rng.randrange(len(turns) * 16)
+    if len(counts) > 1:
+        a, b = rng.sample([word for word, _ in counts.most_common(8)], 2)
+        swapped |= {a: names.get(b, b), b: names.get(a, a)}
+    respelled = invented_words.reworded(turns[:midway], names)
+    respelled += invented_words.reworded(turns[midway:], swapped)
+    if rng.random() < 0.015:
+        return tuple(t._replace(utterance=t.utterance.replace(" ", "")) for t in respelled)
+    return respelled
 
 
 def _grammar_turns(rng: random.Random, turns: int) -> list[Turn]:
@@ -165,20 +192,9 @@ def _grammar_turns(rng: random.Random, turns: int) -> list[Turn]:
     return [piles.turn(rng, instruction, [6]) for instruction in rng.choices(said, k=turns)]
 
 
-def _invented(rng: random.Random) -> str:
-    if rng.random() < 0.25:
-        return "".join(rng.choices(string.ascii_lowercase + string.digits, k=rng.randint(2, 5)))
-    syllables = (rng.choice("bcdfghjklmnprstvwz") + rng.choice("aeiou") for _ in range(4))
-    return "".join(syllables)[: rng.randint(3, 8)]
-
-
-def _consonants(rng: random.Random) -> str:
-    return "".join(rng.choices("bcdfghjklmnpqrstvwxz", k=rng.choice([6, 10, 10])))
-
-
 def _misspelled(rng: random.Random, word: str) -> str:
     if len(word) > 3 and rng.random() < 0.4:
         return word[0] + "".join(letter for letter in word[1:] if letter not in "aeiou")
     for _ in range(rng.choice([1, 1, 2])):
-        word = speakers.mistype(rng, word)
+        word = invented_words.mistyped(rng, word)
     return word

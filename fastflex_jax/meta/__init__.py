@@ -1,0 +1,1 @@
+"""The in-context learner, for every task. `network.py` puts its parts together."""

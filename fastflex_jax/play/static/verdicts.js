@@ -1,0 +1,33 @@
+// What the page says of a confirmed turn. It claims only what the turns so far have shown.
+
+const KEEPS_MISSING = 3;
+
+// The blocks that must be taken off or put on to reach the goal.
+function distance(state, goal) {
+  return state.reduce((total, pile, n) => {
+    const differs = pile.findIndex((colour, level) => colour !== goal[n][level]);
+    return total + pile.length + goal[n].length - 2 * (differs < 0 ? pile.length : differs);
+  }, 0);
+}
+
+function progress(before, after) {
+  if (after.puzzle === before.puzzle) return "";
+  if (after.level === before.level) return "Solved! ";
+  const [solved, all] = [after.solved_by_level[before.level], after.puzzles_in_a_level];
+  return solved >= all ? "Level complete! " : `Solved! That ends level ${before.level + 1}, where you solved ${solved} of ${all}. `;
+}
+
+function learning(after) {
+  const place = after.task === "text" ? "state" : "board";
+  if (after.has_learned) return `It learned that: its first guess was right on a new ${place}.`;
+  if (after.lately.at(-1)) return "Its first guess was right.";
+  if (after.misses >= KEEPS_MISSING) return `It has missed this instruction ${after.misses} times in a row. Try a simpler one.`;
+  if (after.recalled) return `Saved. Try it on another ${place} to see whether it sticks.`;
+  return "Saved, but this learner has not learned it, and would not offer it. Try a simpler move.";
+}
+
+export function verdict(before, after) {
+  const goesOn = after.goal && after.puzzle === before.puzzle;
+  const strays = goesOn && distance(after.state, after.goal) > distance(before.state, after.goal);
+  return progress(before, after) + learning(after) + (strays ? " That led away from the goal: Undo or Restart." : "");
+}

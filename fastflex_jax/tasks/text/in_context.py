@@ -1,0 +1,170 @@
+"""The text task's part of the in-context learner: an editor as its head, and its codec."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from flax import linen as nn
+from jaxtyping import Array, PRNGKeyArray
+
+from fastflex_jax.meta import associations
+from fastflex_jax.meta.alignment import Change, Segmented, Tokens
+from fastflex_jax.meta.encoder import Features
+from fastflex_jax.meta.network import Network
+from fastflex_jax.models import editor, folders, pointer
+from fastflex_jax.models.editor import Editor, Offsets
+from fastflex_jax.models.folders import Params
+from fastflex_jax.models.layers import rms_norm
+from fastflex_jax.online.algorithm import Fields
+from fastflex_jax.online.padding import Arrays
+from fastflex_jax.sessions.in_context import Context, InContextCodec
+from fastflex_jax.sessions.turns import Request
+from fastflex_jax.tasks.text import ensemble_task, keys, texts
+from fastflex_jax.tasks.text.encoding import EncodedRequest
+from fastflex_jax.tasks.text.vocabulary import EITHER, Vocabulary
+
+# The parts of a model that are not the editor's.
+PARTS = ("reader", "from_reader", "gate")
+# A field of training batches. It marks turns that the editor gets alone, as the ensemble uses it.
+ALONE = "alone"
+_PREFIX = "context_"
+
+
+class _FromReader(nn.Module):
+    width: int
+
+    @nn.compact
+    def __call__(self, features: Features) -> dict[str, Array]:
+        start = nn.initializers.variance_scaling(0.1, "fan_in", "normal")
+        offsets = {
+            name: nn.Dense(self.width, kernel_init=start, name=name)(rms_norm(vectors))
+            for name, vectors in (("words", features.words), ("cells", features.cells))
+        }
+        if features.offers is not None:
+            offsets["pieces"] = nn.Dense(self.width, name="pieces")(features.offers)
+        return offsets
+
+
+@dataclasses.dataclass(frozen=True)
+class EditorHead:
+    """A `meta.network.Head`. The encoder's features are offsets to the editor's embeddings."""
+
+    module: Editor
+
+    def initial_params(self, key: PRNGKeyArray, features: Features, reader: Params) -> Params:
+        joining = _FromReader(self.module.architecture.width).init(key, features)["params"]
+        own = editor.initial_params(self.module, key)
+        return {**folders.flat({**reader, "from_reader": joining}), **own}
+
+    def score(
+        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
+    ) -> tuple[Array, Array]:
+        return score_rows(self._sources(params, features, turns, key), turns["target"])
+
+    def search(self, params: Params, features: Features, inputs: Fields) -> tuple[Array, Array]:
+        return ensemble_task.search(self._sources(params, features, inputs))
+
+    def _sources(
+        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
+    ) -> pointer.Sources:
+        weights = {"params": folders.nested(params)["from_reader"]}
+        offsets: Any = _FromReader(self.module.architecture.width).apply(weights, features)
+        if ALONE in turns:
+            offsets = {name: each * ~turns[ALONE][:, None, None] for name, each in offsets.items()}
+        return editor.sources_of(self.module, params, turns, Offsets(**offsets), key)
+
+
+def score_rows(sources: pointer.Sources, target: Array) -> tuple[Array, Array]:
+    """Each row's loss, and whether the likeliest source gives each token, after the true ones."""
+    scores = pointer.source_scores(sources, target)
+    chosen = jnp.take_along_axis(sources.tokens, scores.argmax(-1), -1)
+    is_right = (((chosen == target) & (target != pointer.OTHER)) | (target == 0)).all(-1)
+    return pointer.token_loss(scores, sources.tokens, target), is_right
+
+
+@dataclasses.dataclass(frozen=True)
+class OnPrefixedFields:
+    """A network that takes its fields from among the ensemble's, which number tokens otherwise."""
+
+    network: Network
+
+    def init(self, params: Params, key: PRNGKeyArray, inputs: Fields, answers: Fields) -> Any:
+        return self.network.init(params, key, _own(inputs), _own(answers))
+
+    def predict(self, params: Params, state: Any, inputs: Fields) -> Any:
+        return self.network.predict(params, state, _own(inputs))
+
+    def learn(self, params: Params, state: Any, inputs: Fields, answer: Fields) -> Any:
+        return self.network.learn(params, state, _own(inputs), _own(answer))
+
+    def score(self, params: Params, turns: Fields) -> Any:
+        return self.network.score(params, _own(turns))
+
+
+def prefixed(fields: Fields) -> Fields:
+    return {_PREFIX + name: field for name, field in fields.items()}
+
+
+def _own(fields: Fields) -> Fields:
+    return {n.removeprefix(_PREFIX): field for n, field in fields.items() if n.startswith(_PREFIX)}
+
+
+class _Seen(NamedTuple):
+    kind: str
+    numbers: keys.Numbers = keys.Numbers()
+
+
+@dataclasses.dataclass(frozen=True)
+class TextCodec(InContextCodec):
+    vocabulary: Vocabulary
+
+    def noticed(self, own: _Seen | None, state: str) -> _Seen:
+        kind = self.vocabulary.kind
+        own = own or _Seen("characters" if kind == EITHER else kind)
+        has_words = kind == EITHER and (" " in state or len(state) > texts.MAX_TOKENS)
+        return own._replace(kind="words") if has_words else own
+
+    def tokens_of(self, own: _Seen, state: str) -> Tokens:
+        return tuple(texts.split(state, own.kind))
+
+    def state_of(self, own: _Seen, tokens: Tokens) -> str | None:
+        text = texts.normalized(texts.join(tokens, own.kind))
+        return text if len(tokens) <= texts.MAX_TOKENS else None
+
+    def encode_request(
+        self, own: _Seen, request: Request, offered: Sequence[str]
+    ) -> tuple[_Seen, EncodedRequest, Arrays]:
+        asked = EncodedRequest(self.vocabulary, request, offered=offered, kind=own.kind)
+        if not self.copies:
+            return own, asked, asked.inputs()
+        numbers = own.numbers.extended(asked.cells, asked.said.words)
+        more = {
+            "cell_keys": keys.cell_keys(asked, numbers),
+            "offer_keys": keys.offer_keys(asked, numbers),
+        }
+        return own._replace(numbers=numbers), asked, {**asked.inputs(), **more}
+
+    def encode_target(
+        self, context: Context, request: Request, target: str, written: set[str]
+    ) -> tuple[_Seen, Arrays, np.ndarray]:
+        asked, own = context.asked, context.own
+        fields = {**asked.answer(target), "labels": asked.labels(target)}
+        if self.copies:
+            own = own._replace(numbers=own.numbers.extended(sorted(written)))
+            is_written = np.array([piece.text in written for piece in asked.pieces], bool)
+            tokens = [own.numbers.tokens[token] for token in written]
+            table = associations.offer_table(context.inputs["offer_keys"], is_written, tokens)
+            fields["offer_table"] = table
+        return own, fields, np.array([False, *(cell in written for cell in asked.cells), False])
+
+    def mark(self, effects: np.ndarray, state: Segmented, change: Change) -> None:
+        start, end = (state.starts[change.segment] + each for each in (change.start, change.end))
+        effects[start + 1 : end + 1, 0] = True
+        effects[end, 1] |= bool(change.new)
+
+    def states_of(
+        self, asked: EncodedRequest, request: Request, answers: np.ndarray
+    ) -> list[str | None]:
+        return list(map(asked.text, answers.tolist()))

@@ -1,0 +1,70 @@
+"""The keys of cells and of offered tokens, by which `meta.associations` finds others like them."""
+
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int
+
+from fastflex_jax.meta import alignment
+from fastflex_jax.meta.associations import VALUES, wrapped
+from fastflex_jax.tasks.text import mentions
+from fastflex_jax.tasks.text.encoding import EncodedRequest
+
+CELL_KEYS, OFFER_KEYS = 14, 6
+# The token of every separator and of the marks at both ends, and the word beyond either end.
+_EDGE = ""
+_ONLY_THE_EDGE: Mapping[str, int] = MappingProxyType({_EDGE: 1})
+
+
+class Numbers(NamedTuple):
+    """A session's tokens and words, in the order of their first use, as values of keys."""
+
+    tokens: Mapping[str, int] = _ONLY_THE_EDGE
+    words: Mapping[str, int] = _ONLY_THE_EDGE
+
+    def extended(self, tokens: Sequence[str], words: Sequence[str] = ()) -> "Numbers":
+        return Numbers(_extended(self.tokens, tokens), _extended(self.words, words))
+
+
+def cell_keys(request: EncodedRequest, numbers: Numbers) -> Int[np.ndarray, "cells 14"]:
+    """The first mark and each separator stand at place 0 of the segment that they open."""
+    segments = alignment.parse(tuple(request.cells)).segments
+    number, count = numbers.tokens, len(segments)
+    before = [1, 1, *(numbers.words[word] for word in request.said.words)]
+    # For each token that the utterance spells, the word before its first mention.
+    mentioned = {p.columns[-1]: before[p.columns[0]] for p in reversed(request.said.pieces)}
+    tops, rows = [segment[-1:] for segment in segments], list[tuple[int, ...]]()
+    for index, segment in enumerate(segments):
+        own = [1, *(number[token] for token in segment), 1]
+        cues = [0, *(mentioned.get(mentions.key(token), 0) for token in segment)]
+        shared = index + 1, count - index, own[1], own[-2], max(cues) or VALUES - 1
+        for place, cue in enumerate(cues):
+            # In a state of one segment, parity and being the first or last of a kind are a token's.
+            at, alike = (index, tops) if count > 1 else (place, own[:-1])
+            ends = 1 + (alike[at] in alike[:at]) + 2 * (alike[at] in alike[at + 1 :])
+            places = place + 1, len(segment) - place + 1, len(rows) + 1
+            neighbours = own[place], own[place - 1], own[place + 1]
+            rows.append((*neighbours, *places, *shared, cue or VALUES - 1, 1 + at % 2, ends))
+    return np.array([*rows, (0,) * CELL_KEYS], np.int32).clip(max=VALUES - 1)
+
+
+def offer_keys(request: EncodedRequest, numbers: Numbers) -> Int[np.ndarray, "pieces 6"]:
+    """Its token, its word, the words on both sides, that word's place, and its form."""
+    said = [1, *(numbers.words[word] for word in request.said.words), 1]
+    rows: list[tuple[int, ...]] = []
+    for text, (word, from_start, from_end, variant, _) in request.pieces:
+        token = numbers.tokens.get(text, 0)
+        if word:
+            form = 2 + variant + 4 * min(from_start + from_end, 8)
+            rows.append((token, *said[word - 1 : word + 2], len(said) - 1 - word, form))
+        else:
+            rows.append((token, 0, 0, 0, 0, 1))
+    return np.array(rows, np.int32).reshape(-1, OFFER_KEYS).clip(max=VALUES - 1)
+
+
+def _extended(numbers: Mapping[str, int], names: Sequence[str]) -> Mapping[str, int]:
+    if not (new := [name for name in dict.fromkeys(names) if name not in numbers]):
+        return numbers
+    return {**numbers, **{name: wrapped(n) for n, name in enumerate(new, start=len(numbers))}}

@@ -1,0 +1,88 @@
+"""How a text model's meta-learner is trained. The editor inside it also trains alone."""
+
+import functools
+import random
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from fastflex_jax.meta.training import Run
+from fastflex_jax.models import editor, pointer
+from fastflex_jax.online.padding import Arrays
+from fastflex_jax.sessions import invented_words, meta_training
+from fastflex_jax.sessions.meta_training import MetaTraining, Recipe
+from fastflex_jax.sessions.speakers import Speakers
+from fastflex_jax.sessions.turns import Session
+from fastflex_jax.tasks.text import batches
+from fastflex_jax.tasks.text.in_context import ALONE
+from fastflex_jax.tasks.text.model import TextModel
+
+# Of the speakers whose words the model knows, those that the editor gets alone.
+_SHARE_ALONE = 0.35
+# Spelling out every word would double the cost. Training keeps this share of the longer ones.
+_SHORT_WORD, _SHARE_SPELLED = 3, 0.2
+
+
+class _Alone(Session):
+    """Rows for the editor without its meta-learner, which is how the ensemble uses it."""
+
+
+def training(
+    start: TextModel,
+    speakers: Speakers,
+    recipe: Recipe,
+    trains: Callable[[str], bool] | None = None,
+    inputs: Sequence[Path] = (),
+) -> MetaTraining:
+    model = start.upgraded()
+
+    def draw(pool: int, count: int) -> list[Session]:
+        rng = random.Random(f"{recipe.seed} alone {pool}")
+        return [
+            _Alone(each.name, each.turns)
+            if rng.random() < _SHARE_ALONE and is_known(each)
+            else each
+            for each in speakers.draw(pool, count)
+        ]
+
+    def is_known(session: Session) -> bool:
+        words = [invented_words.words_in([turn]) for turn in session.turns]
+        known = [word in model.vocabulary.word_rows for each in words for word in each]
+        return sum(known) > 0.85 * len(known)
+
+    encode = functools.partial(_encoded, model)
+    return MetaTraining(start, speakers._replace(draw=draw), recipe, trains, inputs, encode)
+
+
+def _encoded(model: TextModel, session: Session) -> Run:
+    rng = random.Random(session.fingerprint())
+    if is_alone := isinstance(session, _Alone):
+        run: Run = [batches.disguised(rng, model.vocabulary, turn) for turn in session.turns]
+    else:
+        run = meta_training.encoded_run(model, session)
+    if model.vocabulary.kind != "words":
+        last_entry = pointer.OTHER + len(model.vocabulary.entries)
+        run = [_with_fewer_spellings(rng, turn, last_entry) for turn in run]
+    return [{**turn, ALONE: np.array(is_alone)} for turn in run]
+
+
+def _with_fewer_spellings(rng: random.Random, turn: Arrays, last_entry: int) -> Arrays:
+    """A word stays if it is short, or if the target has all of its characters."""
+    piece = editor.Piece(*turn["pieces"].T)
+    is_long = (piece.from_start + piece.from_end >= _SHORT_WORD) & (piece.variant < 2)
+    if not is_long.any():
+        return turn
+    target = set(turn["target"].tolist())
+    rows = list(zip(piece.word.tolist(), piece.variant.tolist(), strict=True))
+    unwanted = {
+        row for row, token in zip(rows, piece.token.tolist(), strict=True) if token not in target
+    }
+    dropped = {row for row in sorted(unwanted) if rng.random() > _SHARE_SPELLED}
+    kept = ~(is_long & np.array([row in dropped for row in rows]))
+    fewer = {name: turn[name][kept] for name in ("pieces", "offer_keys") if name in turn}
+    # A character that only a dropped word had can no longer be written.
+    lost = set(piece.token[~kept].tolist()) - set(piece.token[kept].tolist())
+    lost -= set(editor.Cell(*turn["cell_tokens"].T).token.tolist())
+    answer = [pointer.OTHER if t in lost and t > last_entry else t for t in turn["target"].tolist()]
+    return {**turn, **fewer, "target": np.array(answer, np.int32)}

@@ -1,0 +1,1 @@
+"""Simulated speakers for the text task: of random worlds, of string edits, and of a user's rows."""

@@ -1,0 +1,138 @@
+"""Chooses the offline phase that the options of `pretrain` ask for."""
+
+import dataclasses
+import itertools
+from typing import Any
+
+from fastflex_jax import bundled, catalog, simulators
+from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.models import encoder_decoder
+from fastflex_jax.models.prior import PriorModel
+from fastflex_jax.sessions import speakers, training_data
+from fastflex_jax.sessions.in_context import InContextModel
+from fastflex_jax.sessions.meta_training import FINE_TUNING, MetaTraining, Trains
+from fastflex_jax.sessions.run_folders import Training
+from fastflex_jax.sessions.training_data import Data
+from fastflex_jax.tasks.blocks import fine_tuning, meta_model, pretraining
+from fastflex_jax.tasks.blocks.model import BlocksModel
+from fastflex_jax.tasks.blocks.readers import BLOCKS
+from fastflex_jax.tasks.text import meta_training, texts
+from fastflex_jax.tasks.text import pretraining as text_pretraining
+from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.tasks.text.vocabulary import EITHER
+
+ARCHITECTURES = (*encoder_decoder.ARCHITECTURES, meta_model.KIND)
+_SHAPE_OPTIONS = {"arch", "width", "lstm_layers", "conv_layers", "dropout"}
+_HELD_OUT_OF_A_STREAM = 32
+
+
+def choose(
+    model: Any = None, encoder: Any = None, trains: Trains = None, **options: Any
+) -> Training:
+    """`model` is one to go on from. The arguments are those of `api.pretrain`."""
+    if model is not None and not catalog.task_of(model):
+        raise InputError(
+            f"model must be one that load_model gave, for blocks or text, not {model!r:.60}"
+        )
+    task = options.pop("task", None) or catalog.task_of(model) or "blocks"
+    require_choice("task", task, catalog.TASKS)
+    if model is not None and catalog.task_of(model) != task:
+        raise InputError(f"this model is not for the {task} task")
+    if model is not None and (fixed := options.keys() & _SHAPE_OPTIONS):
+        raise InputError(f"the model decides {min(fixed)}; give one or the other")
+    if encoder is not None and (task != "blocks" or not isinstance(model, BlocksModel | None)):
+        raise InputError("encoder is only for an encoder-decoder of the blocks world")
+    if task == texts.TASK:
+        return _for_text(model, trains, options)
+    if options.get("tokens"):
+        raise InputError("tokens is only for the text task")
+    if options.keys() & {"data", "validation"}:
+        if model is None:
+            raise InputError("in the blocks world, data trains a model further; add --start meta")
+        if encoder is not None:
+            model = model.with_encoder(encoder, options.get("seed", 0))
+        return _further(model, _data(options, BLOCKS), trains, options)
+    require_choice("arch", options.get("arch", "seq2conv"), ARCHITECTURES)
+    if options.get("arch") == meta_model.KIND:
+        model = simulators.untrained("blocks", options.pop("width", 64))
+        return _simulated(
+            model, "blocks", trains, {n: v for n, v in options.items() if n != "arch"}
+        )
+    if isinstance(model, InContextModel):
+        return _simulated(model, "blocks", trains, options)
+    if isinstance(model, PriorModel):
+        raise InputError("the prior is trained further only on data")
+    return pretraining.Training.of(model, encoder, trains, **options)
+
+
+def _for_text(model: TextModel | None, trains: Trains, options: dict[str, Any]) -> Training:
+    if model and model.trained_on and "data" not in options:
+        return _simulated(model, model.trained_on, trains, options)
+    tokens = options.pop("tokens", None)
+    if model and tokens:
+        model = model.with_tokens(tokens)
+    is_general = model is None or model.is_general
+    if model is None or model.vocabulary.kind == EITHER:
+        domain = texts.domain(tokens)
+    else:
+        domain, tokens = model.domain, model.vocabulary.kind
+    data, validation = both = _data(options, domain)
+    if data.rest and options.get("arch", meta_model.KIND) == meta_model.KIND:
+        model = model or bundled.general_model()
+        model = model.with_tokens(tokens) if tokens else model
+        both = data.parsed(model.domain), validation.parsed(model.domain)
+    if model and model.window and (data.rest or not is_general):
+        return _further(model, both, trains, options)
+    return text_pretraining.training(
+        data, validation, tokens, model, bundled.general_model, trains, options
+    )
+
+
+def _data(options: dict[str, Any], domain: Any) -> tuple[Data, Data]:
+    """Takes the data and the validation data out of `options`."""
+    data, validation = (
+        training_data.read(options.pop(n, None), domain) for n in ("data", "validation")
+    )
+    if not data.sessions:
+        raise InputError("training needs --data, a session file or a folder of them")
+    return data, validation
+
+
+def _simulated(model: InContextModel, name: str, trains: Trains, options: dict) -> Training:
+    more = {
+        option: options.pop(option) for option in ("held_out_size", "levels") if option in options
+    }
+    recipe = simulators.RECIPES[name]
+    if model.params:
+        recipe = dataclasses.replace(recipe, learning_rate=recipe.learning_rate / 4)
+    return simulators.training(model, recipe.with_options(**options), trains=trains, **more)
+
+
+def _further(model: Any, both: tuple[Data, Data], trains: Trains, options: dict) -> Training:
+    """Gentle training on people's sessions."""
+    (data, validation), inputs = both, [file for each in both for file in each.files]
+    require_range("simulated", share := options.pop("simulated", speakers.SIMULATED), 0.0, 0.9)
+    if not isinstance(model, InContextModel):
+        recipe = fine_tuning.RECIPE.with_options(**options)
+        kind = (
+            fine_tuning.PriorTuning
+            if isinstance(model, PriorModel)
+            else fine_tuning.EncoderDecoderTuning
+        )
+        split = speakers.held_out(data.sessions, validation.sessions, recipe.seed)
+        return kind(model, *split, recipe, share, trains, inputs)
+    recipe = FINE_TUNING.with_options(**options)
+    if data.rest:
+        stream = itertools.chain(data.sessions, data.rest)
+        people = speakers.streamed(stream, validation.sessions, recipe.turns, _HELD_OUT_OF_A_STREAM)
+    else:
+        people = speakers.real(data.sessions, validation.sessions, recipe.turns, recipe.seed)
+    people = speakers.mixed(people, model.simulator, share, recipe.turns, recipe.seed)
+    if not isinstance(model, TextModel):
+        return MetaTraining(model, people, recipe, trains, inputs)
+    if not model.is_general:
+        held_out = {session.turns for session in people.validation}
+        turns = [t for each in data.sessions if each.turns not in held_out for t in each.turns]
+        model = model.upgraded()
+        model = model.with_vocabulary(model.vocabulary.extended(turns[:100_000]))
+    return meta_training.training(model, people, recipe, trains, inputs)

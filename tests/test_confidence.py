@@ -1,0 +1,100 @@
+"""Baselines, confidence and undo, for every built-in learner."""
+
+import json
+
+import pytest
+
+import fastflex_jax as ff
+from fastflex_jax.sessions import outcomes
+from tests import helpers
+
+BLOCKS = helpers.small_session(0, 7).turns
+WORDS = ["pile", "stone", "garden", "milk", "river", "cloud", "paper"]
+TEXT = tuple(ff.Turn(word, "zorp the blick", f"{word}§") for word in WORDS)
+BASELINES = ["memory", "unchanged", "frozen"]
+LEARNERS = [
+    *(("blocks", kind) for kind in ["meta", "prior", "parser", "ensemble", *BASELINES]),
+    *(("text", kind) for kind in ["meta", "ensemble", *BASELINES]),
+]
+
+
+def make(task, kind):
+    if kind != "ensemble":
+        return ff.make_learner(kind, task=task)
+    if task == "text":
+        return ff.make_learner(kind, model=ff.load_model("strings"), copies=2, steps=10)
+    return ff.make_learner(kind, model=helpers.random_model(), copies=2, steps=5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("task", "kind"), LEARNERS)
+def test_undo_and_confidence(task, kind):
+    *turns, last = BLOCKS if task == "blocks" else TEXT
+    learner, before = make(task, kind), []
+    for turn in turns:
+        before.append(learner.rank(*last.request))
+        learner.learn(*turn)
+    (row,) = ff.run_sessions([ff.Session("", (*turns, last))], learner)[0].records()[-1:]
+    confidence, predicted = row["confidence"], learner.predict(*last.request)
+    assert 0 <= confidence < 1
+    if predicted is not None:
+        assert learner.rank(*last.request)[0] == (predicted, pytest.approx(confidence, abs=1e-4))
+    assert learner.predict(*last.request, min_confidence=confidence) == predicted
+    assert learner.predict(*last.request, min_confidence=min(confidence + 1e-4, 1)) is None
+    while before:  # The last few come from snapshots, and the rest by learning again.
+        learner.undo()
+        assert learner.rank(*last.request) == before.pop()
+    with pytest.raises(ff.InputError, match="no turn to undo"):
+        learner.undo()
+
+
+@pytest.mark.parametrize("kind", ["memory", "unchanged"])
+def test_a_baseline_is_saved_with_its_task(kind, tmp_path):
+    learner = ff.make_learner(kind, task="text", tokens="characters")
+    learner.learn("a b", "zorp", "a bx")
+    learner.save(tmp_path)
+    assert ff.load_learner(tmp_path).predict("c d", "zorp") == "c d" + "x" * (kind == "memory")
+
+
+def test_a_frozen_model_learns_nothing(tiny_model, tmp_path):
+    learner = ff.make_learner("frozen", model=tiny_model)
+    before = learner.rank(*BLOCKS[0].request)
+    learner.learn(*BLOCKS[0])
+    learner.save(tmp_path)
+    assert ff.load_learner(tmp_path).rank(*BLOCKS[0].request) == before
+
+
+def test_utterances_are_split_by_what_was_heard_before():
+    said = ["a b", "A b", "b a", "b c", "c"]
+    session = ff.Session("", tuple(ff.Turn("x", each, "x") for each in said))
+    parts = outcomes.accuracy_by_familiarity([ff.Outcome(session, ("x", "x", "x", "y", "y"))])
+    assert [tuple(part.values()) for part in parts.values()] == [(1, 1.0), (2, 0.5), (2, 0.5)]
+
+
+def test_every_report_has_baselines_and_confidence(fastflex, tmp_path):
+    helpers.write_session(tmp_path / "text", ff.Session("s", TEXT))
+    printed = fastflex("adapt --task text --learner unchanged --sessions text --out out")
+    results = helpers.read_json(tmp_path / "out/results.json")
+    assert results["beside"]["memory"]["online_accuracy"] == pytest.approx(6 / 7)
+    assert results["calibration_error"] == pytest.approx(sum(0.2 / n for n in range(2, 9)) / 7)
+    assert "new, of heard words" in printed
+    plots = {path.stem for path in (tmp_path / "out/figures").iterdir()}
+    assert {"reliability", "accuracy_when_it_may_abstain"} <= plots
+    fastflex("adapt --learner parser --sessions in --out blocks")
+    assert list(helpers.read_json(tmp_path / "blocks/results.json")["beside"]) == BASELINES[:2]
+
+
+def test_study_learns_the_first_turns_and_no_others(fastflex, tmp_path):
+    turns = (*TEXT[:2], *(ff.Turn(word, "nip", word[1:]) for word in WORDS[:2]), TEXT[2])
+    helpers.write_session(tmp_path / "text", ff.Session("s", turns))
+    adapt = "adapt --task text --learner memory --sessions text"
+    fastflex(f"{adapt} --study 2 --replace_words --out out")
+    rows = list(map(json.loads, (tmp_path / "out/predictions.jsonl").read_text().splitlines()))
+    assert [(row["turn"], row["correct"]) for row in rows] == [(3, False), (4, False), (5, True)]
+    assert rows[0]["utterance"] == rows[1]["utterance"] != "nip"
+    assert "study was 2" in fastflex(f"{adapt} --study 1 --replace_words --out out", status=2)
+    assert "nothing to predict in s" in fastflex(f"{adapt} --study 5 --out more", status=2)
+    table = fastflex(
+        "sweep --task text --learner memory,unchanged --sessions text --study 3 --out s"
+    )
+    assert "100.0" in table
