@@ -36,6 +36,7 @@ class Crowd:
 @dataclasses.dataclass(frozen=True)
 class Size:
     crowds: tuple[Crowd, ...]
+    model: str = "meta"
 
 
 def play(url: str, crowd: Crowd, player: int) -> list[float]:
@@ -57,7 +58,8 @@ def play(url: str, crowd: Crowd, player: int) -> list[float]:
     for utterance in list(itertools.islice(said, crowd.turns)):
         turn = {"utterance": utterance, "revision": game["revision"]}
         post(f"/{game['id']}/guesses", **turn)
-        game = post(f"/{game['id']}/turns", **turn, target=game["goal"])
+        target = game["goal"] or " ".join(reversed(game["state"].split()))
+        game = post(f"/{game['id']}/turns", **turn, target=target)
     if game["turns"] != crowd.turns:
         raise RuntimeError(f"the server kept {game['turns']} of {crowd.turns} turns")
     return seconds[1:]
@@ -67,6 +69,7 @@ def measure(_lab: Context, size: Size) -> Figures:
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "fastflex_jax", "play", "--port=0", f"--out={folder}"]
+        command.append(f"--model={size.model}")
         with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
             try:
                 url = server.stdout.readline().split()[-1]  # type: ignore[union-attr]

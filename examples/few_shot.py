@@ -1,6 +1,8 @@
 """A language model that sees earlier turns in its prompt. Needs `.[benchmarks]`, for PyTorch.
 
 fastflex adapt --sessions PATH --learner examples/few_shot.py:FewShot --out runs/few_shot
+
+Add `--task text` where states are text.
 """
 
 import functools
@@ -8,7 +10,10 @@ import functools
 import transformers
 
 COLOURS = ("cyan", "brown", "red", "orange")
-TASK = "Piles of blocks are listed from the bottom up, and separated by #. X is an empty pile.\n\n"
+TEXT = "Each instruction changes a state.\n\n"
+BLOCKS = (
+    "Piles of blocks are listed from the bottom up, and separated by #. X is an empty pile.\n\n"
+)
 
 
 @functools.cache
@@ -17,11 +22,13 @@ def load(name: str) -> tuple:
     return transformers.AutoTokenizer.from_pretrained(name), model
 
 
-def spell(state: tuple) -> str:
+def spell(state: tuple | str) -> str:
+    if isinstance(state, str):
+        return state
     return " # ".join(" ".join(COLOURS[block] for block in pile) or "X" for pile in state)
 
 
-def question(state: tuple, utterance: str) -> str:
+def question(state: tuple | str, utterance: str) -> str:
     return f"Before: {spell(state)}\nInstruction: {utterance}\nAfter:"
 
 
@@ -32,13 +39,15 @@ class FewShot:
         self.tokenizer, self.model = load(name)
         self.shots, self.examples = shots, []
 
-    def predict(self, state: tuple, utterance: str) -> str:
+    def predict(self, state: tuple | str, utterance: str) -> str:
         """Any spelling of a state will do. Other text is kept, and counts as wrong."""
-        prompt = TASK + "".join(self.examples[-self.shots :]) + question(state, utterance)
+        task = TEXT if isinstance(state, str) else BLOCKS
+        prompt = task + "".join(self.examples[-self.shots :]) + question(state, utterance)
         inputs = self.tokenizer(prompt, return_tensors="pt")
-        longest = 2 * len(state) + sum(map(len, state)) + 8
-        tokens = self.model.generate(**inputs, max_new_tokens=longest, do_sample=False)
-        return self.tokenizer.decode(tokens[0, inputs.input_ids.shape[1] :]).split("\n")[0]
+        longest = len(self.tokenizer(spell(state)).input_ids) + 16
+        stop = {"stop_strings": "\n", "tokenizer": self.tokenizer, "max_new_tokens": longest}
+        tokens = self.model.generate(**inputs, **stop, do_sample=False)
+        return self.tokenizer.decode(tokens[0, inputs.input_ids.shape[1] :]).split("\n")[0].strip()
 
-    def learn(self, state: tuple, utterance: str, target: tuple) -> None:
+    def learn(self, state: tuple | str, utterance: str, target: tuple | str) -> None:
         self.examples.append(f"{question(state, utterance)} {spell(target)}\n\n")

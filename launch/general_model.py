@@ -25,6 +25,7 @@ from fastflex_jax.sessions import adaptation, discovery, invented_words, outcome
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.text import texts
 
+BLOCKS = "the blocks speakers, as text, words replaced"
 ALCHEMY = "Alchemy's dev set, as one session"
 
 
@@ -47,19 +48,26 @@ def rewritten(session: Session, separator: str, renames: bool) -> Session:
     return Session(session.name, tuple(Turn(state(a), u, state(b)) for a, u, b in session.turns))
 
 
-def milliseconds_a_turn(turns: Sequence[int]) -> dict[int, float]:
-    """To rank and then learn, on states of 32 tokens: the median over ten turns up to each."""
-    learner, times, rng = ff.make_learner(task="text"), [], random.Random(0)
-    for _ in range(max(turns)):
-        piles, chosen = (
-            [rng.choices("abcdef", k=2 + (n < 9) * (n < 3)) for n in range(10)],
-            rng.randrange(10),
-        )
+def timed_session(count: int) -> Session:
+    """Its states have 32 tokens."""
+    rng, turns = random.Random(0), []
+    for _ in range(count):
+        piles = [rng.choices("abcdef", k=2 + (n < 3)) for n in range(10)]
         before = " | ".join(map(" ".join, piles))
-        piles[chosen].pop()
+        piles[chosen := rng.randrange(10)].pop()
+        turns.append(
+            Turn(before, f"take one from number{chosen}", " | ".join(map(" ".join, piles)))
+        )
+    return Session("timed", tuple(turns))
+
+
+def milliseconds_a_turn(turns: Sequence[int]) -> dict[int, float]:
+    """To rank and then learn: the median over ten turns up to each."""
+    learner, times = ff.make_learner(task="text"), []
+    for turn in timed_session(max(turns)).turns:
         began = time.perf_counter()
-        learner.rank(before, said := f"take one from number{chosen}")
-        learner.learn(before, said, " | ".join(map(" ".join, piles)))
+        learner.rank(*turn[:2])
+        learner.learn(*turn)
         times.append(time.perf_counter() - began)
     return {turn: 1000 * float(np.median(times[:turn][-10:])) for turn in turns}
 
@@ -69,7 +77,7 @@ def measure(context: Context, size: Size) -> Figures:
     editors = discovery.read_sessions(texts.domain(), [context.data["strings"]], "test")
     (alchemy,) = domains.alchemy(context.data).users
     cases = {
-        "the blocks speakers, as text, words replaced": domains.blocks_as_text(list(blocks)),
+        BLOCKS: domains.blocks_as_text(list(blocks)),
         ALCHEMY: [alchemy],
         "the same, with its tokens renamed": [rewritten(alchemy, "#", True)],
         "the same, with another separator": [rewritten(alchemy, ";", False)],

@@ -39,7 +39,6 @@ def _people(figures: Kept) -> Table:
         ],
         "the same: **the prior**": [row["ablation"][prior_learner.WHOLE] for row in prior],
         "editing words, 14 people: **the meta-learner**": edits(strings.META),
-        "the same: Algorithm 1": edits("Algorithm 1"),
         "the same: no online learning": edits(strings.FROZEN),
     }
     rows = [[name, *(Estimate(*each).text() for each in pair)] for name, pair in estimates.items()]

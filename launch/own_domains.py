@@ -51,7 +51,7 @@ def scores(played: Sequence[Outcome]) -> Figures:
     }
 
 
-def trained(context: Context, name: str, domain: domains.Domain, size: Size) -> Figures:
+def trained(context: Context, name: str, given: Sequence[ff.Session], **options: Any) -> Figures:
     def heed_stop(_: object) -> None:
         if context.engine.stop.is_set():
             raise StoppedError(f"stopped; {name} will start again, so that its time is whole")
@@ -59,7 +59,7 @@ def trained(context: Context, name: str, domain: domains.Domain, size: Size) -> 
     if not (kept := context.progress / f"{name}.json").is_file():
         start, folder = time.monotonic(), context.progress / name
         where: Any = {"folder": folder, "overwrite": True, "callback": heed_stop}
-        ff.pretrain(task="text", tokens="words", data=domain.rows, **where, **dict(size.options))
+        ff.pretrain(task="text", tokens="words", data=given, **where, **options)
         seconds, results = time.monotonic() - start, runs.read_results(folder)
         rows, steps = sum(results["config"]["rows"].values()), results["history"][-1]["step"]
         files.write_json(kept, {"rows": rows, "steps": steps, "seconds": seconds})
@@ -71,7 +71,7 @@ def measure(context: Context, size: Size) -> Figures:
     for name in context.parts:
         domain = domains.DOMAINS[name](context.data)
         users = [dataclasses.replace(each, turns=each.turns[: size.turns]) for each in domain.users]
-        rows[name] = {**trained(context, name, domain, size), "learners": {}}
+        rows[name] = {**trained(context, name, domain.rows, **dict(size.options)), "learners": {}}
         rows[name] |= {"users": len(users), "turns": sum(len(each.turns) for each in users)}
         model = ff.load_model(context.progress / name)
         for row in size.rows:

@@ -2,7 +2,7 @@
 
     python launch/strings.py --out runs/strings
 
-About 12 minutes on one core. Expect about 80% from the bundled model.
+About 4 minutes on one core. Expect about 80% from the bundled model. --paper adds Algorithm 1.
 """
 
 import dataclasses
@@ -99,7 +99,7 @@ EXPERIMENT = Experiment(
     "launch/strings.py",
     "String editing",
     __doc__,
-    {"two_cores": Size(), "paper": Size(), "tiny": Size((META,))},
+    {"two_cores": Size((META,)), "paper": Size(), "tiny": Size((META,))},
     measure,
     present,
     datasets=("strings",),

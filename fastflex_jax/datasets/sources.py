@@ -124,6 +124,16 @@ SOURCES = {
         digest="94036985bfa9b93b10e3877c51ea11b03e6ad176078f74ac4defc3ffe44b496f",
         read=lambda folder: [files.read_json(folder / name) for name in _ALCHEMY],
     ),
+    "miniscan": Source(
+        "brendenlake/MLC",
+        "34837ccb06c855bb29558ad99bb1cef70debd559",
+        path="data_human/few_shot/val_gold",
+        local_path="miniscan",
+        first_files=("mini_scan.txt",),
+        other_files=lambda _: [],
+        digest="97dfe0e77609e49cbe78e1666af2f27fec55d70179114ea081751418a61badce",
+        read=lambda folder: files.read_text(folder / "mini_scan.txt"),
+    ),
     "regset_explore": _regset(
         "explore", SPLITS, "d03d24ac0305b055bdbeb35b184c736f42b158dd6e7dbcd21cecc85235987723"
     ),

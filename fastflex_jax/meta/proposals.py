@@ -1,7 +1,7 @@
 """Proposes whole earlier edits for a new turn, each with the evidence for it. Nothing is trained.
 
-For each utterance, it keeps the edits that best explain that utterance's last few uses. The network
-weighs these proposals against its own answer.
+For each utterance, it keeps the edits that best explain that utterance's last few uses. A new one
+may be composed of known ones. The network weighs these proposals against its own answer.
 
 >>> from fastflex_jax.meta.alignment import parse
 >>> history = History().learned(("flip",), parse(tuple("a|b")), parse(tuple("b|a")))
@@ -17,8 +17,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from fastflex_jax.meta import edits
-from fastflex_jax.meta.alignment import Segmented, Tokens, align
+from fastflex_jax.meta import composition, edits
+from fastflex_jax.meta.alignment import Segmented, Tokens, align, parse
+from fastflex_jax.meta.composition import Example, Words
 from fastflex_jax.meta.edits import Edit, Result, Style
 
 PROPOSALS, FEATURES = 6, 38
@@ -28,12 +29,10 @@ TOKENS = 12
 _RECENT, _UTTERANCES = 128, 2048
 # For each utterance: its uses, and the edits that do and do not explain the last of them.
 _USES, _FITTING, _FAILING = 6, 8, 3
-_NEIGHBOURS, _EDITS_OF_A_NEIGHBOUR, _WITNESSES = 3, 3, 12
+_NEIGHBOURS, _EDITS_OF_A_NEIGHBOUR, _WITNESSES, _EXAMPLES = 3, 3, 12, 24
 # How much less each earlier use of an utterance counts, so that a new meaning soon wins.
 _DECAY = 0.7
 _NONE: Mapping[Any, Any] = MappingProxyType({})
-
-Words = tuple[str, ...]
 
 
 class _Turn(NamedTuple):
@@ -121,15 +120,15 @@ class History(NamedTuple):
             (len(said & turn.word_set) / len(said | turn.word_set), turn.number, turn)
             for turn in self.turns
         ]
-        nearest = heapq.nlargest(_WITNESSES, similar)
-        others = (turn.words for _, _, turn in nearest if turn.words != words)
-        sources = [words] * (words in self.meanings) + list(dict.fromkeys(others))[:_NEIGHBOURS]
+        nearest = (examples := heapq.nlargest(_EXAMPLES, similar))[:_WITNESSES]
+        others = dict.fromkeys(turn.words for _, _, turn in nearest if turn.words != words)
+        own = self.meanings.get(words) or self._composed(words, state, examples)
+        sources = [own, *(self.meanings[each] for each in list(others)[:_NEIGHBOURS])]
         votes: dict[Tokens, list[tuple[Result, _Meaning, _Hypothesis]]] = {}
-        for source in sources:
+        for meaning in sources:
             if len(votes) >= PROPOSALS:
                 break
-            meaning = self.meanings[source]
-            for each in meaning.hypotheses[: None if source == words else _EDITS_OF_A_NEIGHBOUR]:
+            for each in meaning.hypotheses[: None if meaning is own else _EDITS_OF_A_NEIGHBOUR]:
                 if result := edits.apply(each.edit, state):
                     votes.setdefault(result.tokens, []).append((result, meaning, each))
         proposals = []
@@ -155,6 +154,23 @@ class History(NamedTuple):
     @property
     def _count(self) -> int:
         return self.turns[-1].number + 1 if self.turns else 0
+
+    def _composed(
+        self, words: Words, state: Segmented, similar: Sequence[tuple[float, int, _Turn]]
+    ) -> _Meaning:
+        """As if these words had just been used, with the record of the rules that read them."""
+        examples = (Example(turn.words, turn.state, turn.target) for _, _, turn in similar)
+        hypotheses = []
+        for tokens, right, tried in composition.compose(words, state, self._edit_of, examples):
+            record = sorted([True] * right + [False] * (tried - right), reverse=2 * right > tried)
+            for edit, style in list(edits.describe(state, parse(tokens)).items())[:1]:
+                hypotheses.append(_Hypothesis(edit, style, tuple(record[:_USES]) or (False, True)))
+        use = _Turn(self._count - 1, words, frozenset(words), state, (), _NONE, ())
+        return _Meaning((use,) * len(hypotheses[0].record) if hypotheses else (), tuple(hypotheses))
+
+    def _edit_of(self, words: Words) -> Edit | None:
+        meaning = self.meanings.get(words)
+        return meaning.hypotheses[0].edit if meaning and meaning.hypotheses else None
 
     def _about_the_utterance(self, words: Words, uses: Sequence[_Turn], result: Result) -> list:
         said, last = set(words), uses[0]

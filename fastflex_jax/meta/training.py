@@ -115,7 +115,7 @@ def _no_garbage_collection() -> Iterator[None]:
 
 
 def cost_of(shape: Shape) -> float:
-    """The work of a turn, in units of about 60 microseconds of training on one core."""
+    """The work of a turn, in units of about a tenth of a millisecond of training on one core."""
     return shape["words"] + 2 * shape["cells"] + shape.get("pieces", 0) / 5
 
 

@@ -1,5 +1,6 @@
 """The bundled general model, on small domains that no simulator has."""
 
+import itertools
 import random
 
 import pytest
@@ -61,3 +62,8 @@ def test_no_training_session_is_of_a_held_out_family():
     held_out = {family.__name__ for family in worlds.HELD_OUT}
     assert families("train 0 0") == {family.__name__ for family in worlds.FAMILIES}
     assert held_out < families("validation")
+
+
+def test_a_speaker_whose_only_routine_overflows_every_state_still_finishes():
+    *_, session = itertools.islice(random_speakers.sessions("train 0 254", 48), 24)
+    assert (session.name, len(session.turns)) == ("words", 48)

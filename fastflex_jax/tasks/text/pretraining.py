@@ -29,7 +29,7 @@ _COUNTED_ROWS, _MEASURED_ROWS = 100_000, 20_000
 # An editor alone reads about this many words and tokens, or passes over the data this often.
 _EDITOR_BUDGET, _MOST_EPOCHS, _FEWEST_STEPS = 16_000_000, 60, 600
 # A meta-learner does this much work, in the units of `cost_of`, or sees each utterance this often.
-_META_BUDGET, _USES_OF_AN_UTTERANCE, _FEWEST_TURNS = 9_000_000, 60, 30_000
+_META_BUDGET, _USES_OF_AN_UTTERANCE, _FEWEST_TURNS = 6_500_000, 60, 30_000
 _TURNS, _VALIDATION_SPEAKERS = 48, 24
 
 

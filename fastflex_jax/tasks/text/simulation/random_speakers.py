@@ -16,7 +16,7 @@ from fastflex_jax.tasks.text.simulation.instructions import Concept, Instruction
 from fastflex_jax.tasks.text.simulation.worlds import Groups, World
 
 _MOST_TOKENS, _MOST_WORDS = 26, 16
-_TRIES = 6
+_TRIES, _PATIENCE = 6, 50
 
 
 def sessions(seed: int | str, turns: int) -> Iterator[Session]:
@@ -157,8 +157,10 @@ def _turns(rng: random.Random, world: World, usual_length: int) -> Iterator[Turn
     names = [language.name(language.say(habits.new(world.state()))) for _ in range(count)]
     routines, uses = {name: habits.routine() for name in names}, rng.choice([0.2, 0.5, 1])
     redefines, mumble = rng.choice([0, 0, 2 / usual_length]), language.name("")
-    state = world.state()
+    state, too_long = world.state(), 0
     while True:
+        if too_long > _PATIENCE:  # Some routines make every state too long.
+            routines = {name: habits.routine() for name in names}
         if rng.random() < redefines:
             routines |= {name: habits.routine() for name in rng.choices(names, k=2 * count)}
         if names and rng.random() < uses:
@@ -172,6 +174,7 @@ def _turns(rng: random.Random, world: World, usual_length: int) -> Iterator[Turn
         written = [world.written(each) for each in (state, target)]
         lengths = [len(each.split() if world.joiner else each) for each in written]
         fits = max(lengths) <= _MOST_TOKENS
+        too_long = 0 if fits else too_long + 1
         if fits and (target != state or rng.random() < 0.2 + 3 * idle):
             yield Turn(written[0], utterance, written[1])
         keeps = fits and any(target) and rng.random() < goes_on
