@@ -22,7 +22,7 @@ SIMULATORS = {"blocks": blocks.sessions, **text.SIMULATORS}
 RECIPES = {
     "blocks": Recipe(16_000, 1000, 4, 80, 8e-3),
     "strings": Recipe(8000, 500, 2, 56, 5e-3),
-    "general": Recipe(4000, 500, 2, 48, 5e-3),
+    "general": Recipe(5000, 500, 2, 48, 5e-3),
 }
 HELD_OUT = 96
 _SESSIONS_FOR_A_VOCABULARY = 300

@@ -18,7 +18,7 @@ EXPERIMENT = bundling.experiment(
     "The bundled general model",
     __doc__,
     "general",
-    dataclasses.replace(simulators.RECIPES["general"], learning_rate=3e-3, seed=1),
+    dataclasses.replace(simulators.RECIPES["general"], learning_rate=3.5e-3, seed=1),
 )
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ Each session has a world, a repertoire of instructions and a language of its own
 means anything outside its session.
 """
 
+import functools
 import itertools
 import random
 from collections.abc import Callable, Iterator, Sequence
@@ -15,8 +16,9 @@ from fastflex_jax.tasks.text.simulation import instructions, worlds
 from fastflex_jax.tasks.text.simulation.instructions import Concept, Instruction, Meaning
 from fastflex_jax.tasks.text.simulation.worlds import Groups, World
 
-_MOST_TOKENS, _MOST_WORDS = 26, 16
+_MOST_TOKENS, _MOST_WORDS = 26, 18
 _TRIES, _PATIENCE = 6, 50
+_Action = Callable[[Groups], Groups]
 
 
 def sessions(seed: int | str, turns: int) -> Iterator[Session]:
@@ -41,8 +43,13 @@ class _Language:
         self._synonyms = rng.choice([1, 1, 1, 2, 2, 3, 5])
         self._spells = 1.0 if self._has_characters else rng.choice([0, 0, 0.5, 0.9, 1, 1])
         self._slips, self._chatter = rng.choice([0, 0, 0.01, 0.03]), rng.choice([0, 0, 0.1, 0.4])
+        self._capitals = rng.choice([0, 0, 0.5]) * self._has_characters
         self._omits = rng.choice([0, 0, 0, 0, 0.03, 0.15])
-        self._fillers = [self._word() for _ in range(rng.choice([2, 5, 20]))]
+        fillers = rng.choice([2, 5, 20])
+        if rng.random() < (0.5 if self._has_characters else 0.05):
+            # One who writes whole sentences, and seldom the same one.
+            self._chatter, fillers = rng.choice([0.4, 0.6]), rng.choice([20, 80])
+        self._fillers = [self._word() for _ in range(fillers)]
         orders = [(0, 1, 2, 3), (0, 2, 1, 3)] * 3 + [(1, 0, 2, 3), (1, 2, 3, 0), (3, 2, 1, 0)]
         self._orders = rng.sample(orders, rng.choice([1, 1, 2]))
         self._marks, self._quote = (
@@ -83,6 +90,8 @@ class _Language:
         if concept.kind != "text" and rng.random() < self._omits:
             return []
         words = self._skewed(self._words[concept])
+        if concept.kind in ("text", "token") and rng.random() < self._capitals:
+            return [word.upper() for word in words]
         return [mistyped(rng, w) if len(w) > 3 and rng.random() < self._slips else w for w in words]
 
     def _ways(self, concept: Concept) -> list[list[str]]:
@@ -98,7 +107,7 @@ class _Language:
         return [[self._word() for _ in range(rng.choice([1, 1, 1, 1, 2]))] for _ in range(count)]
 
     def _word(self) -> str:
-        return invented(self._rng)[: self._rng.choice([2, 8, 8, 8, 8, 8])]
+        return invented(self._rng)[: self._rng.choice([2, 8, 8, 8, 12, 12])]
 
     def _skewed(self, options: Sequence) -> Any:
         return options[int(len(options) * self._rng.random() ** 2)]
@@ -137,22 +146,45 @@ class _Habits:
         self._given.append(self.new(state, self._liked if rng.random() < 0.85 else ()))
         return self._given[-1]
 
-    def routine(self) -> Callable[[Groups], Groups]:
+    def routine(self) -> _Action:
         """One to three instructions in a row, which the speaker will give a name."""
         steps = [self.new(self._world.state()) for _ in range(self._rng.choice([1, 1, 2, 2, 3]))]
+        return _in_a_row(self._world, [step.carry_out for step in steps])
 
-        def carry_out(state: Groups) -> Groups:
-            for step in steps:
-                state = self._world.settled(step.carry_out(state))
-            return state
 
-        return carry_out
+class _Connectives:
+    """Words that join what was said before, as "X twice" and "X after Y" do."""
+
+    def __init__(self, rng: random.Random, world: World, language: _Language) -> None:
+        self._rng, self._world, self._said = rng, world, dict[str, _Action]()
+        self._chance = rng.choice([0] * 7 + [0.4])
+        orders = rng.choices([(0, 0), (0, 1), (0, 1), (1, 0), (0, 0, 0), (0, 1, 1)], k=2)
+        self._orders = [(language.name("").strip(), order) for order in orders]
+
+    def heard(self, utterance: str, action: _Action) -> None:
+        if len(utterance.split()) < 8 and len(self._said) < 8:
+            self._said[utterance] = action
+
+    def joined(self) -> tuple[str, _Action] | None:
+        if len(self._said) < 3 or self._rng.random() >= self._chance:
+            return None
+        word, order = self._rng.choice(self._orders)
+        parts = self._rng.sample(list(self._said), max(order) + 1)
+        steps = [self._said[parts[step]] for step in order]
+        return " ".join([parts[0], word, *parts[1:]]), _in_a_row(self._world, steps)
+
+
+def _in_a_row(world: World, steps: Sequence[_Action]) -> _Action:
+    return lambda state: functools.reduce(lambda s, step: world.settled(step(s)), steps, state)
 
 
 def _turns(rng: random.Random, world: World, usual_length: int) -> Iterator[Turn]:
     language, habits = _Language(rng, world), _Habits(rng, world)
+    connectives = _Connectives(rng, world, language)
     goes_on, blunders = rng.choice([0, 0, 0.5, 0.9]), rng.choice([0, 0, 0, 0.03, 0.1, 0.3])
-    idle, mumbles = rng.choice([0, 0, 0.05, 0.25]), rng.choice([0] * 12 + [0.3, 1])
+    # How often an instruction is given without a look at the state, and so may do nothing.
+    idle = rng.choice([0, 0, 0.05, 0.25] if world.joiner else [0, 0.25, 0.6])
+    mumbles = rng.choice([0] * 12 + [0.3, 1])
     count = rng.choice([0, 0, 0, 0, 0, 1, 2, 4, 8])
     names = [language.name(language.say(habits.new(world.state()))) for _ in range(count)]
     routines, uses = {name: habits.routine() for name in names}, rng.choice([0.2, 0.5, 1])
@@ -163,19 +195,22 @@ def _turns(rng: random.Random, world: World, usual_length: int) -> Iterator[Turn
             routines = {name: habits.routine() for name in names}
         if rng.random() < redefines:
             routines |= {name: habits.routine() for name in rng.choices(names, k=2 * count)}
-        if names and rng.random() < uses:
-            target = routines[utterance := rng.choice(names)](state)
+        if joined := connectives.joined():
+            utterance, action = joined
+        elif names and rng.random() < uses:
+            action = routines[utterance := rng.choice(names)]
         else:
             instruction = habits.next(world.state() if rng.random() < idle else state)
             utterance = mumble if rng.random() < mumbles else language.say(instruction)
-            target = (habits.new(state) if rng.random() < blunders else instruction).carry_out(
-                state
-            )
+            action = (habits.new(state) if rng.random() < blunders else instruction).carry_out
+        target = action(state)
         written = [world.written(each) for each in (state, target)]
         lengths = [len(each.split() if world.joiner else each) for each in written]
         fits = max(lengths) <= _MOST_TOKENS
         too_long = 0 if fits else too_long + 1
         if fits and (target != state or rng.random() < 0.2 + 3 * idle):
             yield Turn(written[0], utterance, written[1])
+            if not joined:
+                connectives.heard(utterance, action)
         keeps = fits and any(target) and rng.random() < goes_on
         state = world.settled(target) if keeps else world.state()

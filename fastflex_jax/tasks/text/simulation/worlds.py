@@ -218,7 +218,7 @@ def tallies(rng: random.Random) -> World:
 
 
 # With their shares of the sessions.
-FAMILIES = {stacks: 25, runs: 15, lists: 13, words: 17, slots: 5, records: 12, sets: 9, grids: 4}
+FAMILIES = {stacks: 25, runs: 15, lists: 13, words: 22, slots: 5, records: 12, sets: 9, grids: 4}
 # No model is trained on these. They show how well it learns a world of a new kind.
 HELD_OUT = (queues, tallies)
 
