@@ -26,6 +26,7 @@ from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.text import texts
 
 BLOCKS = "the blocks speakers, as text, words replaced"
+EDITORS = "the string editors, words replaced"
 ALCHEMY = "Alchemy's dev set, as one session"
 
 
@@ -81,7 +82,7 @@ def measure(context: Context, size: Size) -> Figures:
         ALCHEMY: [alchemy],
         "the same, with its tokens renamed": [rewritten(alchemy, "#", True)],
         "the same, with another separator": [rewritten(alchemy, ";", False)],
-        "the string editors, words replaced": list(map(ff.replace_words, editors)),
+        EDITORS: list(map(ff.replace_words, editors)),
     }
     rows: Figures = {}
     for name, sessions in cases.items():

@@ -4,6 +4,7 @@ import statistics
 from collections.abc import Callable, Mapping
 
 import cells
+import general_model
 import prior_learner
 import strings
 import table1
@@ -20,11 +21,27 @@ Kept = Mapping[str, Figures]
 def tables(figures: Kept, speed_ups: Callable[[Figures], Table]) -> list[Table]:
     speed = [row[:2] for row in speed_ups(figures["speed"]).rows]
     return [
+        _general(figures),
         _people(figures),
         _paper(figures),
         _regset(figures),
         Table(["speed of Algorithm 1, with default settings on two CPU cores", "speed-up"], speed),
     ]
+
+
+def _general(figures: Kept) -> Table:
+    names = {
+        "stacking blocks, 96 people, words replaced": general_model.BLOCKS,
+        "Alchemy's dev set": general_model.ALCHEMY,
+        "editing words, 14 people, words replaced": general_model.EDITORS,
+    }
+    found = figures["general_model"]["rows"]
+    rows = [
+        [name, *(percent(found[case][each]) for each in ("accuracy", "memory"))]
+        for name, case in names.items()
+    ]
+    header = ["with no training on the domain: online accuracy (%)", "**general**", "edit lookup"]
+    return Table(header, rows)
 
 
 def _people(figures: Kept) -> Table:

@@ -97,6 +97,7 @@ def provenance(results: Figures) -> str:
     config, device = results["config"], results["device"]
     options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
     options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
+    options += ["--model MODEL"] if config.get("model") else []
     options += [f"--only {','.join(config['only'])}"] if config.get("only") else []
     if "earlier_searches" in config:
         options.append(f"--settings docs/results/{Path(results['command']).stem}.json")

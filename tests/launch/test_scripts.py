@@ -36,6 +36,11 @@ def data(tmp_path_factory):
     drained = [{"initial_env": "1:p 2:gg", "utterances": [each]} for each in said]
     for name in ("train", "dev"):
         (root / "alchemy" / f"{name}_sequences.json").write_text(json.dumps(drained))
+    (root / "miniscan").mkdir()
+    said = [*"abcd", *(f"{w} {n}" for n in ("two", "three", "four") for w in "abcd")]
+    counts = {"two": 2, "three": 3, "four": 4}
+    items = (f"IN: {each} OUT: {f'{each[0]} ' * counts.get(each[2:], 1)}\n" for each in said)
+    (root / "miniscan" / "mini_scan.txt").write_text("*SUPPORT*\n" + "".join(items))
     for folder in ("word-recovery", "offline-dataset"):
         (root / "blocks" / folder).mkdir(parents=True)
     turns = [turn._replace(utterance="rmv braun evr") for turn in helpers.small_session(0, 3).turns]
@@ -55,6 +60,9 @@ FIGURES = {
     "bundle_meta": (("parameters",), 28_133),
     "bundle_general": (("sessions",), 1),
     "bundle_strings": (("sessions",), 1),
+    "composition": (("rows", "general", "MiniSCAN"), 1),
+    "language_model": (("rows", "Alchemy's dev set, as one session", 1), 0),
+    "training_rows": (("rows", "0", "from general"), 0.75),
     "fine_tuning": (("speakers",), 2),
     "general_model": (("rows", "Alchemy's dev set, as one session", "accuracy"), 0.75),
     "bundle_model": (("parameters",), 1269),
@@ -100,6 +108,8 @@ def check_outputs(out, experiment):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
+    if name == "language_model":
+        pytest.importorskip("torch", reason="needs the benchmarks extra")
     experiment = importlib.import_module(name).EXPERIMENT
     flags = ["--tiny", f"--data={data}", f"--out={tmp_path}"]
     assert shell.run(name, experiment, flags + ["--only=shelves"] * (name == "own_domains")) == 0
