@@ -64,6 +64,8 @@ def speaker(name: str, rng: random.Random) -> ff.Session:
     add(STUDY - rng.randint(3, 6), [1])
     add(STUDY, [2])
     add(STUDY + QUERIES, [1, 2, 2, 3])
+    if len(items) < STUDY + QUERIES:  # This grammar has too few short phrases.
+        return speaker(name, rng)
     return ff.Session(name, tuple(ff.Turn("", *item) for item in items.items()))
 
 
@@ -72,7 +74,7 @@ def speakers(seed: int = 0) -> Iterator[ff.Session]:
     return (speaker(f"grammar {number}", rng) for number in itertools.count())
 
 
-def train(folder: str, steps: int = 600, **options: object) -> object:
+def train(folder: str, steps: int = 300, **options: object) -> object:
     sizes = {"steps": steps, "batch_size": 4, "turns": STUDY + QUERIES, "learning_rate": 3e-3}
     where = {"data": speakers(), "tokens": "words", "simulated": 0.0, "folder": folder}
     return ff.pretrain(ff.load_model("general"), **where, **{**sizes, **options})

@@ -3,8 +3,8 @@
     python launch/bundle_strings.py --out runs/bundle_strings
     cp runs/bundle_strings/model/* fastflex_jax/bundled/strings/
 
-From scratch that takes a few hours on one core. The bundled model went on from that of release
-0.2.0, which had 7,000 steps on nearly the same speakers: name its folder with --model.
+From scratch that takes a few hours on one core. The bundled model went on, with --model, from one
+that had 8,800 steps on nearly the same speakers.
 """
 
 import bundling
@@ -16,7 +16,7 @@ EXPERIMENT = bundling.experiment(
     "The bundled string editor",
     __doc__,
     "strings",
-    Recipe(1800, 300, 2, 56, 2.5e-3),
+    Recipe(1400, 350, 2, 56, 2e-3, seed=1),
 )
 
 if __name__ == "__main__":

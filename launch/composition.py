@@ -28,7 +28,7 @@ PUBLISHED = {"people, published": 80.7, "MLC, sampling, published": 82.4}
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    steps: int = 600
+    steps: int = 300
     sessions: int = 100
 
 

@@ -2,11 +2,10 @@
 
     python launch/training_rows.py --out runs/training_rows
 
-About 25 minutes on one core.
+About 15 minutes on one core.
 """
 
 import dataclasses
-import itertools
 
 import cells
 import domains
@@ -23,11 +22,13 @@ STARTS = ("from general", "from scratch")
 
 @dataclasses.dataclass(frozen=True)
 class Size:
-    """A count of None stands for all rows."""
+    """Each run is a count of rows, with None for all, and one of `STARTS`."""
 
-    counts: tuple[int | None, ...] = (100, 1000, None)
-    steps: int = 300
-    starts: tuple[str, ...] = STARTS
+    runs: tuple[tuple[int | None, str], ...] = (
+        *((count, STARTS[0]) for count in (100, 1000, None)),
+        (1000, STARTS[1]),
+    )
+    steps: int = 200
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -40,7 +41,7 @@ def measure(context: Context, size: Size) -> Figures:
         return outcomes.online_accuracy(adaptation.adapt(method, users, context.engine))
 
     rows: Figures = {"0": {STARTS[0]: accuracy(general)}}
-    for count, start in itertools.product(size.counts, size.starts):
+    for count, start in size.runs:
         some = dataclasses.replace(train, turns=train.turns[:count])
         name = f"{len(some.turns)} {start}"
         own_domains.trained(context, name, [some], model=starts[start], steps=size.steps)
@@ -52,7 +53,7 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     method = (
         f"Online accuracy on the dev set, in percent, after {figures['steps']} steps with seed 0, "
-        "which is less than the default. A tenth of the rows are held out."
+        "which is less than the default. The counts include the rows that are held out."
     )
     rows = [
         [count, *(percent(row[start]) if start in row else "" for start in STARTS)]

@@ -140,7 +140,7 @@ def test_a_line_of_a_plain_file_is_the_output_as_it_stands(tmp_path, lines, endi
 def test_a_word_that_ends_in_a_combining_mark_is_no_separator():
     def features(state):
         turn = ff.Turn(state, "हटाओ", state)
-        cells = EncodedRequest(Vocabulary.of([turn], "words"), turn.request).inputs()["cells"]
+        cells = EncodedRequest(Vocabulary("words").extended([turn]), turn.request).inputs()["cells"]
         return cells[:, 1:].tolist()
 
     assert unicodedata.category("ी") == "Mc"

@@ -1,5 +1,6 @@
 """The bundled general model, on small domains that no simulator has."""
 
+import collections
 import itertools
 import random
 
@@ -64,6 +65,13 @@ def test_no_training_session_is_of_a_held_out_family():
     assert held_out < families("validation")
 
 
-def test_a_speaker_whose_only_routine_overflows_every_state_still_finishes():
-    *_, session = itertools.islice(random_speakers.sessions("train 0 254", 48), 24)
-    assert (session.name, len(session.turns)) == ("words", 48)
+def test_a_speaker_whose_routines_overflow_every_state_still_finishes(monkeypatch):
+    usual, made = random_speakers._Habits.routine, collections.Counter()
+
+    def routine(habits):
+        made[habits] += 1
+        return usual(habits) if made[habits] > 8 else lambda state: [["x"] * 99]
+
+    monkeypatch.setattr(random_speakers._Habits, "routine", routine)
+    assert {len(each.turns) for each in itertools.islice(ff.simulate("general", 0, 5), 80)} == {5}
+    assert max(made.values()) > 8

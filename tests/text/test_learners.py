@@ -83,7 +83,8 @@ def test_the_ensemble_learns_to_write_a_token_that_only_targets_show(model):
     "edit", [lambda w: f"{w}§", lambda w: w[1:], lambda w: f"qz{w}", lambda w: w + w[-1]]
 )
 def test_an_unknown_phrase_sticks_from_its_third_use(model, edit):
-    session = Session("s", tuple(Turn(word, "zorp the blick", edit(word)) for word in WORDS))
+    # The first two words end alike, so after them doubling cannot be told from adding an e.
+    session = Session("s", tuple(Turn(word, "zorp the blick", edit(word)) for word in WORDS[1:]))
     assert all(ff.run_sessions([session], ff.make_learner(model=model))[0].correct[2:])
 
 

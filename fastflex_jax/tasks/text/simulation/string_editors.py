@@ -350,12 +350,12 @@ def describe(speaker: Speaker, rule: Rule) -> str:
 
 
 def sessions(seed: int | str, turns: int) -> Iterator[Session]:
-    """An endless stream. About half of the speakers have words of their own."""
+    """An endless stream. Two thirds of the speakers have words of their own."""
     rng = random.Random(seed)
     while True:
         spoken = _turns(Speaker(rng), turns)
         is_value = invented_words.value_test(spoken)
-        share = rng.choice([0, 0, 0, 0, rng.random(), 1, 1, 1, 1])
+        share = rng.choice([0, 0, 0, rng.random(), 1, 1, 1, 1, 1])
         invent = rng.choice([invented_words.invented, invented_words.consonants])
         # A longer value stays too, or nothing could tell what to write.
         written = {
@@ -378,6 +378,7 @@ def _turns(speaker: Speaker, count: int) -> list[Turn]:
     rng, turns = speaker.rng, []
     phrases = [_phrase(speaker) for _ in range(rng.choice([0, 0, 0, 1, 2, 4]))]
     habit = rng.choice([0.1, 0.25, 0.6]) * bool(phrases)
+    errs = rng.choice([0, 0.1, 0.2, 0.3, 0.4])
     for _ in range(count):
         rule = random_rule(rng, word := random_word(rng))
         if rng.random() < habit:
@@ -389,8 +390,22 @@ def _turns(speaker: Speaker, count: int) -> list[Turn]:
             rule = Rule(".", "", "@")
         else:
             said = describe(speaker, rule)
+            rule = _misread(rng, rule, word) if rng.random() < errs else rule
         turns.append(Turn(word, said, rule.apply(word)))
     return turns
+
+
+def _misread(rng: random.Random, described: Rule, word: str) -> Rule:
+    """People infer a rule from examples, and often get one part of it wrong."""
+    other = random_rule(rng, word)
+    letters = described.result.replace("@", "")
+    return rng.choice(
+        [
+            described._replace(pattern=other.pattern),
+            described._replace(pattern=other.pattern, end=other.end),
+            described._replace(result=rng.choice([letters, f"@{letters}", f"{letters}@"])),
+        ]
+    )
 
 
 def _phrase(speaker: Speaker) -> tuple[str, Rule]:

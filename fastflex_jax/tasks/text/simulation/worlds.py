@@ -13,6 +13,7 @@ from fastflex_jax.sessions.invented_words import invented
 
 Groups = list[list[str]]
 _SEPARATORS = "||||###///;;,,+=:@&-*"
+_SIGNED = ("-{}", "${}", "{}%", "{}++", "#{}", "@{}")
 _BY_PLACE = ("nth", "nth", "first", "last", "nth last", "all", "parity", "all but")
 _BY_TOKEN = ("token", "token", "token", "first token", "last token", "not token", "beside token")
 
@@ -59,12 +60,13 @@ def tokens(rng: random.Random, count: int) -> list[str]:
     if sort == 2 and count <= 26:
         return rng.sample(string.ascii_lowercase, count)
     if sort >= 3:
-        form = "{}" if sort == 3 else rng.choice(["-{}", "${}", "{}%", "{}++", "#{}"])
-        return [form.format(number) for number in rng.sample(range(max(count, 100)), count)]
+        forms = ["{}"] if sort == 3 else rng.sample(["{}", *_SIGNED], rng.choice([1, 2]))
+        return [rng.choice(forms).format(n) for n in rng.sample(range(max(count, 100)), count)]
     words: dict[str, None] = {}
     while len(words) < count:
         words[invented(rng).capitalize() if sort == 1 else invented(rng)] = None
-    return list(words)
+    share = rng.choice([0, 0, 0, 0, 0.25])
+    return [rng.choice(_SIGNED).format(word) if rng.random() < share else word for word in words]
 
 
 def stacks(rng: random.Random) -> World:
