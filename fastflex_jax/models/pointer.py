@@ -72,15 +72,23 @@ class Pointer(nn.Module):
 
 
 def source_scores(
-    sources: Sources, target: Int[Array, "rows length"]
+    sources: Sources, target: Int[Array, "rows length"], skips_padding: bool = False
 ) -> Float[Array, "rows length all_sources"]:
-    """The logits of each step, given the target's tokens before it."""
+    """The logits of each step, given the target's tokens before it.
+
+    With `skips_padding` they are 0 once every row has ended, which saves time outside a `vmap`.
+    """
 
     def step(written: _Written, token: Array) -> tuple[_Written, Array]:
         hidden, scores = _score(sources, written)
         return _advance(sources, written._replace(hidden=hidden), scores, token), scores
 
-    return jax.lax.scan(step, _start(sources), target.T)[1].swapaxes(0, 1)
+    def step_or_skip(written: _Written, token: Array) -> tuple[_Written, Array]:
+        skipped = written, jnp.zeros(sources.tokens.shape)
+        return jax.lax.cond(token.any(), lambda: step(written, token), lambda: skipped)
+
+    each = step_or_skip if skips_padding else step
+    return jax.lax.scan(each, _start(sources), target.T)[1].swapaxes(0, 1)
 
 
 def token_loss(

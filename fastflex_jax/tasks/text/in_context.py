@@ -78,7 +78,7 @@ class EditorHead:
 
 def score_rows(sources: pointer.Sources, target: Array) -> tuple[Array, Array]:
     """Each row's loss, and whether the likeliest source gives each token, after the true ones."""
-    scores = pointer.source_scores(sources, target)
+    scores = pointer.source_scores(sources, target, skips_padding=len(target) == 1)
     chosen = jnp.take_along_axis(sources.tokens, scores.argmax(-1), -1)
     is_right = (((chosen == target) & (target != pointer.OTHER)) | (target == 0)).all(-1)
     return pointer.token_loss(scores, sources.tokens, target), is_right
