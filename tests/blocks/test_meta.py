@@ -47,7 +47,7 @@ def test_a_larger_board_changes_nothing_that_was_learned():
 
 
 def test_the_simulator_has_each_wider_kind_of_turn():
-    sessions = list(itertools.islice(ff.simulate("blocks", 0, 40), 150))
+    sessions = list(itertools.islice(ff.simulate("blocks", 0, 40), 400))
     kinds = {
         frozenset(pile_edits.labels_of(turn.state, turn.target).tolist()) - {1}
         for session in sessions

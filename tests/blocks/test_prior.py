@@ -33,7 +33,7 @@ def session():
 
 
 def guesses(*sessions):
-    return [outcome.guesses for outcome in ff.run_sessions(sessions)]
+    return [outcome.guesses for outcome in ff.run_sessions(sessions, ff.make_learner("prior"))]
 
 
 def simulated_results(state):

@@ -92,7 +92,7 @@ def test_a_game_opens_and_goes_on(stored):
 
 
 def make_newer(path):
-    path.write_text(json.dumps(helpers.read_json(path) | {"format_version": 2}))
+    path.write_text(json.dumps(helpers.read_json(path) | {"format_version": 99}))
 
 
 @pytest.mark.parametrize("name", ["ensemble/model", "prior/model", "t5", "automaton"])
