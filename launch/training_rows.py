@@ -16,6 +16,7 @@ from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports.page import Section, Table, percent
 from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.tasks.text.model import TextModel
 
 STARTS = ("from general", "from scratch")
 
@@ -34,9 +35,10 @@ class Size:
 def measure(context: Context, size: Size) -> Figures:
     (train,), users = domains.alchemy(context.data)
     general = ff.load_model("general")
+    assert isinstance(general, TextModel)
     starts = dict(zip(STARTS, (general, dataclasses.replace(general, params={})), strict=True))
 
-    def accuracy(model: object) -> float:
+    def accuracy(model: catalog.Model) -> float:
         method = catalog.method_of("meta", model, {}, "text", "words")
         return outcomes.online_accuracy(adaptation.adapt(method, users, context.engine))
 

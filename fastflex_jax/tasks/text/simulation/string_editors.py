@@ -151,7 +151,7 @@ def one(speaker: Speaker, place: str, article: str = "{a|a|a|any|}", plural: str
 
 
 def pair(speaker: Speaker, pattern: str, article: str) -> str:
-    left, right = pattern
+    left, right = list(pattern)
     a, b = (one(speaker, place) for place in pattern)
     first, second = (one(speaker, place, article) for place in pattern)
     bare = [one(speaker, p, "") if p in CLASSES else p for p in pattern]
@@ -215,7 +215,7 @@ def at_an_end(speaker: Speaker, pattern: str, end: str) -> tuple[str, str]:
     if set(pattern) == {"."}:
         ways = [f"{letters} {of_word}"] * 6 + [f"the {count} {LETTER}{s} {at_side}"]
         return "", speaker.pick(*ways, f"{{the|}} {side} {of_word}" if not s else ways[0])
-    outer, inner = (pattern + ".")[:2] if end == "start" else ("." + pattern)[:-3:-1]
+    outer, inner = [*pattern, "."][:2] if end == "start" else [".", *pattern][:-3:-1]
     whole = pair(speaker, pattern, "{a|}") if s else one(speaker, pattern)
     if "." not in pattern and speaker.sometimes(2, 1):
         if s:
@@ -318,7 +318,7 @@ def action(speaker: Speaker, rule: Rule, thing: str, has_condition: bool) -> str
     if end == ("start" if is_before else "end") and is_known and not speaker.sometimes(2, 1):
         return extension(speaker, new, end)
     if len(pattern) == 2 and not end and speaker.sometimes(2, 1):
-        near, far = pattern if is_before else pattern[::-1]
+        near, far = list(pattern if is_before else pattern[::-1])
         beside = f"{BEFORE if is_before else AFTER} {one(speaker, far)}"
         thing = one(speaker, near, "the")
         thing += "" if has_condition else f" {{|that is|that comes}} {beside}"
