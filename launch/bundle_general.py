@@ -3,7 +3,7 @@
     python launch/bundle_general.py --out runs/bundle_general
     cp runs/bundle_general/model/* fastflex_jax/bundled/general/
 
-About 45 minutes on one core. It resumes, and uses every core or device. With --model it goes on
+About 80 minutes on one core. It resumes, and uses every core or device. With --model it goes on
 from that model, for as many steps again.
 """
 

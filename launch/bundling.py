@@ -64,7 +64,7 @@ def measure(context: Context, size: Size) -> Figures:
 
 def present(figures: Figures) -> list[Section]:
     method = "It saw {sessions:,} simulated sessions of {turns} turns, each once".format(**figures)
-    method += ", after the model that `--model` named." if figures["start"] else "."
+    method += ", after the model that `--model` named." if figures.get("start") else "."
     step, accuracy, loss = figures["best"]
     row = [f"{figures['parameters']:,}", f"{step:,}", percent(accuracy), f"{loss:.3f}"]
     header = ["parameters", "step kept", "turns right on validation (%)", "loss of a turn (nats)"]
