@@ -86,7 +86,7 @@ def explains(edit: Edit, state: Segmented, target: Tokens) -> bool:
 def describe(before: Segmented, after: Segmented) -> dict[Edit, Style]:
     """Edits that turn `before` into `after`, the plainest first."""
     state, changes = align(before, after)
-    is_whole, segments = state is not before, state.segments
+    is_whole, segments = before.separators != after.separators, state.segments
     rewritten = _whole_segments(state, after.whole() if is_whole else after, changes)
     found: dict[Edit, Style] = {}
     ways = [(changes, _PARTIAL_SPANS)] * (len(changes) <= _MOST_CHANGES)

@@ -36,6 +36,14 @@ def test_every_description_of_a_turn_gives_its_target(before, after):
     assert all(edits.explains(edit, alignment.parse(before), after) for edit in described)
 
 
+@given(STATES, STATES)
+def test_descriptions_do_not_depend_on_what_is_cached(before, after):
+    pair = [alignment.parse(each) for each in (before, after)]
+    first = edits.describe(*pair)
+    edits.describe.cache_clear()
+    assert edits.describe(*(each._replace() for each in pair)) == first
+
+
 @given(st.lists(st.tuples(st.sampled_from("xy"), STATES, STATES), max_size=6))
 def test_proposals_are_distinct_and_have_every_feature(turns):
     history = History()
