@@ -42,7 +42,8 @@ def untrained(name: str, width: int = 64) -> InContextModel:
     if name == "general":
         architecture = Architecture("attn2attn", width, conv_layers=2, dropout=0.0)
         lengths = ((24, 40, 64, 40),)
-        return TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {}, 0, name)
+        more = 0, name, text.MOST_NAMES
+        return TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {}, *more)
     sample = itertools.islice(SIMULATORS[name]("vocabulary", 64), _SESSIONS_FOR_A_VOCABULARY)
     turns = [turn for each in sample if each.name == "english" for turn in each.turns]
     vocabulary = Vocabulary("characters").extended(turns)

@@ -4,21 +4,19 @@
     cp runs/bundle_general/model/* fastflex_jax/bundled/general/
 
 About 80 minutes on one core. It resumes, and uses every core or device. With --model it goes on
-from that model, for as many steps again.
+from that model.
 """
-
-import dataclasses
 
 import bundling
 
-from fastflex_jax import simulators
+from fastflex_jax.sessions.meta_training import Recipe
 
 EXPERIMENT = bundling.experiment(
     "launch/bundle_general.py",
     "The bundled general model",
     __doc__,
     "general",
-    dataclasses.replace(simulators.RECIPES["general"], learning_rate=3.5e-3, seed=1),
+    Recipe(8000, 800, 2, 48, 3e-3, seed=2),
 )
 
 if __name__ == "__main__":

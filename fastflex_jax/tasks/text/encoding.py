@@ -58,6 +58,7 @@ class EncodedRequest:
       room: for taught tokens. Only the ensemble has any.
       offered: tokens that earlier turns wrote, which the meta-learner may write again.
       kind: of token, if the vocabulary leaves that open.
+      said: the utterance's mentions, if they are more than the vocabulary reads in it.
     """
 
     def __init__(
@@ -69,11 +70,12 @@ class EncodedRequest:
         *,
         offered: Sequence[str] = (),
         kind: str | None = None,
+        said: mentions.Mentions | None = None,
     ) -> None:
         self._vocabulary, self._taught = vocabulary, tuple(taught)
         self.kind = kind or vocabulary.kind
         self.cells = texts.split(request.state, self.kind)
-        self.said = vocabulary.read(request.utterance, self.kind)
+        self.said = said or vocabulary.read(request.utterance, self.kind)
         self.pieces = [*self.said.pieces, *(mentions.Spelled(text, (0,) * 5) for text in offered)]
         self._entries = _entry_numbers(vocabulary.entries)
         self._first_taught = pointer.OTHER + 1 + len(vocabulary.entries)

@@ -9,9 +9,10 @@ import numpy as np
 from flax import linen as nn
 from jaxtyping import Array, PRNGKeyArray
 
-from fastflex_jax.meta import associations
+from fastflex_jax.meta import alignment, associations
 from fastflex_jax.meta.alignment import Change, Segmented, Tokens
 from fastflex_jax.meta.encoder import Features
+from fastflex_jax.meta.lexicon import Lexicon, Name
 from fastflex_jax.meta.network import Network
 from fastflex_jax.models import editor, folders, pointer
 from fastflex_jax.models.editor import Editor, Offsets
@@ -21,7 +22,7 @@ from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.sessions.in_context import Context, InContextCodec
 from fastflex_jax.sessions.turns import Request
-from fastflex_jax.tasks.text import ensemble_task, keys, texts
+from fastflex_jax.tasks.text import ensemble_task, keys, mentions, texts
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.vocabulary import EITHER, Vocabulary
 
@@ -112,13 +113,18 @@ def _own(fields: Fields) -> Fields:
 
 
 class _Seen(NamedTuple):
+    """`names` are those in the last request."""
+
     kind: str
     numbers: keys.Numbers = keys.Numbers()
+    lexicon: Lexicon = Lexicon()
+    names: Sequence[Name] = ()
 
 
 @dataclasses.dataclass(frozen=True)
 class TextCodec(InContextCodec):
     vocabulary: Vocabulary
+    most_names: int
 
     def noticed(self, own: _Seen | None, state: str) -> _Seen:
         kind = self.vocabulary.kind
@@ -136,7 +142,11 @@ class TextCodec(InContextCodec):
     def encode_request(
         self, own: _Seen, request: Request, offered: Sequence[str]
     ) -> tuple[_Seen, EncodedRequest, Arrays]:
-        asked = EncodedRequest(self.vocabulary, request, offered=offered, kind=own.kind)
+        said = self.vocabulary.read(request.utterance, own.kind)
+        if self.most_names:
+            own = own._replace(names=own.lexicon.names(said.words))
+            said = mentions.with_names(said, own.names, self.most_names)
+        asked = EncodedRequest(self.vocabulary, request, offered=offered, kind=own.kind, said=said)
         if not self.copies:
             return own, asked, asked.inputs()
         numbers = own.numbers.extended(asked.cells, asked.said.words)
@@ -144,6 +154,9 @@ class TextCodec(InContextCodec):
             "cell_keys": keys.cell_keys(asked, numbers),
             "offer_keys": keys.offer_keys(asked, numbers),
         }
+        if self.most_names:
+            roles = zip(more.items(), keys.roles(asked, numbers), strict=True)
+            more = {name: np.hstack([usual, further]) for (name, usual), further in roles}
         return own._replace(numbers=numbers), asked, {**asked.inputs(), **more}
 
     def encode_target(
@@ -157,6 +170,9 @@ class TextCodec(InContextCodec):
             tokens = [own.numbers.tokens[token] for token in written]
             table = associations.offer_table(context.inputs["offer_keys"], is_written, tokens)
             fields["offer_table"] = table
+        if self.most_names:
+            states = (alignment.parse(self.tokens_of(own, s)) for s in (request.state, target))
+            own = own._replace(lexicon=own.lexicon.learned(asked.said.words, own.names, *states))
         return own, fields, np.array([False, *(cell in written for cell in asked.cells), False])
 
     def mark(self, effects: np.ndarray, state: Segmented, change: Change) -> None:

@@ -13,6 +13,8 @@ from fastflex_jax.tasks.text import mentions
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 
 CELL_KEYS, OFFER_KEYS = 14, 6
+# A model with a lexicon has these further keys.
+CELL_ROLES, OFFER_ROLES = 2, 1
 # The token of every separator and of the marks at both ends, and the word beyond either end.
 _EDGE = ""
 _ONLY_THE_EDGE: Mapping[str, int] = MappingProxyType({_EDGE: 1})
@@ -62,6 +64,29 @@ def offer_keys(request: EncodedRequest, numbers: Numbers) -> Int[np.ndarray, "pi
         else:
             rows.append((token, 0, 0, 0, 0, 1))
     return np.array(rows, np.int32).reshape(-1, OFFER_KEYS).clip(max=VALUES - 1)
+
+
+def roles(
+    request: EncodedRequest, numbers: Numbers
+) -> tuple[Int[np.ndarray, "cells 2"], Int[np.ndarray, "pieces 1"]]:
+    """Whether a token is mentioned, and whether first or last among the session's tokens.
+
+    That tells the two names of "put X on Y" apart. A cell has its own, and its segment's last one.
+    """
+    pieces = filter(mentions.is_whole, request.said.pieces)
+    said = [mentions.key(piece.text) for piece in pieces if piece.text in numbers.tokens]
+
+    def role(token: str) -> int:
+        if (key := mentions.key(token)) not in said:
+            return 1
+        return 2 if len(said) == 1 else 3 + (key == said[0]) + 2 * (key == said[-1])
+
+    cells: list[tuple[int, int]] = []
+    for segment in alignment.parse(tuple(request.cells)).segments:
+        own = [1, *map(role, segment)]
+        cells += [(each, own[-1]) for each in own]
+    offers = [role(piece.text) for piece in request.pieces]
+    return np.array([*cells, (0, 0)], np.int32), np.array(offers, np.int32).reshape(-1, 1)
 
 
 def _extended(numbers: Mapping[str, int], names: Sequence[str]) -> Mapping[str, int]:

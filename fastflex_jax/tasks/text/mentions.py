@@ -8,19 +8,23 @@
 ['-', '71', '.', '-71.', '-71', '71.']
 """
 
+import bisect
 import functools
 import itertools
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import regex
 
+from fastflex_jax.meta.lexicon import Name
 from fastflex_jax.sessions.utterances import WORD
 
 _AS_TYPED, _LOWERED, _WHOLE_CHUNK, _BARE_CHUNK = range(4)
 _MOST_SIGNS = 4
+# In nats. They divide the evidence for a name into grades.
+_GRADES = (1.5, 3, 6)
 _OUTER_PUNCTUATION = regex.compile(r"^\W+|\W+$")
 
 
@@ -64,6 +68,24 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
             if keeps_signs and bare:
                 pieces += _with_some_signs(chunk, bare, len(words))
     return Mentions(words, pieces)
+
+
+def with_names(said: Mentions, names: Sequence[Name], most: int) -> Mentions:
+    """A word that names a token mentions it, as if it spelled it. Its place is its grade, from 1."""
+    spelled = set(map(key, said.words))
+    named = [
+        Spelled(token, (number, 1 + bisect.bisect(_GRADES, evidence), 0, _WHOLE_CHUNK, key(token)))
+        for evidence, name, token in names
+        for number, word in enumerate(said.words, start=1)
+        if word == name and key(token) not in spelled
+    ]
+    return Mentions(said.words, sorted(said.pieces + named[:most], key=lambda p: p.columns[0]))
+
+
+def is_whole(piece: Spelled) -> bool:
+    """Whether its word stands for this token alone, and not for several characters."""
+    _, from_start, from_end, variant, _ = piece.columns
+    return variant >= _WHOLE_CHUNK or from_start == from_end == 0
 
 
 def _with_some_signs(chunk: str, bare: str, last_word: int) -> Iterator[Spelled]:

@@ -32,7 +32,7 @@ SIMULATORS: dict[str, Simulator] = {
     "strings": string_editors.sessions,
     "general": random_speakers.sessions,
 }
-WINDOW = 128
+WINDOW, MOST_NAMES = 128, 4
 _READER_BUCKETS = 1024
 # These have a row for each of the commonest tokens, which are a cell's first feature.
 _CELL_EMBEDDINGS = ("reader/cell_embedding/kernel", "decoder/cells/cells/kernel")
@@ -47,6 +47,7 @@ class TextModel(InContextModel):
       window: the turns that its meta-learner remembers, or 0 if it was trained without one.
       cell_heads: as in `meta.encoder.Sizes`.
       trained_on: the name of its simulator, if it has one.
+      most_names: the words of an utterance that may be read as names of tokens. 0 has no lexicon.
     """
 
     architecture: Architecture
@@ -56,9 +57,11 @@ class TextModel(InContextModel):
     params: Params
     cell_heads: int = 0
     trained_on: str | None = None
+    most_names: int = 0
 
     def __post_init__(self) -> None:
         require_range("window", self.window, 0, 1024)
+        require_range("most_names", self.most_names, 0, 64)
         require_range("the count of lengths", len(self.lengths), 1, 8)
         for shape in self.lengths:
             require_range("the size of each of lengths", len(shape), len(LENGTHS), len(LENGTHS))
@@ -78,6 +81,7 @@ class TextModel(InContextModel):
             lengths=self.lengths,
             window=self.window,
             **{"cell_heads": self.cell_heads, "trained_on": self.trained_on} if version > 1 else {},
+            **{"most_names": self.most_names} if self.most_names else {},
             vocabulary=vocabulary,
         )
 
@@ -92,7 +96,11 @@ class TextModel(InContextModel):
             vocabulary = Vocabulary(**stored | lists, version=config["format_version"])
             lengths = tuple(map(tuple, config["lengths"]))
             architecture = Architecture(**config["architecture"])
-            more = config.get("cell_heads", 2), config.get("trained_on")
+            more = (
+                config.get("cell_heads", 2),
+                config.get("trained_on"),
+                config.get("most_names", 0),
+            )
             empty = cls(architecture, vocabulary, lengths, config["window"], {}, *more)
             start = functools.partial(editor.initial_params, empty.module)
             initial_params = empty.network.initial_params if empty.window else start
@@ -117,15 +125,17 @@ class TextModel(InContextModel):
         if not self.window:
             raise InputError("this model does not learn in context; pre-train with --arch meta")
         width, copies = max(self.architecture.width * 3 // 16, 1) * 4, self.vocabulary.version > 1
+        cell_keys = keys.CELL_KEYS + keys.CELL_ROLES * bool(self.most_names)
+        offer_keys = keys.OFFER_KEYS + keys.OFFER_ROLES * bool(self.most_names)
         sizes = Sizes(
             *(encoding.FEATURE_SIZES, encoding.LABELS, width, _READER_BUCKETS, self.window),
-            *(keys.CELL_KEYS * copies, keys.OFFER_KEYS * copies, self.cell_heads),
+            *(cell_keys * copies, offer_keys * copies, self.cell_heads),
         )
         return Network(sizes, in_context.EditorHead(self.module))
 
     @property
     def codec(self) -> in_context.TextCodec:
-        return in_context.TextCodec(self.network.sizes.copies, self.vocabulary)
+        return in_context.TextCodec(self.network.sizes.copies, self.vocabulary, self.most_names)
 
     @property
     def simulator(self) -> Simulator | None:
@@ -141,7 +151,7 @@ class TextModel(InContextModel):
     @property
     def live_shape(self) -> Shape:
         shape = self.shapes[-1]
-        offers = shape["pieces"] + proposals.TOKENS * self.network.sizes.copies
+        offers = shape["pieces"] + proposals.TOKENS * self.network.sizes.copies + self.most_names
         return with_cell_fields({**shape, "pieces": offers, "offer_keys": offers})
 
     def upgraded(self) -> Self:

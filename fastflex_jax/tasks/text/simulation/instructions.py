@@ -174,6 +174,24 @@ def _parity(parity: int) -> Selector:
     return _where(f"parity {parity}", test=lambda g, n: n % 2 == parity)
 
 
+def _some(given: _Draw, end: str) -> Selector:
+    count = given.rng.randint(2, max(len(given.state) - 1, 2))
+    return _where(
+        end, _number(count), test=lambda g, n: (n if end == "first" else len(g) - 1 - n) < count
+    )
+
+
+def _range(given: _Draw) -> Selector:
+    first, last = sorted(given.rng.sample(range(max(len(given.state), 2)), 2))
+    return _where(_number(first + 1), "to", _number(last + 1), test=lambda g, n: first <= n <= last)
+
+
+def _counted(given: _Draw) -> Selector:
+    """The speaker also says how many there are, which adds nothing."""
+    every = _with_top(given.top())
+    return every._replace(meaning=(_number(len(every.pick(given.state))), *every.meaning))
+
+
 def _heading(given: _Draw) -> Selector:
     index = given.place()
     return _where(Concept("token", given.world.headings[index]), test=lambda g, n: n == index)
@@ -185,12 +203,17 @@ SELECTORS: dict[str, Callable[[_Draw], Selector]] = {
     "last": lambda _: _where("last", test=lambda g, n: n == len(g) - 1),
     "nth": lambda given: _nth(given.place()),
     "nth last": lambda given: _nth_last(given.rng.choice([2, 2, 3])),
+    "first few": lambda given: _some(given, "first"),
+    "last few": lambda given: _some(given, "last"),
+    "range": _range,
+    "middle": lambda _: _where("middle", test=lambda g, n: abs(2 * n + 1 - len(g)) < 2),
     "parity": lambda given: _parity(given.rng.randrange(2)),
     "all but": lambda given: _other_than(SELECTORS[given.rng.choice(["first", "last"])](given)),
     "tallest": lambda _: _where("tallest", test=lambda g, n: len(g[n]) == max(map(len, g))),
     "heading": _heading,
     "token": lambda given: _with_top(given.top()),
     "only token": _only_token,
+    "counted token": _counted,
     "first token": lambda given: _with_top(given.top(), "first", part=slice(1)),
     "last token": lambda given: _with_top(given.top(), "last", part=slice(-1, None)),
     "not token": lambda given: _other_than(_with_top(given.top())),

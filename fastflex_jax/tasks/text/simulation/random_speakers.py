@@ -119,7 +119,7 @@ class _Habits:
     def __init__(self, rng: random.Random, world: World) -> None:
         self._rng, self._world = rng, world
         actions = rng.sample(world.actions, min(rng.choice([2, 3, 4, 8]), len(world.actions)))
-        selectors = rng.sample(world.selectors, min(rng.choice([2, 3, 5, 8]), len(world.selectors)))
+        selectors = rng.sample(world.selectors, min(rng.choice([2, 3, 5, 9]), len(world.selectors)))
         self._kinds = list(itertools.product(actions, selectors))
         self._drift, self._repeats = rng.choice([0, 0, 0.1]), rng.choice([0, 0, 0.1, 0.3, 0.6])
         self._liked, self._given = self._kinds, list[Instruction]()

@@ -15,6 +15,7 @@ Groups = list[list[str]]
 _SEPARATORS = "||||###///;;,,+=:@&-*"
 _SIGNED = ("-{}", "${}", "{}%", "{}++", "#{}", "@{}")
 _BY_PLACE = ("nth", "nth", "first", "last", "nth last", "all", "parity", "all but")
+_BY_STRETCH = ("first few", "last few", "range", "middle")
 _BY_TOKEN = ("token", "token", "token", "first token", "last token", "not token", "beside token")
 
 
@@ -80,7 +81,10 @@ def stacks(rng: random.Random) -> World:
         return [rng.choices(used, k=height) for height in heights]
 
     actions = ("pop", "push") * 8 + ("paint", "clear", "move", "swap", "copy", "double")
-    selectors = (*_BY_PLACE, *_BY_TOKEN, "token", "all", "tallest")
+    selectors = (
+        *(*_BY_PLACE, *_BY_STRETCH, *_BY_TOKEN),
+        *("token", "token", "counted token", "first token", "last token", "all", "tallest"),
+    )
     return World(state, [kinds], selectors, actions, **_signs(rng))
 
 
@@ -112,7 +116,7 @@ def lists(rng: random.Random) -> World:
         *("append", "pop", "push under", "swap", "move", "double", "reverse", "empty"),
     )
     selectors = (*_BY_PLACE[:5], *_BY_TOKEN, "only token", "only token", "first", "last", "parity")
-    return World(state, [kinds], selectors, actions)
+    return World(state, [kinds], (*selectors, *_BY_STRETCH[:2]), actions)
 
 
 def words(rng: random.Random) -> World:
@@ -148,7 +152,7 @@ def slots(rng: random.Random) -> World:
         return [[rng.choice(kinds)] * (rng.random() < full) for _ in range(count)]
 
     actions = ("set", "set", "set", "clear", "clear", "swap all", "replace with", "paint")
-    selectors = (*_BY_PLACE, "nth", "nth", "only token", "token", "beside token")
+    selectors = (*_BY_PLACE, *_BY_STRETCH, "nth", "nth", "only token", "token", "beside token")
     return World(state, [kinds], selectors, actions, separator=separator, blank="_")
 
 
@@ -220,7 +224,7 @@ def tallies(rng: random.Random) -> World:
 
 
 # With their shares of the sessions.
-FAMILIES = {stacks: 25, runs: 15, lists: 13, words: 22, slots: 5, records: 12, sets: 9, grids: 4}
+FAMILIES = {stacks: 32, runs: 15, lists: 13, words: 22, slots: 5, records: 12, sets: 9, grids: 4}
 # No model is trained on these. They show how well it learns a world of a new kind.
 HELD_OUT = (queues, tallies)
 
