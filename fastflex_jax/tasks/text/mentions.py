@@ -71,7 +71,7 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
 
 
 def with_names(said: Mentions, names: Sequence[Name], most: int) -> Mentions:
-    """A word that names a token mentions it, as if it spelled it. Its place is its grade, from 1."""
+    """A word that names a token mentions it, as if it spelled it. Its place holds its grade."""
     spelled = set(map(key, said.words))
     named = [
         Spelled(token, (number, 1 + bisect.bisect(_GRADES, evidence), 0, _WHOLE_CHUNK, key(token)))
