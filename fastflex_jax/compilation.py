@@ -1,6 +1,8 @@
 """XLA's options on a CPU, for each kind of program. Other devices use the defaults."""
 
 import functools
+import os
+import re
 from collections.abc import Callable
 from typing import Any, Literal
 
@@ -12,9 +14,9 @@ _COMMON = {
     # Compiles in three quarters of the time, and runs as fast.
     "xla_backend_optimization_level": 1,
     "xla_llvm_disable_expensive_passes": True,
-    # This pass splits each sum of over 32 terms in two, and the first half compiles slowly.
-    "xla_disable_hlo_passes": "tree_reduction_rewriter",
 }
+# This pass splits each sum of over 32 terms in two, and the first half compiles slowly.
+_SLOW_PASS = "tree_reduction_rewriter"
 # It compiles faster, and its long loops run slower. Later versions have only the newer one.
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 # YNNPACK runs each product, and fuses nothing around it. That is half as fast again.
@@ -40,7 +42,9 @@ def options(kind: Kind) -> dict[str, Any]:
     """For `jax.jit`'s `compiler_options`."""
     if jax.default_backend() != "cpu" or jax.config.values["jax_disable_most_optimizations"]:
         return {}
-    return _COMMON | _OPTIONS[kind]
+    # An option takes the place of the same flag, so it must repeat the flag's passes.
+    passes = re.findall(r"--xla_disable_hlo_passes=(\S+)", os.environ.get("XLA_FLAGS", ""))
+    return _COMMON | _OPTIONS[kind] | {"xla_disable_hlo_passes": ",".join([_SLOW_PASS, *passes])}
 
 
 def jit(function: Callable[..., Any], kind: Kind, **arguments: Any) -> Any:

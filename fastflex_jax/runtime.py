@@ -46,6 +46,8 @@ def one_core_per_program() -> None:
     """Runs each CPU program on the thread that calls it, which suits the online engine."""
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     _set_xla_flag("xla_cpu_multi_thread_eigen", "false")
+    # This pass splits loops by the count of cores or devices, which would change their rounding.
+    _set_xla_flag("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
 
 
 def repeat_exactly_on_gpus() -> None:

@@ -70,6 +70,14 @@ def test_four_devices_predict_what_one_does(adapt, expected, tmp_path, width):
 
 
 @pytest.mark.slow
+def test_one_core_predicts_what_all_do(adapt, expected, tmp_path):
+    code = "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
+    code += "from fastflex_jax.cli import main; sys.exit(main.run(sys.argv[1:]))"
+    helpers.finish(helpers.start("-c", code, *adapt, "--tile_width=2", f"--out={tmp_path}"))
+    assert (tmp_path / "predictions.jsonl").read_text() == expected[2]
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 2])
 def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
     helpers.on_two_processes(*adapt, f"--tile_width={width}", f"--out={tmp_path}")
