@@ -20,9 +20,9 @@ from fastflex_jax.tasks.text.model import TextModel
 
 
 def default_settings(regime: Regime) -> Settings:
-    """Chosen on validation speakers: see docs/own-domain.md. Random weights need a higher rate."""
+    """Chosen on simulated users: see docs/own-domain.md. Random weights need a higher rate."""
     rate = 3e-4 if regime.reuse == "all" else 1e-3
-    return Settings(copies=7, steps=10, optimizer="adam", learning_rate=rate, select="vote")
+    return Settings(copies=7, steps=30, optimizer="adam", learning_rate=rate, select="vote")
 
 
 @dataclasses.dataclass(frozen=True)
