@@ -4,7 +4,7 @@
     cp runs/bundle_general/model/* fastflex_jax/bundled/general/
 
 About 80 minutes on one core. It resumes, and uses every core or device. With --model it goes on
-from that model.
+from that model, as the bundled one did from one that had 9,000 steps.
 """
 
 import bundling
