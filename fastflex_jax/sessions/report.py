@@ -82,7 +82,7 @@ def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, 
             percent(each["online_accuracy"]),
             *(percent(p["accuracy"]) for p in each[split].values()),
         ]
-        for name, each in {f"the {learner}": figures, **others}.items()
+        for name, each in {learner: figures, **others}.items()
     ]
     return Table(["right (%)", "all turns", *figures[split]], rows)
 

@@ -62,9 +62,7 @@ def finish_adaptation(
         if baseline != name:
             beside[baseline] = [adaptation.played_here(method, each.session) for each in played]
     figures["beside"] = {other: outcomes.figures(each) for other, each in beside.items()}
-    curves = report.banded_curves(
-        {n: [each] for n, each in {f"the {name}": played, **beside}.items()}
-    )
+    curves = report.banded_curves({n: [each] for n, each in {name: played, **beside}.items()})
     table = report.beside_table(name, figures, figures["beside"])
     sections.insert(1, page.Section("Beside other learners", [table, *curves]))
     shown = page.report(f"fastflex {run.command}", sections)

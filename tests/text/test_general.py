@@ -48,6 +48,20 @@ def test_it_copies_from_the_utterance_in_a_session_of_a_hundred_tokens():
     assert all(played(turns).correct[-8:])
 
 
+@pytest.mark.parametrize(
+    ("said", "written"),
+    [("{}%", "{}"), ("{}%.", "{}%"), ("${}.", "{}"), ('"#{}"', "#{}"), ("{}++.", "{}++")],
+)
+def test_it_learns_which_of_a_values_signs_to_keep(said, written):
+    turns = [
+        ff.Turn(
+            f"hall {n + 3} | den 5", f"hall {said.format(n)}", f"hall {written.format(n)} | den 5"
+        )
+        for n in range(11, 83, 9)
+    ]
+    assert all(played(turns).correct[2:])
+
+
 def test_it_takes_characters_where_no_state_has_a_space():
     turns = [ff.Turn(word, "zorp", word[1:]) for word in ("pile", "stone", "garden", "milk")]
     assert played(turns).correct[2:] == [True, True]

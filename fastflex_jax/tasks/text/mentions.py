@@ -5,7 +5,7 @@
 >>> [piece.text for piece in read("add ice-cream!", "words", 0).pieces]
 ['add', 'ice', '-', 'cream', '!', 'ice-cream!', 'ice-cream']
 >>> [piece.text for piece in read("-71.", "words", 0, keeps_signs=True).pieces]
-['-', '71', '.', '-71.', '-71', '71.']
+['-71', '-', '71', '.', '-71.', '71.']
 """
 
 import bisect
@@ -23,6 +23,7 @@ from fastflex_jax.sessions.utterances import WORD
 
 _AS_TYPED, _LOWERED, _WHOLE_CHUNK, _BARE_CHUNK = range(4)
 _MOST_SIGNS = 4
+_PROSE_SIGNS = ".,;:!?\"'()[]“”„«»¿¡。、"
 # In nats. They divide the evidence for a name into grades.
 _GRADES = (1.5, 3, 6)
 _OUTER_PUNCTUATION = regex.compile(r"^\W+|\W+$")
@@ -55,7 +56,7 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
             pieces.append(Spelled(part, (word, place, len(parts) - 1 - place, variant, key(part))))
 
     for chunk in unicodedata.normalize("NFC", utterance).split():
-        first = len(words) + 1
+        first, start = len(words) + 1, len(pieces)
         for word in (typed := _words_of(chunk)):
             words.append(_folded(word))
             add(word, len(words), _AS_TYPED)
@@ -67,6 +68,8 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
                 add(bare, first, _BARE_CHUNK)
             if keeps_signs and bare:
                 pieces += _with_some_signs(chunk, bare, len(words))
+                if (value := chunk.strip(_PROSE_SIGNS)) != bare and chunk.startswith(value):
+                    pieces[start:] = _with_value(pieces[start:], value, first)
     return Mentions(words, pieces)
 
 
@@ -86,6 +89,20 @@ def is_whole(piece: Spelled) -> bool:
     """Whether its word stands for this token alone, and not for several characters."""
     _, from_start, from_end, variant, _ = piece.columns
     return variant >= _WHOLE_CHUNK or from_start == from_end == 0
+
+
+def _with_value(pieces: Sequence[Spelled], value: str, word: int) -> Iterator[Spelled]:
+    """Such as "$20", which is likelier to be meant than "$", and so stands as the word typed.
+
+    The part that had that place can still be copied, and is marked as not reaching the end.
+    """
+    yield Spelled(value, (word, 0, 0, _AS_TYPED, key(value)))
+    for piece in pieces:
+        own_word, _, _, variant, own_key = piece.columns
+        if (own_word, variant) == (word, _AS_TYPED):
+            yield Spelled(piece.text, (word, 0, 1, variant, own_key))
+        elif (own_word, variant) != (word, _LOWERED) and piece.text != value:
+            yield piece
 
 
 def _with_some_signs(chunk: str, bare: str, last_word: int) -> Iterator[Spelled]:
