@@ -62,7 +62,8 @@ class _Language:
         """For a whole instruction. It may borrow words that mean something else."""
         rng = self._rng
         own = " ".join(self._word() for _ in range(rng.randint(1, 3)))
-        return rng.choice([own, own, own, f"{own} {rng.choice(self._fillers)}", f"{likely} {own}"])
+        longer = f"{own} {rng.choice(self._fillers)}", f"{likely} {own}".strip()
+        return rng.choice([own, own, own, *longer])
 
     def say(self, instruction: Instruction) -> str:
         rng, words = self._rng, []
@@ -159,7 +160,7 @@ class _Connectives:
         self._rng, self._world, self._said = rng, world, dict[str, _Action]()
         self._chance = rng.choice([0] * 7 + [0.4])
         orders = rng.choices([(0, 0), (0, 1), (0, 1), (1, 0), (0, 0, 0), (0, 1, 1)], k=2)
-        self._orders = [(language.name("").strip(), order) for order in orders]
+        self._orders = [(language.name(""), order) for order in orders]
 
     def heard(self, utterance: str, action: _Action) -> None:
         if len(utterance.split()) < 8 and len(self._said) < 8:
