@@ -2,7 +2,7 @@
 
     python launch/training_rows.py --out runs/training_rows
 
-About 15 minutes on one core.
+About 20 minutes on one core.
 """
 
 import dataclasses
