@@ -1,5 +1,6 @@
 """The simulators by name, and the recipes by which a model of each is trained from scratch."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterator
@@ -42,8 +43,8 @@ def untrained(name: str, width: int = 64) -> InContextModel:
     if name == "general":
         architecture = Architecture("attn2attn", width, conv_layers=2, dropout=0.0)
         lengths = ((24, 40, 64, 40),)
-        more = 0, name, text.MOST_NAMES
-        return TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {}, *more)
+        model = TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {})
+        return dataclasses.replace(model, trained_on=name, most_names=text.MOST_NAMES)
     sample = itertools.islice(SIMULATORS[name]("vocabulary", 64), _SESSIONS_FOR_A_VOCABULARY)
     turns = [turn for each in sample if each.name == "english" for turn in each.turns]
     vocabulary = Vocabulary("characters").extended(turns)

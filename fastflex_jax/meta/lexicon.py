@@ -19,6 +19,7 @@ from typing import NamedTuple
 
 from fastflex_jax.meta.alignment import Segmented, align
 
+# The turns that are kept, and the last uses of a word that count.
 _TURNS, _USES = 128, 16
 # The chance that a turn involves a token, if one of its words names that token.
 _IF_NAMED = 0.92
@@ -64,12 +65,14 @@ class Lexicon(NamedTuple):
         for word in dict.fromkeys(words):
             uses = [turn.involved for turn in self.turns if word in turn.words][-_USES:]
             for token in {token for involved in uses[-2:] for token in involved}:
-                usual = min((counts[token] + 1) / (len(self.turns) + 5), 0.8)
+                # The smoothed share of all turns that involve this token.
+                base_rate = min((counts[token] + 1) / (len(self.turns) + 5), 0.8)
                 named_by = [involved[token] for involved in uses if token in involved]
                 # A turn in which another word named the token counts neither way.
                 hits = sum(each in (None, word) for each in named_by)
-                evidence = hits * math.log(_IF_NAMED / usual)
-                evidence += (len(uses) - len(named_by)) * math.log((1 - _IF_NAMED) / (1 - usual))
+                misses = len(uses) - len(named_by)
+                evidence = hits * math.log(_IF_NAMED / base_rate)
+                evidence += misses * math.log((1 - _IF_NAMED) / (1 - base_rate))
                 if evidence > _LEAST_EVIDENCE:
                     guesses.append(Name(evidence, word, token))
         chosen: list[Name] = []

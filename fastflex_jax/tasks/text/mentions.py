@@ -74,7 +74,10 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
 
 
 def with_names(said: Mentions, names: Sequence[Name], most: int) -> Mentions:
-    """A word that names a token mentions it, as if it spelled it. Its place holds its grade."""
+    """A word that names a token mentions it, as if it spelled it.
+
+    Such a piece has no place within its word, so `from_start` holds how sure the name is, from 1.
+    """
     spelled = set(map(key, said.words))
     named = [
         Spelled(token, (number, 1 + bisect.bisect(_GRADES, evidence), 0, _WHOLE_CHUNK, key(token)))
@@ -92,9 +95,10 @@ def is_whole(piece: Spelled) -> bool:
 
 
 def _with_value(pieces: Sequence[Spelled], value: str, word: int) -> Iterator[Spelled]:
-    """Such as "$20", which is likelier to be meant than "$", and so stands as the word typed.
+    """A chunk's pieces, with its signed value in the place of its first word.
 
-    The part that had that place can still be copied, and is marked as not reaching the end.
+    In "$20." the value "$20" is likelier to be meant than the first word, "$", so it gets the
+    features of a plain word. The first word can still be copied as typed, with a `from_end` of 1.
     """
     yield Spelled(value, (word, 0, 0, _AS_TYPED, key(value)))
     for piece in pieces:

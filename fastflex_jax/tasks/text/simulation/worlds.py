@@ -15,7 +15,7 @@ Groups = list[list[str]]
 _SEPARATORS = "||||###///;;,,+=:@&-*"
 _SIGNED = ("-{}", "${}", "{}%", "{}++", "#{}", "@{}")
 _BY_PLACE = ("nth", "nth", "first", "last", "nth last", "all", "parity", "all but")
-_BY_STRETCH = ("first few", "last few", "range", "middle")
+_BY_RANGE = ("first few", "last few", "range", "middle")
 _BY_TOKEN = ("token", "token", "token", "first token", "last token", "not token", "beside token")
 
 
@@ -82,7 +82,7 @@ def stacks(rng: random.Random) -> World:
 
     actions = ("pop", "push") * 8 + ("paint", "clear", "move", "swap", "copy", "double")
     selectors = (
-        *(*_BY_PLACE, *_BY_STRETCH, *_BY_TOKEN),
+        *(*_BY_PLACE, *_BY_RANGE, *_BY_TOKEN),
         *("token", "token", "counted token", "first token", "last token", "all", "tallest"),
     )
     return World(state, [kinds], selectors, actions, **_signs(rng))
@@ -116,7 +116,7 @@ def lists(rng: random.Random) -> World:
         *("append", "pop", "push under", "swap", "move", "double", "reverse", "empty"),
     )
     selectors = (*_BY_PLACE[:5], *_BY_TOKEN, "only token", "only token", "first", "last", "parity")
-    return World(state, [kinds], (*selectors, *_BY_STRETCH[:2]), actions)
+    return World(state, [kinds], (*selectors, "first few", "last few"), actions)
 
 
 def words(rng: random.Random) -> World:
@@ -152,7 +152,7 @@ def slots(rng: random.Random) -> World:
         return [[rng.choice(kinds)] * (rng.random() < full) for _ in range(count)]
 
     actions = ("set", "set", "set", "clear", "clear", "swap all", "replace with", "paint")
-    selectors = (*_BY_PLACE, *_BY_STRETCH, "nth", "nth", "only token", "token", "beside token")
+    selectors = (*_BY_PLACE, *_BY_RANGE, "nth", "nth", "only token", "token", "beside token")
     return World(state, [kinds], selectors, actions, separator=separator, blank="_")
 
 
