@@ -1,5 +1,7 @@
 """The machine, and process-wide JAX settings. Set those once, before a device is first used."""
 
+import atexit
+import gc
 import os
 from pathlib import Path
 
@@ -48,6 +50,12 @@ def one_core_per_program() -> None:
     _set_xla_flag("xla_cpu_multi_thread_eigen", "false")
     # This pass splits loops by the count of cores or devices, which would change their rounding.
     _set_xla_flag("xla_disable_hlo_passes", "cpu-parallel-task-assigner")
+
+
+def collect_garbage_seldom() -> None:
+    """Importing and tracing make millions of objects, which Python would search again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def repeat_exactly_on_gpus() -> None:

@@ -43,14 +43,14 @@ def untrained(name: str, width: int = 64) -> InContextModel:
     if name == "general":
         architecture = Architecture("attn2attn", width, conv_layers=2, dropout=0.0)
         lengths = ((24, 40, 64, 40),)
-        model = TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {})
-        return dataclasses.replace(model, trained_on=name, most_names=text.MOST_NAMES)
+        model = TextModel(architecture, Vocabulary(EITHER), lengths, text.WINDOW, {}, 0, name)
+        return dataclasses.replace(model, most_names=text.MOST_NAMES, finds_classes=True)
     sample = itertools.islice(SIMULATORS[name]("vocabulary", 64), _SESSIONS_FOR_A_VOCABULARY)
     turns = [turn for each in sample if each.name == "english" for turn in each.turns]
     vocabulary = Vocabulary("characters").extended(turns)
     architecture = Architecture("attn2attn", width, conv_layers=3, dropout=0.0)
     usual = batches.usual_lengths(vocabulary, turns[:5000])
-    return TextModel(architecture, vocabulary, usual, text.WINDOW, {}, 0, name)
+    return TextModel(architecture, vocabulary, usual, text.WINDOW, {}, 0, name, finds_classes=True)
 
 
 def training(

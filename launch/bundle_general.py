@@ -16,7 +16,7 @@ EXPERIMENT = bundling.experiment(
     "The bundled general model",
     __doc__,
     "general",
-    Recipe(8000, 800, 2, 48, 3e-3, seed=2),
+    Recipe(5600, 700, 2, 48, 2.2e-3, seed=3),
 )
 
 if __name__ == "__main__":

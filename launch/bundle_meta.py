@@ -16,7 +16,7 @@ EXPERIMENT = bundling.experiment(
     "The bundled meta-learner",
     __doc__,
     "blocks",
-    Recipe(1200, 200, 4, 80, 1.2e-3),
+    Recipe(6000, 750, 4, 80, 3e-3, seed=1),
 )
 
 if __name__ == "__main__":

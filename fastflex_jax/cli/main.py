@@ -6,7 +6,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastflex_jax import __version__
+from fastflex_jax import __version__, runtime
 from fastflex_jax.cli import shell
 
 # A command is the module of its name. It is imported only to run, so that each needs only its own
@@ -52,6 +52,7 @@ def _dispatch(words: list[str], choices: Mapping[str, Any], arguments: Sequence[
 
 
 def main() -> None:
+    runtime.collect_garbage_seldom()
     status = run(sys.argv[1:])
     try:
         sys.stdout.flush()

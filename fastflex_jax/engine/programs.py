@@ -60,6 +60,11 @@ class Program:
         """The algorithm with NumPy arrays as its leaves."""
         return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), self.algorithm)
 
+    @property
+    def live_learn(self) -> Callable[..., Any]:
+        """`learn` for a session that shares no batch, and so may have a program of its own."""
+        return self.on_host.learn
+
     def completed(self, turn: Encoded) -> Encoded:
         """The codec's turn, with any further fields that the algorithm takes."""
         return turn
@@ -80,7 +85,7 @@ class Program:
     def learned(self, state: PyTree, turn: Encoded) -> PyTree:
         """The state after a padded turn. It reuses the memory of the state that it is given."""
         learn = compilation.jit(_learn, self.learning, donate_argnums=2)
-        return learn(self.on_host.learn, self.params, state, *turn)
+        return learn(self.live_learn, self.params, state, *turn)
 
     def predicted(self, state: PyTree, inputs: padding.Arrays) -> tuple[np.ndarray, PyTree]:
         predict = compilation.jit(_predict, "inference")

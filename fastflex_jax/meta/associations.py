@@ -61,6 +61,26 @@ def _counts(keys: np.ndarray, columns: np.ndarray) -> np.ndarray:
     return counts
 
 
+def _weighted_sums(
+    weights: Float[Array, "turns queries earlier"],
+    tables: UInt8[Array, "earlier rows outcomes"],
+    rows: Int[Array, "turns items keys"],
+) -> list[Float[Array, "turns queries items keys"]]:
+    """For each outcome, its sum over the earlier turns. The three ways differ only in speed."""
+
+    def take(array: Array, axis: int) -> Array:
+        return array.at[(*[slice(None)] * axis, rows)].get(mode="promise_in_bounds")
+
+    if len(rows) > 1:  # Without the barriers, XLA fuses these steps and moves a byte at a time.
+        barrier = jax.lax.optimization_barrier
+        columns = barrier(tables.transpose(2, 1, 0).astype(float))
+        return [jnp.einsum("tqs,tnks->tqnk", weights, barrier(take(each, 0))) for each in columns]
+    if rows.size < tables.shape[1]:
+        return list(jnp.einsum("tqs,stnko->otqnk", weights, take(tables, 1).astype(float)))
+    sums = jnp.einsum("qs,sro->qro", weights[0], tables.astype(float))
+    return list(take(sums, 1).transpose(4, 1, 0, 2, 3))
+
+
 class Associations(nn.Module):
     """Pools, for each item, a learned judgement of each word's statistics. It starts at zero."""
 
@@ -84,10 +104,7 @@ class Associations(nn.Module):
             jnp.concatenate([recency * 0 + 1, similarity[:, None] ** 3, has_word], 1) * recency
         )
         rows = keys + VALUES * np.arange(keys.shape[-1])
-        found = tables.transpose(2, 1, 0).at[:, rows].get(mode="promise_in_bounds")
-        seen, *outcomes = (
-            jnp.einsum("tqs,tnks->tqnk", queries / _FULL, each.astype(float)) for each in found
-        )
+        seen, *outcomes = _weighted_sums(queries / _FULL, tables, rows)
         # A word's rates shrink towards those of all turns.
         usual = [(each[:, :1] + 0.1) / (seen[:, :1] + 1) for each in outcomes]
         rates = [(a + 0.3 * b) / (seen + 0.3) for a, b in zip(outcomes, usual, strict=True)]

@@ -250,13 +250,16 @@ class _WordMessages(nn.Module):
         weight = nn.softplus(message[..., :1])
         messages = recall("messages", jnp.concatenate([weight, weight * message[..., 1:]], -1))
         recency = ((ages > 0) * (ages.clip(1) / 8) ** -0.3)[:, None, :, None]
+        rows, pools = messages.reshape(-1, width + 1), []
         # With the small operand transposed, the gradient need not transpose the large one.
-        columns = jax.lax.optimization_barrier(messages.reshape(-1, width + 1).T)
-        pools = []
+        columns = jax.lax.optimization_barrier(rows.T) if len(words) > 1 else None
         for name, chosen in (("unsaid", overlap.unsaid[:, None]), ("said", overlap.same)):
-            weights = jnp.where(chosen, recency, 0).reshape(-1, columns.shape[1])
-            total = jax.lax.optimization_barrier(jnp.einsum("dk,qk->dq", columns, weights))
-            total = total.T.reshape(*chosen.shape[:2], -1)
+            weights = jnp.where(chosen, recency, 0).reshape(-1, len(rows))
+            if columns is None:
+                total = weights @ rows
+            else:
+                total = jax.lax.optimization_barrier(jnp.einsum("dk,qk->dq", columns, weights)).T
+            total = total.reshape(*chosen.shape[:2], -1)
             mass = total[..., :1]
             pooled = jnp.concatenate([total[..., 1:] / (mass + 0.5), jnp.log1p(mass)], -1)
             pools.append(nn.Dense(width, name=name)(pooled))

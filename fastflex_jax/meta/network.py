@@ -18,6 +18,8 @@ from fastflex_jax.models import folders, spellings
 from fastflex_jax.models.folders import Params
 from fastflex_jax.online.algorithm import Fields
 
+# An optional field, where sessions are joined end to end: a turn's number in its own, from 0.
+TURN = "turn"
 _HEAD_LOSSES = "head losses"
 
 
@@ -134,7 +136,8 @@ class Network:
 
     def _ages_in(self, turns: Fields) -> Int[Array, "turns turns"]:
         ages = (numbers := jnp.arange(len(turns["labels"])))[:, None] - numbers
-        return jnp.where(ages > self.sizes.window, 0, ages)
+        oldest = jnp.minimum(turns.get(TURN, numbers), self.sizes.window)
+        return jnp.where(ages > oldest[:, None], 0, ages)
 
     def _ages_of(self, state: SessionState) -> Int[Array, "1 window"]:
         ages = (state.turns - 1 - jnp.arange(self.sizes.window)) % self.sizes.window + 1

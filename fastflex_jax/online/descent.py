@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, PyTree
 
 
 class Rates(NamedTuple):
-    """These are traced, so a sweep over them is one compiled program."""
+    """These are traced, so a sweep over them is one compiled program. `l2` may be None."""
 
     learning_rate: Any
     l2: Any
@@ -69,7 +69,8 @@ def transform(
     """L2 and then the optimiser. One that is not given by name brings its own learning rate."""
     if isinstance(optimizer, str):
         optimizer = OPTIMIZERS[optimizer](rates.learning_rate)
-    return optax.chain(optax.add_decayed_weights(rates.l2), optimizer)
+    decay = optax.identity() if rates.l2 is None else optax.add_decayed_weights(rates.l2)
+    return optax.chain(decay, optimizer)
 
 
 def take_step(

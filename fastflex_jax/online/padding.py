@@ -1,5 +1,6 @@
 """Padding to a few fixed lengths, so that growing inputs reuse compiled programs."""
 
+import functools
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -84,7 +85,7 @@ def template(
     examples: Iterable[Mapping[str, Any]], shape: Shape
 ) -> dict[str, jax.ShapeDtypeStruct]:
     """The shapes and types of one padded example. Each type holds that field of all `examples`."""
-    found: dict[str, jax.ShapeDtypeStruct] = {}
+    found: dict[str, tuple[tuple[int, ...], Any]] = {}
     forms = (tuple((name, a.shape, a.dtype) for name, a in each.items()) for each in examples)
     for form in dict.fromkeys(forms):
         if found and found.keys() != {name for name, _, _ in form}:
@@ -92,14 +93,19 @@ def template(
             raise InputError(f"one example has {', '.join(found)}, and another has {names}")
         for name, sizes, dtype in form:
             padded = (shape[name], *sizes[1:]) if name in shape else sizes
-            known = found.setdefault(name, jax.ShapeDtypeStruct(padded, dtype))
-            if known.shape != padded:
+            known, known_type = found.setdefault(name, (padded, dtype))
+            if known != padded:
                 raise InputError(
-                    f"{name!r} has shape {known.shape} in one example and {padded} in another; "
+                    f"{name!r} has shape {known} in one example and {padded} in another; "
                     "only a first axis may vary, and only if `shapes` names the field"
                 )
-            found[name] = jax.ShapeDtypeStruct(padded, jnp.promote_types(known.dtype, dtype))
-    return found
+            if dtype != known_type:
+                found[name] = padded, jnp.promote_types(known_type, dtype)
+    return {name: _form(*each) for name, each in found.items()}
+
+
+# A live learner asks for these at every turn, and they are slow to make.
+_form = functools.lru_cache(maxsize=1024)(jax.ShapeDtypeStruct)
 
 
 def stack(examples: Sequence[Arrays], like: Mapping[str, Any], rows: int = 0) -> Arrays:

@@ -9,6 +9,7 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.engine.runner import Engine
+from fastflex_jax.meta.network import TURN
 from fastflex_jax.models import folders
 from fastflex_jax.sessions import adaptation
 from fastflex_jax.sessions.in_context import MetaMethod
@@ -44,6 +45,18 @@ def test_one_pass_a_rollout_and_a_live_learner_agree_past_the_window(name):
     likely = np.exp(-losses) > 0.3
     assert likely[6:].sum() > 3
     np.testing.assert_allclose(np.array(live)[likely], np.exp(-losses)[likely], atol=0.03)
+
+
+@pytest.mark.slow
+def test_sessions_that_are_joined_end_to_end_do_not_see_each_other():
+    model, session = ff.load_model("meta"), session_for("meta", 6)
+    inputs, answers = jax.tree.map(lambda field: np.concatenate([field] * 2), model.encode(session))
+    joined, whole = (
+        model.session_loss(model.params, {**inputs, TURN: numbers}, answers)
+        for numbers in (np.arange(12) % 6, np.arange(12))
+    )
+    np.testing.assert_allclose(joined, np.tile(whole[:6], 2), atol=1e-3)
+    assert abs(whole[6:] - whole[:6]).max() > 0.1
 
 
 @pytest.mark.slow

@@ -75,7 +75,7 @@ class EncodedRequest:
         self._vocabulary, self._taught = vocabulary, tuple(taught)
         self.kind = kind or vocabulary.kind
         self.cells = texts.split(request.state, self.kind)
-        self.said = said or vocabulary.read(request.utterance, self.kind)
+        self.said = said or vocabulary.read(request, self.kind)
         self.pieces = [*self.said.pieces, *(mentions.Spelled(text, (0,) * 5) for text in offered)]
         self._entries = _entry_numbers(vocabulary.entries)
         self._first_taught = pointer.OTHER + 1 + len(vocabulary.entries)

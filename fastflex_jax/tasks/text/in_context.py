@@ -22,7 +22,7 @@ from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Arrays
 from fastflex_jax.sessions.in_context import Context, InContextCodec
 from fastflex_jax.sessions.turns import Request
-from fastflex_jax.tasks.text import ensemble_task, keys, mentions, texts
+from fastflex_jax.tasks.text import alternation, ensemble_task, keys, mentions, texts
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.vocabulary import EITHER, Vocabulary
 
@@ -119,12 +119,26 @@ class _Seen(NamedTuple):
     numbers: keys.Numbers = keys.Numbers()
     lexicon: Lexicon = Lexicon()
     names: Sequence[Name] = ()
+    neighbours: alternation.Neighbours | None = None
+
+
+def _classes(own: _Seen, cells: Sequence[str]) -> tuple[_Seen, np.ndarray]:
+    """The keys of the cells' classes. Only characters have any."""
+    if own.kind == "words":
+        return own, np.zeros((len(cells) + 2, keys.CELL_CLASSES), np.int32)
+    number = own.numbers.tokens
+    segments = [
+        [number[token] for token in each] for each in alignment.parse(tuple(cells)).segments
+    ]
+    counts = alternation.counted(own.neighbours, segments)
+    return own._replace(neighbours=counts), keys.class_keys(segments, alternation.hubs(counts))
 
 
 @dataclasses.dataclass(frozen=True)
 class TextCodec(InContextCodec):
     vocabulary: Vocabulary
     most_names: int
+    finds_classes: bool
 
     def noticed(self, own: _Seen | None, state: str) -> _Seen:
         kind = self.vocabulary.kind
@@ -142,7 +156,7 @@ class TextCodec(InContextCodec):
     def encode_request(
         self, own: _Seen, request: Request, offered: Sequence[str]
     ) -> tuple[_Seen, EncodedRequest, Arrays]:
-        said = self.vocabulary.read(request.utterance, own.kind)
+        said = self.vocabulary.read(request, own.kind)
         if self.most_names:
             own = own._replace(names=own.lexicon.names(said.words))
             said = mentions.with_names(said, own.names, self.most_names)
@@ -157,7 +171,11 @@ class TextCodec(InContextCodec):
         if self.most_names:
             roles = zip(more.items(), keys.roles(asked, numbers), strict=True)
             more = {name: np.hstack([usual, further]) for (name, usual), further in roles}
-        return own._replace(numbers=numbers), asked, {**asked.inputs(), **more}
+        own = own._replace(numbers=numbers)
+        if self.finds_classes:
+            own, classes = _classes(own, asked.cells)
+            more["cell_keys"] = np.hstack([more["cell_keys"], classes])
+        return own, asked, {**asked.inputs(), **more}
 
     def encode_target(
         self, context: Context, request: Request, target: str, written: set[str]

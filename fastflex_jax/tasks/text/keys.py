@@ -1,6 +1,6 @@
 """The keys of cells and of offered tokens, by which `meta.associations` finds others like them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -15,6 +15,8 @@ from fastflex_jax.tasks.text.encoding import EncodedRequest
 CELL_KEYS, OFFER_KEYS = 14, 6
 # A model with a lexicon has these further keys.
 CELL_ROLES, OFFER_ROLES = 2, 1
+# And one that finds classes of tokens has these.
+CELL_CLASSES = 4
 # The token of every separator and of the marks at both ends, and the word beyond either end.
 _EDGE = ""
 _ONLY_THE_EDGE: Mapping[str, int] = MappingProxyType({_EDGE: 1})
@@ -56,10 +58,10 @@ def offer_keys(request: EncodedRequest, numbers: Numbers) -> Int[np.ndarray, "pi
     """Its token, its word, the words on both sides, that word's place, and its form."""
     said = [1, *(numbers.words[word] for word in request.said.words), 1]
     rows: list[tuple[int, ...]] = []
-    for text, (word, from_start, from_end, variant, _) in request.pieces:
+    for text, (word, from_start, from_end, variant, key) in request.pieces:
         token = numbers.tokens.get(text, 0)
         if word:
-            form = 2 + variant + 4 * min(from_start + from_end, 8)
+            form = 2 + variant + 4 * min(from_start + from_end, 8) + 40 * (key == mentions.ABSENT)
             rows.append((token, *said[word - 1 : word + 2], len(said) - 1 - word, form))
         else:
             rows.append((token, 0, 0, 0, 0, 1))
@@ -87,6 +89,20 @@ def roles(
         cells += [(each, own[-1]) for each in own]
     offers = [role(piece.text) for piece in request.pieces]
     return np.array([*cells, (0, 0)], np.int32), np.array(offers, np.int32).reshape(-1, 1)
+
+
+def class_keys(
+    segments: Sequence[Sequence[int]], hubs: Collection[int]
+) -> Int[np.ndarray, "cells 4"]:
+    """A cell's class: alone, with that of each neighbour, and with that of a nearby end."""
+    rows: list[tuple[int, ...]] = []
+    for segment in segments:
+        own = [0, *(1 + (token in hubs) for token in segment), 0]
+        for place, each in enumerate(own[:-1]):
+            left, right, back = own[place - 1], own[place + 1], len(segment) - place
+            end = 3 * place + own[1] if place < 3 else 9 + 3 * back + own[-2] if back < 2 else 15
+            rows.append((1 + each, 1 + 3 * each + left, 1 + 3 * each + right, 1 + end))
+    return np.array([*rows, (0,) * CELL_CLASSES], np.int32)
 
 
 def _extended(numbers: Mapping[str, int], names: Sequence[str]) -> Mapping[str, int]:

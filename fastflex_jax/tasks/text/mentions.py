@@ -22,6 +22,8 @@ from fastflex_jax.meta.lexicon import Name
 from fastflex_jax.sessions.utterances import WORD
 
 _AS_TYPED, _LOWERED, _WHOLE_CHUNK, _BARE_CHUNK = range(4)
+# The key of a piece that can be copied, and that mentions no cell.
+ABSENT = -1
 _MOST_SIGNS = 4
 _PROSE_SIGNS = ".,;:!?\"'()[]“”„«»¿¡。、"
 # In nats. They divide the evidence for a name into grades.
@@ -86,6 +88,23 @@ def with_names(said: Mentions, names: Sequence[Name], most: int) -> Mentions:
         if word == name and key(token) not in spelled
     ]
     return Mentions(said.words, sorted(said.pieces + named[:most], key=lambda p: p.columns[0]))
+
+
+def in_state(said: Mentions, state: str) -> Mentions:
+    """A word's characters mention cells only if the state holds the whole word.
+
+    Otherwise the letters of a few long words would mention nearly every cell.
+
+    >>> said = in_state(read("cut an", "characters", 3), "cane")
+    >>> [piece.text for piece in said.pieces if piece.columns[-1] != ABSENT]
+    ['a', 'n']
+    """
+    holds = [word in _folded(state) for word in said.words]
+    pieces = [
+        piece if holds[piece.columns[0] - 1] else Spelled(piece.text, (*piece.columns[:-1], ABSENT))
+        for piece in said.pieces
+    ]
+    return Mentions(said.words, pieces)
 
 
 def is_whole(piece: Spelled) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from fastflex_jax.meta.network import TURN
 from fastflex_jax.meta.training import Run
 from fastflex_jax.models import editor, pointer
 from fastflex_jax.online.padding import Arrays
@@ -18,14 +19,20 @@ from fastflex_jax.tasks.text import batches
 from fastflex_jax.tasks.text.in_context import ALONE
 from fastflex_jax.tasks.text.model import TextModel
 
-# Of the speakers whose words the model knows, those that the editor gets alone.
-_SHARE_ALONE = 0.35
+# Of the speakers whose words the model knows, those that the editor gets alone, and those that are
+# cut into brief sessions.
+_SHARE_ALONE, _SHARE_BRIEF = 0.3, 0.45
+_BRIEF_LENGTHS = (1, 2, 4, 8)
 # Spelling out every word would double the cost. Training keeps this share of the longer ones.
 _SHORT_WORD, _SHARE_SPELLED = 3, 0.2
 
 
 class _Alone(Session):
     """Rows for the editor without its meta-learner, which is how the ensemble uses it."""
+
+
+class _Brief(Session):
+    """In a long session the context explains most words, and the weights need never learn them."""
 
 
 def training(
@@ -39,11 +46,11 @@ def training(
 
     def draw(pool: int, count: int) -> list[Session]:
         rng = random.Random(f"{recipe.seed} alone {pool}")
+        shares = _SHARE_ALONE, _SHARE_BRIEF, 1 - _SHARE_ALONE - _SHARE_BRIEF
+        kinds = rng.choices([_Alone, _Brief, Session], shares, k=count)
         return [
-            _Alone(each.name, each.turns)
-            if rng.random() < _SHARE_ALONE and is_known(each)
-            else each
-            for each in speakers.draw(pool, count)
+            kind(each.name, each.turns) if is_known(each) else each
+            for kind, each in zip(kinds, speakers.draw(pool, count), strict=True)
         ]
 
     def is_known(session: Session) -> bool:
@@ -60,11 +67,23 @@ def _encoded(model: TextModel, session: Session) -> Run:
     if is_alone := isinstance(session, _Alone):
         run: Run = [batches.disguised(rng, model.vocabulary, turn) for turn in session.turns]
     else:
-        run = meta_training.encoded_run(model, session)
+        length = rng.choice(_BRIEF_LENGTHS) if isinstance(session, _Brief) else len(session.turns)
+        run = _in_parts(model, session, length)
     if model.vocabulary.kind != "words":
         last_entry = pointer.OTHER + len(model.vocabulary.entries)
         run = [_with_fewer_spellings(rng, turn, last_entry) for turn in run]
     return [{**turn, ALONE: np.array(is_alone)} for turn in run]
+
+
+def _in_parts(model: TextModel, session: Session, length: int) -> Run:
+    """As sessions of this length, end to end."""
+    starts = range(0, len(session.turns), length)
+    parts = (Session(session.name, session.turns[start : start + length]) for start in starts)
+    return [
+        {**turn, TURN: np.array(number, np.int32)}
+        for part in parts
+        for number, turn in enumerate(meta_training.encoded_run(model, part))
+    ]
 
 
 def _with_fewer_spellings(rng: random.Random, turn: Arrays, last_entry: int) -> Arrays:

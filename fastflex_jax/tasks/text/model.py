@@ -34,6 +34,8 @@ SIMULATORS: dict[str, Simulator] = {
 }
 WINDOW, MOST_NAMES = 128, 4
 _READER_BUCKETS = 1024
+# A config leaves these out while they are switched off.
+_OPTIONAL = ("most_names", "finds_classes")
 # These have a row for each of the commonest tokens, which are a cell's first feature.
 _CELL_EMBEDDINGS = ("reader/cell_embedding/kernel", "decoder/cells/cells/kernel")
 
@@ -48,6 +50,7 @@ class TextModel(InContextModel):
       cell_heads: as in `meta.encoder.Sizes`.
       trained_on: the name of its simulator, if it has one.
       most_names: the words of an utterance that may be read as names of tokens. 0 has no lexicon.
+      finds_classes: whether it sorts a session's characters into two classes that alternate.
     """
 
     architecture: Architecture
@@ -58,10 +61,13 @@ class TextModel(InContextModel):
     cell_heads: int = 0
     trained_on: str | None = None
     most_names: int = 0
+    finds_classes: bool = False
 
     def __post_init__(self) -> None:
         require_range("window", self.window, 0, 1024)
         require_range("most_names", self.most_names, 0, 64)
+        if not isinstance(self.finds_classes, bool):
+            raise InputError(f"finds_classes must be true or false, not {self.finds_classes!r}")
         require_range("the count of lengths", len(self.lengths), 1, 8)
         for shape in self.lengths:
             require_range("the size of each of lengths", len(shape), len(LENGTHS), len(LENGTHS))
@@ -81,7 +87,7 @@ class TextModel(InContextModel):
             lengths=self.lengths,
             window=self.window,
             **{"cell_heads": self.cell_heads, "trained_on": self.trained_on} if version > 1 else {},
-            **{"most_names": self.most_names} if self.most_names else {},
+            **{name: value for name in _OPTIONAL if (value := getattr(self, name))},
             vocabulary=vocabulary,
         )
 
@@ -96,12 +102,9 @@ class TextModel(InContextModel):
             vocabulary = Vocabulary(**stored | lists, version=config["format_version"])
             lengths = tuple(map(tuple, config["lengths"]))
             architecture = Architecture(**config["architecture"])
-            more = (
-                config.get("cell_heads", 2),
-                config.get("trained_on"),
-                config.get("most_names", 0),
-            )
-            empty = cls(architecture, vocabulary, lengths, config["window"], {}, *more)
+            more = {name: config[name] for name in ("trained_on", *_OPTIONAL) if name in config}
+            window, heads = config["window"], config.get("cell_heads", 2)
+            empty = cls(architecture, vocabulary, lengths, window, {}, heads, **more)
             start = functools.partial(editor.initial_params, empty.module)
             initial_params = empty.network.initial_params if empty.window else start
         params = version_1.read_weights(folder, config, initial_params)
@@ -126,6 +129,7 @@ class TextModel(InContextModel):
             raise InputError("this model does not learn in context; pre-train with --arch meta")
         width, copies = max(self.architecture.width * 3 // 16, 1) * 4, self.vocabulary.version > 1
         cell_keys = keys.CELL_KEYS + keys.CELL_ROLES * bool(self.most_names)
+        cell_keys += keys.CELL_CLASSES * self.finds_classes
         offer_keys = keys.OFFER_KEYS + keys.OFFER_ROLES * bool(self.most_names)
         sizes = Sizes(
             *(encoding.FEATURE_SIZES, encoding.LABELS, width, _READER_BUCKETS, self.window),
@@ -135,7 +139,8 @@ class TextModel(InContextModel):
 
     @property
     def codec(self) -> in_context.TextCodec:
-        return in_context.TextCodec(self.network.sizes.copies, self.vocabulary, self.most_names)
+        copies = self.network.sizes.copies
+        return in_context.TextCodec(copies, self.vocabulary, self.most_names, self.finds_classes)
 
     @property
     def simulator(self) -> Simulator | None:

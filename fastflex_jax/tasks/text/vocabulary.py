@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from fastflex_jax.errors import require_choice, require_range
 from fastflex_jax.sessions import utterances
-from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.sessions.turns import Request, Turn
 from fastflex_jax.tasks.text import mentions, texts
 
 # The first rows of the tables, after 0, which pads.
@@ -40,14 +40,16 @@ class Vocabulary:
         require_choice("tokens", self.kind, (*texts.TOKENS, EITHER))
         require_range("longest_spelling", self.longest_spelling, 0, utterances.MAX_CHARACTERS)
 
-    def read(self, utterance: str, kind: str | None = None) -> mentions.Mentions:
-        return mentions.read(utterance, kind or self.kind, self.longest_spelling, self.version > 1)
+    def read(self, request: Request, kind: str | None = None) -> mentions.Mentions:
+        kind, is_new = kind or self.kind, self.version > 1
+        said = mentions.read(request.utterance, kind, self.longest_spelling, is_new)
+        return mentions.in_state(said, request.state) if is_new and kind != "words" else said
 
     def extended(self, turns: Sequence[Turn]) -> "Vocabulary":
         """With what is common in these turns, after all that it already has."""
         words, tokens, entries = (collections.Counter[str]() for _ in range(3))
         for state, utterance, target in turns:
-            said, cells = self.read(utterance), texts.split(state, self.kind)
+            said, cells = self.read(Request(state, utterance)), texts.split(state, self.kind)
             words.update(said.words)
             tokens.update(cells)
             at_hand = {*cells, *(piece.text for piece in said.pieces)}

@@ -38,10 +38,10 @@ class Instruction(NamedTuple):
 def draw(
     rng: random.Random, world: World, state: Groups, action: str, selector: str
 ) -> Instruction:
-    given = _Draw(rng, world, state)
+    given, verb = _Draw(rng, world, state), _PHRASAL.get(action, (Concept("verb", action),))
     if action in _ON_THE_WHOLE:
         value, change = _ON_THE_WHOLE[action](given)
-        return Instruction(((Concept("verb", action),), (), value, ()), change)
+        return Instruction((verb, (), value, ()), change)
     chosen = SELECTORS[selector](given)
     if action in _ON_TWO_GROUPS:
         return _transfer(action, chosen, given)
@@ -62,7 +62,7 @@ def draw(
                 result[first : first + size] = [edit(joined), *[[]] * (size - 1)]
             return result
 
-    return Instruction(((Concept("verb", action),), chosen.meaning, value, ()), carry_out)
+    return Instruction((verb, chosen.meaning, value, ()), carry_out)
 
 
 class _Draw(NamedTuple):
@@ -85,7 +85,7 @@ class _Draw(NamedTuple):
 
     def letters(self) -> tuple[Concept, Sequence[str]]:
         """One letter, or a class of them."""
-        if (number := self.rng.randrange(3)) == 0:
+        if (number := self.rng.choice([0, 1, 1, 2, 2])) == 0:
             return Concept("token", top := self.top()), [top]
         return Concept("place", f"class {number}"), self.world.values[number]
 
@@ -124,12 +124,11 @@ def _beside(given: _Draw) -> Selector:
     )
 
 
-def _at_an_end(given: _Draw, end: int) -> Selector:
-    concept, letters = given.letters()
-    return _where(
-        *("last" if end else "first", concept),
-        test=lambda g, n: n == end % len(g) and g[n][0] in letters,
-    )
+def _at_an_end(given: _Draw, end: int, selector: str) -> Selector:
+    """It picks only where the token at that end is of some kind."""
+    (concept, letters), (meaning, pick) = given.letters(), SELECTORS[selector](given)
+    said = (*meaning, Concept("place", "if"), concept)
+    return Selector(said, lambda g: pick(g) if g and g[end][0] in letters else [])
 
 
 def _in_class(given: _Draw) -> Selector:
@@ -219,8 +218,10 @@ SELECTORS: dict[str, Callable[[_Draw], Selector]] = {
     "not token": lambda given: _other_than(_with_top(given.top())),
     "beside token": _beside,
     "class": _in_class,
-    "first if": lambda given: _at_an_end(given, 0),
-    "last if": lambda given: _at_an_end(given, -1),
+    "first if": lambda given: _at_an_end(given, 0, "first"),
+    "last if": lambda given: _at_an_end(given, -1, "last"),
+    "first two if": lambda given: _at_an_end(given, 0, "first two"),
+    "last two if": lambda given: _at_an_end(given, -1, "last two"),
     "first two": lambda _: _two("first"),
     "last two": lambda _: _two("last"),
     "pair": _pair,
@@ -240,7 +241,7 @@ def _with_token(change: Callable) -> Callable[[_Draw], tuple[Meaning, Callable]]
 
 def _with_text(change: Callable) -> Callable[[_Draw], tuple[Meaning, Callable]]:
     def drawn(given: _Draw) -> tuple[Meaning, Callable]:
-        length = given.rng.choices([1, 2, 3, 4, 6], [10, 12, 2, 1, 1])[0]
+        length = given.rng.choices([1, 2, 3, 4, 6], [16, 24, 2, 1, 1])[0]
         text = given.rng.choices(given.world.values[0], k=length)
         return (Concept("text", "".join(text)),), lambda old: change(old, text)
 
@@ -302,6 +303,14 @@ def _slide(given: _Draw) -> tuple[Meaning, Callable]:
     return (Concept("place", f"towards {name}"),), change
 
 
+# These share their verb, and a further word tells them apart.
+_PHRASAL = {
+    action: (Concept("verb", "add"), Concept("place", place))
+    for action, place in (
+        *(("push text", "after"), ("push text under", "before")),
+        *(("append text", "last"), ("prepend text", "first")),
+    )
+}
 _ON_EACH_GROUP = {
     "pop": _plain(lambda group: group[:-1]),
     "pop under": _plain(lambda group: group[1:]),

@@ -39,6 +39,7 @@ class _Language:
     def __init__(self, rng: random.Random, world: World) -> None:
         self._rng, self._has_characters = rng, not world.joiner
         self._words: dict[Concept, list[list[str]]] = {}
+        self._lengths = [2, 8, 8, 8, 12, 12][self._has_characters and rng.random() < 0.5 :]
         # A session of many people, or of a wordy one, has many ways to say each thing.
         self._synonyms = rng.choice([1, 1, 1, 2, 2, 3, 5])
         self._spells = 1.0 if self._has_characters else rng.choice([0, 0, 0.5, 0.9, 1, 1])
@@ -48,8 +49,10 @@ class _Language:
         fillers = rng.choice([2, 5, 20])
         if rng.random() < (0.5 if self._has_characters else 0.05):
             # One who writes whole sentences, and seldom the same one.
-            self._chatter, fillers = rng.choice([0.4, 0.6]), rng.choice([20, 80])
+            self._chatter, fillers = rng.choice([0.2, 0.4, 0.6]), rng.choice([20, 80])
         self._fillers = [self._word() for _ in range(fillers)]
+        if self._has_characters:  # A word may look like a value, as the English "a" does.
+            self._fillers[1] = self._fillers[1][0]
         orders = [(0, 1, 2, 3), (0, 2, 1, 3)] * 3 + [(1, 0, 2, 3), (1, 2, 3, 0), (3, 2, 1, 0)]
         self._orders = rng.sample(orders, rng.choice([1, 1, 2]))
         self._marks, self._quote = (
@@ -108,7 +111,7 @@ class _Language:
         return [[self._word() for _ in range(rng.choice([1, 1, 1, 1, 2]))] for _ in range(count)]
 
     def _word(self) -> str:
-        return invented(self._rng)[: self._rng.choice([2, 8, 8, 8, 12, 12])]
+        return invented(self._rng)[: self._rng.choice(self._lengths)]
 
     def _skewed(self, options: Sequence) -> Any:
         return options[int(len(options) * self._rng.random() ** 2)]
@@ -117,12 +120,15 @@ class _Language:
 class _Habits:
     """Which instructions a speaker gives. Their favourite kinds may change as they go."""
 
-    def __init__(self, rng: random.Random, world: World) -> None:
+    def __init__(self, rng: random.Random, world: World, is_varied: bool) -> None:
         self._rng, self._world = rng, world
         actions = rng.sample(world.actions, min(rng.choice([2, 3, 4, 8]), len(world.actions)))
         selectors = rng.sample(world.selectors, min(rng.choice([2, 3, 5, 9]), len(world.selectors)))
         self._kinds = list(itertools.product(actions, selectors))
         self._drift, self._repeats = rng.choice([0, 0, 0.1]), rng.choice([0, 0, 0.1, 0.3, 0.6])
+        if is_varied:
+            self._kinds = list(itertools.product(world.actions, world.selectors))
+            self._drift = self._repeats = 0
         self._liked, self._given = self._kinds, list[Instruction]()
         if self._drift:
             self._liked = rng.sample(self._kinds, min(2, len(self._kinds)))
@@ -156,9 +162,11 @@ class _Habits:
 class _Connectives:
     """Words that join what was said before, as "X twice" and "X after Y" do."""
 
-    def __init__(self, rng: random.Random, world: World, language: _Language) -> None:
+    def __init__(
+        self, rng: random.Random, world: World, language: _Language, chance: float
+    ) -> None:
         self._rng, self._world, self._said = rng, world, dict[str, _Action]()
-        self._chance = rng.choice([0] * 7 + [0.4])
+        self._chance = chance
         orders = rng.choices([(0, 0), (0, 1), (0, 1), (1, 0), (0, 0, 0), (0, 1, 1)], k=2)
         self._orders = [(language.name(""), order) for order in orders]
 
@@ -180,13 +188,20 @@ def _in_a_row(world: World, steps: Sequence[_Action]) -> _Action:
 
 
 def _turns(rng: random.Random, world: World, usual_length: int) -> Iterator[Turn]:
-    language, habits = _Language(rng, world), _Habits(rng, world)
-    connectives = _Connectives(rng, world, language)
+    # Some speakers spell out a new instruction for a new state at every turn.
+    is_varied = not world.joiner and rng.random() < 0.75
+    language, habits = _Language(rng, world), _Habits(rng, world, is_varied)
+    connectives = _Connectives(
+        rng, world, language, 0 if is_varied else rng.choice([0] * 7 + [0.4])
+    )
     goes_on, blunders = rng.choice([0, 0, 0.5, 0.9]), rng.choice([0, 0, 0, 0.03, 0.1, 0.3])
     # How often an instruction is given without a look at the state, and so may do nothing.
     idle = rng.choice([0, 0, 0.05, 0.25] if world.joiner else [0, 0.25, 0.6])
     mumbles = rng.choice([0] * 12 + [0.3, 1])
     count = rng.choice([0, 0, 0, 0, 0, 1, 2, 4, 8])
+    if is_varied:
+        goes_on, mumbles, count, blunders = 0, 0, 0, rng.choice([0, 0.03, 0.1, 0.2])
+        idle = rng.choice([0.6, 0.9, 1])
     names = [language.name(language.say(habits.new(world.state()))) for _ in range(count)]
     routines, uses = {name: habits.routine() for name in names}, rng.choice([0.2, 0.5, 1])
     redefines, mumble = rng.choice([0, 0, 2 / usual_length]), language.name("")

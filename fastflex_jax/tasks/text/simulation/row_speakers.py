@@ -19,7 +19,7 @@ from fastflex_jax.tasks.text import texts
 from fastflex_jax.tasks.text.splits import Sessions
 
 # Of the speakers, those who talk exactly as the rows do.
-_SHARE_PLAIN = 0.45
+_SHARE_PLAIN = 0.55
 _TRIES, _WITNESSES = 5, 4
 
 

@@ -122,26 +122,30 @@ def lists(rng: random.Random) -> World:
 def words(rng: random.Random) -> World:
     """Strings of characters, in which those of one class tend to alternate with the rest."""
     alphabet = rng.sample(string.ascii_lowercase, rng.choice([8, 16, 26, 26]))
-    few, longest = alphabet[: rng.randint(3, 5)], rng.randint(6, 12)
+    count, longest, skew = rng.randint(3, 5), rng.randint(7, 14), rng.choice([1, 1.5, 2])
+    classes = alphabet[:count], alphabet[count:]
+    # For each class, the chance that the next character is of the other.
+    switches = rng.uniform(0.7, 0.95), rng.uniform(0.5, 0.8)
 
     def state() -> Groups:
-        starts = rng.random() < 0.3
-        classes = (
-            few if (place % 2 != starts) == (rng.random() < 0.8) else alphabet[len(few) :]
-            for place in range(rng.randint(3, longest))
-        )
-        return [[rng.choice(each)] for each in classes]
+        groups, now = [], rng.random() < 0.7
+        for _ in range(rng.randint(3, longest)):
+            groups.append([classes[now][int(len(classes[now]) * rng.random() ** skew)]])
+            now ^= rng.random() < switches[now]
+        return groups
 
     actions = (
-        *("rewrite",) * 6,
-        *("push text", "push text under", "append text", "prepend text") * 2,
-        *("double", "double", "pop", "reverse", "swap"),
+        *("rewrite",) * 14,
+        *("push text", "push text under") * 3,
+        *("append text", "prepend text", "double") * 2,
+        *("clear", "reverse", "swap"),
     )
     selectors = (
-        *("token", "token", "class", "class", "first", "last", "first", "last"),
-        *("first two", "last two", "first if", "last if", "pair", "all", "nth"),
+        *("token", "class", "first", "pair") * 3,
+        *("last", "first two", "first if", "first two if") * 2,
+        *("last two", "last if", "last two if", "all", "nth"),
     )
-    return World(state, [alphabet, few, alphabet[len(few) :]], selectors, actions, joiner="")
+    return World(state, [alphabet, *classes], selectors, actions, joiner="")
 
 
 def slots(rng: random.Random) -> World:
@@ -224,7 +228,7 @@ def tallies(rng: random.Random) -> World:
 
 
 # With their shares of the sessions.
-FAMILIES = {stacks: 32, runs: 15, lists: 13, words: 22, slots: 5, records: 12, sets: 9, grids: 4}
+FAMILIES = {stacks: 40, runs: 15, lists: 12, words: 36, slots: 5, records: 12, sets: 9, grids: 4}
 # No model is trained on these. They show how well it learns a world of a new kind.
 HELD_OUT = (queues, tallies)
 
