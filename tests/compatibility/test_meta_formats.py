@@ -21,6 +21,7 @@ ASKED = {
     "version_2/meta": ([[3, 2], [1, 1], [0, 2]], "drop the red"),
     "version_2/text": ("jar | Vase", "drop the Vase"),
     "version_2/lexicon": ("jar | cup", "drop tasse"),
+    "version_2/classes": ("melon", "drop lo"),
 }
 
 

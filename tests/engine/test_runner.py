@@ -120,6 +120,13 @@ def test_a_sweep_over_rates_seeds_and_steps_is_one_program(tiny_model, monkeypat
     assert first != second
 
 
+def test_the_program_for_no_l2_agrees_with_the_one_for_any(tiny_model):
+    jobs = [job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, l2=l2)) for l2 in (0, 1e-30, 1)]
+    none, tiny, large = (outputs([each]) for each in Engine(1).run(jobs))
+    np.testing.assert_allclose(none, tiny, atol=1e-4)
+    assert abs(none - large).max() > 1e-3
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 def test_a_stopped_run_resumes_within_a_session_and_redoes_nothing(
