@@ -16,7 +16,7 @@ EXPERIMENT = bundling.experiment(
     "The bundled string editor",
     __doc__,
     "strings",
-    Recipe(1400, 350, 2, 56, 2e-3, seed=1),
+    Recipe(2400, 600, 2, 56, 2e-3, seed=2),
 )
 
 if __name__ == "__main__":

@@ -120,6 +120,7 @@ class Experiment:
         object.__setattr__(self, "__doc__", self.help)
 
     def launch(self) -> None:
+        runtime.collect_garbage_seldom()
         sys.exit(shell.run(self.script, self, sys.argv[1:]))
 
     def define_flags(self, values: flags.FlagValues) -> None:

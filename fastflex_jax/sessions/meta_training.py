@@ -103,7 +103,7 @@ class Recipe:
 
 
 # Gentle, for a model that already works and a few dozen speakers.
-FINE_TUNING = Recipe(200, 40, 4, 80, 5e-4, "adamw", patience=3)
+FINE_TUNING = Recipe(300, 60, 4, 80, 5e-4, "adamw", patience=3)
 
 
 @dataclasses.dataclass(frozen=True)
