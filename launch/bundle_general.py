@@ -3,8 +3,8 @@
     python launch/bundle_general.py --out runs/bundle_general
     cp runs/bundle_general/model/* fastflex_jax/bundled/general/
 
-About 80 minutes on one core. It resumes, and uses every core or device. With --model it goes on
-from that model, as the bundled one did from one that had 9,000 steps.
+About an hour on one core. It resumes, and uses every core or device. With --model it goes on
+from that model, as the bundled one did from one that had 17,000 steps.
 """
 
 import bundling

@@ -3,8 +3,8 @@
     python launch/bundle_meta.py --out runs/bundle_meta
     cp runs/bundle_meta/model/* fastflex_jax/bundled/meta/
 
-From scratch that takes several hours on one core. The bundled model went on from that of release
-0.2.0, which had 16,000 steps on nearly the same speakers: name its folder with --model.
+From scratch that takes several hours on one core. The bundled model went on, with --model, from one
+that had 17,200 steps on nearly the same speakers.
 """
 
 import bundling

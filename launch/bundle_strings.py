@@ -4,7 +4,7 @@
     cp runs/bundle_strings/model/* fastflex_jax/bundled/strings/
 
 From scratch that takes a few hours on one core. The bundled model went on, with --model, from one
-that had 8,800 steps on nearly the same speakers.
+that had 10,200 steps on nearly the same speakers.
 """
 
 import bundling

@@ -191,8 +191,9 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     kept = {
         p.stem: json.loads(p.read_text("utf-8"))["figures"] for p in write_docs.KEPT.glob("*.json")
     }
-    # These two are of the model from which the bundled one went on.
-    assert kept["meta_ablation"].pop("meta") == kept["bundle_meta"].pop("meta")
+    # The ablation is of release 0.2.0's model, from which the bundled one went on.
+    assert kept["meta_ablation"].pop("meta") == "a76d771fedda9fe6"
+    assert kept["bundle_meta"]["blocks"] == ff.load_model("meta").fingerprint()
     for field, name in {
         "model": "seq2conv",
         **{n: n for n in ("prior", "meta", "automaton", "strings", "general", "byt5-tiny")},

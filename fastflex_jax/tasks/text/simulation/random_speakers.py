@@ -39,7 +39,9 @@ class _Language:
     def __init__(self, rng: random.Random, world: World) -> None:
         self._rng, self._has_characters = rng, not world.joiner
         self._words: dict[Concept, list[list[str]]] = {}
-        self._lengths = [2, 8, 8, 8, 12, 12][self._has_characters and rng.random() < 0.5 :]
+        self._lengths = [2, 8, 8, 8, 12, 12]
+        if self._has_characters and rng.random() < 0.5:
+            self._lengths.remove(2)
         # A session of many people, or of a wordy one, has many ways to say each thing.
         self._synonyms = rng.choice([1, 1, 1, 2, 2, 3, 5])
         self._spells = 1.0 if self._has_characters else rng.choice([0, 0, 0.5, 0.9, 1, 1])
