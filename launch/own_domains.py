@@ -2,7 +2,7 @@
 
     python launch/own_domains.py --out runs/own_domains
 
-About 30 minutes on one core. Each domain's model is in progress/NAME/ of the run's folder.
+About 25 minutes on one core. Each domain's model is in progress/NAME/ of the run's folder.
 """
 
 import dataclasses
