@@ -2,7 +2,7 @@
 
     python launch/fine_tuning.py --out runs/fine_tuning --share runs/meta_learner
 
-About 25 minutes on one core. Each fold is `fastflex pretrain --start meta --data PATH`.
+About 30 minutes on one core. Each fold is `fastflex pretrain --start meta --data PATH`.
 """
 
 import dataclasses

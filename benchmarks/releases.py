@@ -1,0 +1,64 @@
+"""Runs Python with this checkout or with an earlier release, which it takes from git's history."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import speed
+
+from fastflex_jax.cli.experiments import Context
+from fastflex_jax.errors import FastflexError
+from fastflex_jax.storage import files
+
+ROOT = Path(__file__).resolve().parent.parent
+LAST_RELEASE = "e07d90d"
+
+
+class Bench(NamedTuple):
+    """`trees` are the release and this checkout. `scratch` has the speakers and a fresh cache."""
+
+    trees: tuple[Path, Path]
+    scratch: str
+
+    def run(self, tree: Path, *arguments: object) -> tuple[str, float]:
+        """What Python prints with the package in `tree`, and the seconds that it takes."""
+        env = {**os.environ, "PYTHONPATH": str(tree), "FASTFLEX_CACHE": self.scratch}
+        command, began = [sys.executable, *map(str, arguments)], time.perf_counter()
+        ran = subprocess.run(command, env=env, cwd=tree, capture_output=True, text=True)
+        if ran.returncode:
+            raise FastflexError(f"{' '.join(command)} failed:\n{ran.stderr[-2000:]}")
+        return ran.stdout, time.perf_counter() - began
+
+    def time_adapt(self, learner: str, *commands: tuple) -> list[float]:
+        """Seconds of `adapt` for each tree with its flags, after a run that compiles it."""
+        places = f"--sessions={self.scratch}/speakers", f"--out={self.scratch}/out", "--overwrite"
+
+        def adapt(tree: Path, *flags: str) -> float:
+            command = "-m", "fastflex_jax", "adapt", f"--learner={learner}"
+            return self.run(tree, *command, *places, *flags)[1]
+
+        for command in commands:
+            adapt(*command, *["--steps=1"] * (command[0] == ROOT))
+        return [adapt(*command) for command in commands]
+
+
+@contextlib.contextmanager
+def beside(release: str | None, context: Context, speakers: int) -> Iterator[Bench]:
+    """With so many evenly spaced test speakers. With no `release`, both trees are this checkout."""
+    with tempfile.TemporaryDirectory(prefix="fastflex-benchmark-") as scratch:
+        before = Path(scratch, "release") if release else ROOT
+        if release:
+            before.mkdir()
+            archive = subprocess.check_output(["git", "archive", release], cwd=ROOT)
+            subprocess.run(["tar", "-x"], input=archive, cwd=before, check=True)
+        sessions = context.sessions("shrdlurn", "test")
+        for n in speed.spaced(speakers, len(sessions)):
+            rows = (turn._asdict() for turn in sessions[n].turns)
+            files.write_json_lines(Path(scratch, "speakers", f"{n}.jsonl"), rows)
+        yield Bench((before, ROOT), scratch)
