@@ -120,6 +120,7 @@ class _Seen(NamedTuple):
     lexicon: Lexicon = Lexicon()
     names: Sequence[Name] = ()
     neighbours: alternation.Neighbours | None = None
+    units: frozenset[str] = frozenset()
 
 
 def _classes(own: _Seen, cells: Sequence[str]) -> tuple[_Seen, np.ndarray]:
@@ -156,7 +157,7 @@ class TextCodec(InContextCodec):
     def encode_request(
         self, own: _Seen, request: Request, offered: Sequence[str]
     ) -> tuple[_Seen, EncodedRequest, Arrays]:
-        said = self.vocabulary.read(request, own.kind)
+        said = self.vocabulary.read(request, own.kind, own.units)
         if self.most_names:
             own = own._replace(names=own.lexicon.names(said.words))
             said = mentions.with_names(said, own.names, self.most_names)
@@ -184,6 +185,8 @@ class TextCodec(InContextCodec):
         fields = {**asked.answer(target), "labels": asked.labels(target)}
         if self.copies:
             own = own._replace(numbers=own.numbers.extended(sorted(written)))
+            if own.kind == "words":
+                own = own._replace(units=mentions.with_units(own.units, asked.said, written))
             is_written = np.array([piece.text in written for piece in asked.pieces], bool)
             tokens = [own.numbers.tokens[token] for token in written]
             table = associations.offer_table(context.inputs["offer_keys"], is_written, tokens)

@@ -13,7 +13,7 @@ import functools
 import itertools
 import unicodedata
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 import regex
@@ -44,10 +44,17 @@ class Mentions(NamedTuple):
 
 
 @functools.lru_cache(maxsize=2**12)
-def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool = False) -> Mentions:
+def read(
+    utterance: str,
+    tokens: str,
+    longest_spelling: int,
+    keeps_signs: bool = False,
+    units: frozenset[str] = frozenset(),
+) -> Mentions:
     """With "characters", only words of up to `longest_spelling` letters are spelled out.
 
     With `keeps_signs`, a token may also keep just some of the signs around it, as "$20" does.
+    That is the likelier reading, unless those signs are among the `units` of `with_units`.
     """
     words: list[str] = []
     pieces: list[Spelled] = []
@@ -70,7 +77,8 @@ def read(utterance: str, tokens: str, longest_spelling: int, keeps_signs: bool =
                 add(bare, first, _BARE_CHUNK)
             if keeps_signs and bare:
                 pieces += _with_some_signs(chunk, bare, len(words))
-                if (value := chunk.strip(_PROSE_SIGNS)) != bare and chunk.startswith(value):
+                value = chunk.strip(_PROSE_SIGNS)
+                if value != bare and chunk.startswith(value) and _signs_of(value) not in units:
                     pieces[start:] = _with_value(pieces[start:], value, first)
     return Mentions(words, pieces)
 
@@ -88,6 +96,22 @@ def with_names(said: Mentions, names: Sequence[Name], most: int) -> Mentions:
         if word == name and key(token) not in spelled
     ]
     return Mentions(said.words, sorted(said.pieces + named[:most], key=lambda p: p.columns[0]))
+
+
+def with_units(units: frozenset[str], said: Mentions, written: Collection[str]) -> frozenset[str]:
+    """The signs that a speaker says with a value, and that were last left out of the state.
+
+    >>> with_units(frozenset(), read("dim to 40%.", "words", 0, keeps_signs=True), ["40"])
+    frozenset({'{}%'})
+    """
+    for text, _ in said.pieces:
+        bare = _OUTER_PUNCTUATION.sub("", text)
+        if bare and bare != text == text.strip(_PROSE_SIGNS):
+            if text in written:
+                units -= {_signs_of(text)}
+            elif bare in written:
+                units |= {_signs_of(text)}
+    return units
 
 
 def in_state(said: Mentions, state: str) -> Mentions:
@@ -111,6 +135,10 @@ def is_whole(piece: Spelled) -> bool:
     """Whether its word stands for this token alone, and not for several characters."""
     _, from_start, from_end, variant, _ = piece.columns
     return variant >= _WHOLE_CHUNK or from_start == from_end == 0
+
+
+def _signs_of(value: str) -> str:
+    return value.replace(_OUTER_PUNCTUATION.sub("", value), "{}", 1)
 
 
 def _with_value(pieces: Sequence[Spelled], value: str, word: int) -> Iterator[Spelled]:

@@ -40,9 +40,11 @@ class Vocabulary:
         require_choice("tokens", self.kind, (*texts.TOKENS, EITHER))
         require_range("longest_spelling", self.longest_spelling, 0, utterances.MAX_CHARACTERS)
 
-    def read(self, request: Request, kind: str | None = None) -> mentions.Mentions:
+    def read(
+        self, request: Request, kind: str | None = None, units: frozenset[str] = frozenset()
+    ) -> mentions.Mentions:
         kind, is_new = kind or self.kind, self.version > 1
-        said = mentions.read(request.utterance, kind, self.longest_spelling, is_new)
+        said = mentions.read(request.utterance, kind, self.longest_spelling, is_new, units)
         return mentions.in_state(said, request.state) if is_new and kind != "words" else said
 
     def extended(self, turns: Sequence[Turn]) -> "Vocabulary":
