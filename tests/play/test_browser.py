@@ -86,7 +86,7 @@ def teach_a_double_move(player, server, learner):
     seeds = {len(levels.puzzle(seed, 0).start): seed for seed in range(20)}
     six = next(n for n in range(1, 10) if len(levels.puzzle(seeds[7], n).start) == 6)
     player.open(server, Game.new(learner, seeds[7]))
-    player.keys.type("add red on the first and remove the last")
+    player.keys.type("zib zab")
     player.click("Build it by hand")
     player.page.get_by_role("radio", name="red").check()
     player.click("Add to pile 1", "Remove from pile 7", CONFIRM)
@@ -99,7 +99,7 @@ def test_the_page_tells_the_truth_about_what_was_learned(player, server):
     assert "has not learned it" in teach_a_double_move(player, server, "prior")
     assert "Try it on another board" in teach_a_double_move(player, server, "meta")
     first, *middle, _ = player.board("now")
-    player.ask("add red on the first and remove the last")
+    player.ask("zib zab")
     offered = [player.board("guess")]
     for _ in range(2):
         player.keys.press("ArrowDown")
