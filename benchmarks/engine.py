@@ -2,7 +2,7 @@
 
     python benchmarks/engine.py --out runs/engine
 
-About 12 minutes on two idle cores. It needs this repository's history, to check that release out.
+Under 20 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses

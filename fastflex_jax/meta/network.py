@@ -18,7 +18,8 @@ from fastflex_jax.models import folders, spellings
 from fastflex_jax.models.folders import Params
 from fastflex_jax.online.algorithm import Fields
 
-# An optional field, where sessions are joined end to end: a turn's number in its own, from 0.
+# An optional field for packing several sessions into one row: each turn's index in its session.
+# A turn then sees no turn of an earlier session.
 TURN = "turn"
 _HEAD_LOSSES = "head losses"
 

@@ -10,7 +10,10 @@ from jaxtyping import Array, Float, PyTree
 
 
 class Rates(NamedTuple):
-    """These are traced, so a sweep over them is one compiled program. `l2` may be None."""
+    """These are traced, so a sweep over them is one compiled program.
+
+    An `l2` of None leaves the penalty out, and so compiles a program of its own.
+    """
 
     learning_rate: Any
     l2: Any

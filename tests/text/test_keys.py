@@ -1,6 +1,5 @@
 """What the host tells the meta-learner of a state's characters."""
 
-import dataclasses
 import random
 
 import numpy as np
@@ -11,7 +10,7 @@ from fastflex_jax.tasks.text import keys
 
 
 def encoded(*turns):
-    model = dataclasses.replace(ff.load_model("general"), finds_classes=True)
+    model = ff.load_model("general")
     return encoded_run(model, ff.Session("", tuple(ff.Turn(*turn) for turn in turns)))
 
 

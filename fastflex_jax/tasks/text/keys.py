@@ -61,6 +61,7 @@ def offer_keys(request: EncodedRequest, numbers: Numbers) -> Int[np.ndarray, "pi
     for text, (word, from_start, from_end, variant, key) in request.pieces:
         token = numbers.tokens.get(text, 0)
         if word:
+            # Its variant and its word's length take the values under 40.
             form = 2 + variant + 4 * min(from_start + from_end, 8) + 40 * (key == mentions.ABSENT)
             rows.append((token, *said[word - 1 : word + 2], len(said) - 1 - word, form))
         else:
@@ -97,10 +98,16 @@ def class_keys(
     """A cell's class: alone, with that of each neighbour, and with that of a nearby end."""
     rows: list[tuple[int, ...]] = []
     for segment in segments:
+        # A class is 1 or 2, and 0 stands for either edge, so a pair of them is a number in base 3.
         own = [0, *(1 + (token in hubs) for token in segment), 0]
         for place, each in enumerate(own[:-1]):
             left, right, back = own[place - 1], own[place + 1], len(segment) - place
-            end = 3 * place + own[1] if place < 3 else 9 + 3 * back + own[-2] if back < 2 else 15
+            if place < 3:  # Near the start: its place, with the first token's class.
+                end = 3 * place + own[1]
+            elif back < 2:  # Near the end: its place from there, with the last token's class.
+                end = 9 + 3 * back + own[-2]
+            else:
+                end = 15
             rows.append((1 + each, 1 + 3 * each + left, 1 + 3 * each + right, 1 + end))
     return np.array([*rows, (0,) * CELL_CLASSES], np.int32)
 

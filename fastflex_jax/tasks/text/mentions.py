@@ -123,7 +123,8 @@ def in_state(said: Mentions, state: str) -> Mentions:
     >>> [piece.text for piece in said.pieces if piece.columns[-1] != ABSENT]
     ['a', 'n']
     """
-    holds = [word in _folded(state) for word in said.words]
+    folded = _folded(state)
+    holds = [word in folded for word in said.words]
     pieces = [
         piece if holds[piece.columns[0] - 1] else Spelled(piece.text, (*piece.columns[:-1], ABSENT))
         for piece in said.pieces

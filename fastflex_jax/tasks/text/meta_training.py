@@ -32,7 +32,7 @@ class _Alone(Session):
 
 
 class _Brief(Session):
-    """In a long session the context explains most words, and the weights need never learn them."""
+    """Rows to cut into short sessions, where the context cannot stand in for knowing the words."""
 
 
 def training(
