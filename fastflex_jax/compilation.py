@@ -20,7 +20,11 @@ _SLOW_PASS = "tree_reduction_rewriter"
 # It compiles faster, and its long loops run slower. Later versions have only the newer one.
 _OLDER_GENERATOR = {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else {}
 # YNNPACK runs each product, and fuses nothing around it. That is half as fast again.
-_LONE_PRODUCTS = {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+_LONE_PRODUCTS = (
+    {"xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT"}
+    if jax.__version_info__[:2] == (0, 10)
+    else {}
+)
 _OPTIONS: dict[Kind, dict[str, Any]] = {
     "inner loop": {
         "xla_cpu_prefer_vector_width": 512,
@@ -29,10 +33,10 @@ _OPTIONS: dict[Kind, dict[str, Any]] = {
         # For matrices this small, Eigen's products are faster than YNNPACK's.
         "xla_cpu_experimental_ynn_fusion_type": "",
     },
-    "inference": _OLDER_GENERATOR,
+    "inference": _OLDER_GENERATOR | _LONE_PRODUCTS,
     "training": {},
     # Training on whole sessions.
-    "sessions": _LONE_PRODUCTS if jax.__version_info__[:2] == (0, 10) else {},
+    "sessions": _LONE_PRODUCTS,
     # For a program that runs once, or that is a small part of its caller's time.
     "brief": {"xla_backend_optimization_level": 0, **_OLDER_GENERATOR},
 }

@@ -45,13 +45,19 @@ def _dense(layer: nn.Dense, inputs: Array) -> Array:
     bias: Any
     kernel, bias = (layer.get_variable("params", name) for name in ("kernel", "bias"))
     inputs, kernel, bias = nn.dtypes.promote_dtype(inputs, kernel, bias, dtype=layer.dtype)
-    return linear(inputs, kernel) + bias if layer.use_bias else linear(inputs, kernel)
+    product = jax.jit(linear)(inputs, kernel)
+    return product + bias if layer.use_bias else product
 
 
 def _residual_conv(layer: layers.ResidualConv, hidden: Array, mask: layers.Mask) -> Array:
     weights: Any = layer.get_variable("params", "window")
+    return _convolved(hidden, mask, weights["kernel"], weights["bias"])
+
+
+@jax.jit
+def _convolved(hidden: Array, mask: layers.Mask, kernel: Array, bias: Array) -> Array:
     hidden = jnp.where(mask[..., None], hidden, 0)
-    return jnp.tanh(convolve(hidden, weights["kernel"]) + weights["bias"] + hidden)
+    return jnp.tanh(convolve(hidden, kernel) + bias + hidden)
 
 
 def _attend_forward(queries: Array, memory: layers.Memory) -> tuple[Array, Any]:
@@ -92,7 +98,7 @@ class _Step(NamedTuple):
 
 def _lstm(layer: layers.LSTM, inputs: layers.Sequence, mask: layers.Mask) -> layers.Sequence:
     weights = _Weights(*(layer.get_variable("params", name) for name in _Weights._fields))
-    hidden = _recur(weights, jnp.moveaxis(inputs, -2, 0), mask.sum(-1).max())
+    hidden = jax.jit(_recur)(weights, jnp.moveaxis(inputs, -2, 0), mask.sum(-1).max())
     return jnp.where(mask[..., None], jnp.moveaxis(hidden, 0, -2), 0)
 
 
@@ -184,5 +190,5 @@ _REPLACEMENTS: dict[tuple[type, str], Callable[..., Array]] = {
     (nn.Dense, "__call__"): _dense,
     (layers.ResidualConv, "__call__"): _residual_conv,
     (layers.LSTM, "__call__"): _lstm,
-    (layers.Attention, "attend"): lambda _, queries, memory: _attend(queries, memory),
+    (layers.Attention, "attend"): lambda _, queries, memory: jax.jit(_attend)(queries, memory),
 }

@@ -8,13 +8,12 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
-import numpy as np
 from jaxtyping import PyTree
 
 from fastflex_jax.engine import codecs
 from fastflex_jax.engine.codecs import Encoded, Template
 from fastflex_jax.engine.learners import Example, Prediction, Snapshot
-from fastflex_jax.engine.programs import Layout, Program
+from fastflex_jax.engine.programs import Layout, Output, Program
 from fastflex_jax.online import padding
 from fastflex_jax.online.padding import Arrays, Shape
 
@@ -25,7 +24,9 @@ class _Asked(NamedTuple):
     question: Any
     context: Any
     inputs: Arrays
-    output: tuple[np.ndarray, PyTree]
+    layout: Layout
+    output: Output
+    prepared: PyTree
 
 
 class LiveLearner:
@@ -42,7 +43,7 @@ class LiveLearner:
         self._restored: Snapshot = {}
         self._asked: _Asked | None = None
 
-    def infer(self, question: Any) -> tuple[np.ndarray, PyTree]:
+    def infer(self, question: Any) -> Output:
         """What the algorithm's `predict` gives, with its padding."""
         return self._ask(question).output
 
@@ -57,7 +58,9 @@ class LiveLearner:
         turn = self.program.completed((inputs, encoded))
         longest = self._longest_with(turn)
         layout = self._layout_for([turn], self.padding_for(longest), len(self._turns) + 1)
-        self._state = self.program.learned(self._state_in(layout), layout.template.pad(turn))
+        prepared = asked.prepared if asked and asked.layout == layout else None
+        state = self._state_in(layout)
+        self._state = self.program.learned(state, layout.template.pad(turn), prepared)
         self.context, self.longest, self._layout, self._asked = context, longest, layout, None
         self._turns.append(turn)
         jax.block_until_ready(self._state)
@@ -103,8 +106,8 @@ class LiveLearner:
         if not answer and not self._turns:
             layout = layout._replace(capacity=0)
         padded = layout.template.pad((inputs, {}))[0]
-        output = program.predicted(self._state_in(layout), padded)
-        self._asked = _Asked(question, context, inputs, output)
+        predicted = program.predicted(self._state_in(layout), padded)
+        self._asked = _Asked(question, context, inputs, layout, *predicted)
         return self._asked
 
     def _last_asked(self, question: Any) -> _Asked | None:

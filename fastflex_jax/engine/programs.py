@@ -17,6 +17,8 @@ from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Algorithm, shapes_of
 from fastflex_jax.online.padding import Shape
 
+# What an algorithm's `predict` gives, on the host.
+Output = tuple[np.ndarray, PyTree]
 # The turns that a state has room for. Each size compiles anew, so there are few.
 _CAPACITIES = (256, 1024, 4096)
 
@@ -73,7 +75,7 @@ class Program:
         session = self.codec.encode_session(examples)
         return session._replace(turns=list(map(self.completed, session.turns)))
 
-    def finished(self, probabilities: np.ndarray, info: PyTree) -> tuple[np.ndarray, PyTree]:
+    def finished(self, probabilities: np.ndarray, info: PyTree) -> Output:
         """What `predict` gave, after any part of it that runs on the host."""
         return probabilities, info
 
@@ -82,16 +84,20 @@ class Program:
         start = compilation.jit(_init, "brief", static_argnums=(3, 4))
         return start(self.on_host.init, self.params, np.uint32(self.seed), structure, tuple(forms))
 
-    def learned(self, state: PyTree, turn: Encoded) -> PyTree:
-        """The state after a padded turn. It reuses the memory of the state that it is given."""
+    def learned(self, state: PyTree, turn: Encoded, prepared: PyTree = None) -> PyTree:
+        """The state after a padded turn. It reuses the memory of the state that it is given.
+
+        Args:
+          prepared: what `predicted` gave for this state and these inputs, if it was asked.
+        """
         learn = compilation.jit(_learn, self.learning, donate_argnums=2)
         return learn(self.live_learn, self.params, state, *turn)
 
-    def predicted(self, state: PyTree, inputs: padding.Arrays) -> tuple[np.ndarray, PyTree]:
+    def predicted(self, state: PyTree, inputs: padding.Arrays) -> tuple[Output, PyTree]:
+        """The prediction, and any of its work that `learned` can use."""
         predict = compilation.jit(_predict, "inference")
-        return self.finished(
-            *jax.device_get(predict(self.on_host.predict, self.params, state, inputs))
-        )
+        output = predict(self.on_host.predict, self.params, state, inputs)
+        return self.finished(*jax.device_get(output)), None
 
     def snapshot(self, state: PyTree) -> Snapshot:
         """Every array of the state, as bytes, since not every type has a stored form."""

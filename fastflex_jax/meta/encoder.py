@@ -146,17 +146,19 @@ class ContextEncoder(nn.Module):
         opening = self._embed_turn(masked_mean(cells, is_cell), changes, ages)
         words = self._embed_words(turns["words"], overlap, changes, ages)
         tokens = Block(name="word_block_0")(jnp.concatenate([opening[:, None], words], 1), is_token)
-        tokens += _WordMessages(name="messages")(tokens[:, 1:], change, overlap, ages, recall)
+        turn, words = tokens[:, :1], tokens[:, 1:]
+        unsaid, said = _WordMessages(name="messages")(words, change, overlap, ages, recall)
         relevance, recalled = _TurnAttention(sizes.cell_heads, name="turn_attention")(
-            tokens[:, 0], change, overlap, ages, recall
+            (turn + unsaid)[:, 0], change, overlap, ages, recall
         )
-        tokens = Block(name="word_block_1")(tokens.at[:, 0].add(recalled), is_token)
+        tokens = jnp.concatenate([turn + unsaid + recalled[:, None], words + said], 1)
+        tokens = Block(name="word_block_1")(tokens, is_token)
 
         def associated(item: str, hidden: int) -> Array:
             tables = recall(f"{item}_table", turns[f"{item}_table"])
-            said = tokens[:, 1:], overlap.has_word, is_word
+            heard = tokens[:, 1:], overlap.has_word, is_word
             layer = Associations(sizes.width, hidden, name=f"{item}_associations")
-            return layer(turns[f"{item}_keys"], tables, *said, similarity, ages)
+            return layer(turns[f"{item}_keys"], tables, *heard, similarity, ages)
 
         asked = cells + nn.Dense(sizes.width, name="turn_to_cells")(rms_norm(tokens[:, :1]))
         if sizes.cell_keys:
@@ -242,7 +244,8 @@ class _WordMessages(nn.Module):
     @nn.compact
     def __call__(
         self, words: Array, change: Array, overlap: Overlap, ages: Array, recall: Recall
-    ) -> Array:
+    ) -> list[Array]:
+        """The turn's pool, and its words' pools."""
         width = words.shape[-1]
         hidden = nn.Dense(2 * width, name="word")(rms_norm(words))
         hidden += nn.Dense(2 * width, name="change")(change)[:, None]
@@ -263,7 +266,7 @@ class _WordMessages(nn.Module):
             mass = total[..., :1]
             pooled = jnp.concatenate([total[..., 1:] / (mass + 0.5), jnp.log1p(mass)], -1)
             pools.append(nn.Dense(width, name=name)(pooled))
-        return jnp.concatenate(pools, 1)
+        return pools
 
 
 class _TurnAttention(nn.Module):

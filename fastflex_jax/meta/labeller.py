@@ -52,15 +52,18 @@ class LabelHead:
         labeller = Labeller(self.classes).init(key, features.cells, labels)["params"]
         return {**reader, "labeller": labeller}
 
-    def score(
-        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
-    ) -> tuple[Array, Array]:
-        logits = self.logits(params, features.cells, labels := turns["labels"])
+    def prepare(
+        self, params: Params, features: Features, inputs: Fields, key: PRNGKeyArray | None = None
+    ) -> Float[Array, "turns cells width"]:
+        return features.cells
+
+    def score(self, params: Params, cells: Array, turns: Fields) -> tuple[Array, Array]:
+        logits = self.logits(params, cells, labels := turns["labels"])
         is_right = ((logits.argmax(-1) + 1 == labels) | (labels == 0)).all(-1)
         return label_loss(logits, labels), is_right
 
-    def search(self, params: Params, features: Features, inputs: Fields) -> tuple[Array, Array]:
-        return self.beam_search(params, features.cells[0], (inputs["cells"][0, :, 0] > 0).sum())
+    def search(self, params: Params, cells: Array, inputs: Fields) -> tuple[Array, Array]:
+        return self.beam_search(params, cells[0], (inputs["cells"][0, :, 0] > 0).sum())
 
     def logits(self, params: Params, cells: Array, labels: Array) -> Any:
         return Labeller(self.classes).apply({"params": params["labeller"]}, cells, labels)

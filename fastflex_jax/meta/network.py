@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray, PyTree
 
 from fastflex_jax.meta import proposals
 from fastflex_jax.meta.encoder import Cache, ContextEncoder, Features, Sizes, empty_cache
@@ -30,12 +30,15 @@ class Head(Protocol):
     def initial_params(self, key: PRNGKeyArray, features: Features, reader: Params) -> Params:
         """All of a model's weights, given the nested weights of its other parts."""
 
-    def score(
-        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
-    ) -> tuple[Array, Array]:
-        """Each answer's loss, and whether each of its steps is the likeliest. `key` drops out."""
+    def prepare(
+        self, params: Params, features: Features, inputs: Fields, key: PRNGKeyArray | None = None
+    ) -> PyTree:
+        """What `score` and `search` share, which owes nothing to the answer. `key` drops out."""
 
-    def search(self, params: Params, features: Features, inputs: Fields) -> tuple[Array, Array]:
+    def score(self, params: Params, prepared: PyTree, turns: Fields) -> tuple[Array, Array]:
+        """Each answer's loss, and whether each of its steps is the likeliest."""
+
+    def search(self, params: Params, prepared: PyTree, inputs: Fields) -> tuple[Array, Array]:
         """The probabilities of the likeliest answers to one turn, and those answers."""
 
 
@@ -92,7 +95,8 @@ class Network:
     def score(self, params: Params, turns: Fields, key: PRNGKeyArray | None = None) -> Scores:
         """A whole session, whose inputs and answers are together in `turns`."""
         features = self.features(params, turns)
-        losses, is_right = self.head.score(params, features, turns, key)
+        prepared = self.head.prepare(params, features, turns, key)
+        losses, is_right = self.head.score(params, prepared, turns)
         if not self.sizes.copies:
             return Scores(losses, losses, is_right)
         earlier = jax.lax.stop_gradient(losses)
@@ -112,22 +116,36 @@ class Network:
 
     def predict(self, params: Params, state: SessionState, inputs: Fields) -> tuple[Array, Array]:
         """Probabilities of the head's best answers and then of the proposals, and the former."""
+        return self.predict_and_prepare(params, state, inputs)[0]
+
+    def predict_and_prepare(
+        self, params: Params, state: SessionState, inputs: Fields
+    ) -> tuple[tuple[Array, Array], PyTree]:
+        """Also gives what the head prepared, which spares `learn` most of its work."""
         unknown = {name: jnp.zeros(shape, jnp.uint8) for name, shape in self.sizes.tables().items()}
         turn = _as_session({**inputs, **unknown, "labels": 0 * inputs["cells"][:, 0]})
         features, _ = self._encode(params, turn, ages := self._ages_of(state), state.cache)
-        probabilities, answers = self.head.search(params, features, turn)
-        if not self.sizes.copies:
-            return probabilities, answers
-        weighed = self._weigh(params, features, turn, state.cache[_HEAD_LOSSES], ages)
-        weights = jnp.exp(weighed.log_weights[0])
-        return jnp.concatenate([weights[0] * probabilities, weights[1:]]), answers
+        prepared = self.head.prepare(params, features, turn)
+        probabilities, answers = self.head.search(params, prepared, turn)
+        if self.sizes.copies:
+            weighed = self._weigh(params, features, turn, state.cache[_HEAD_LOSSES], ages)
+            weights = jnp.exp(weighed.log_weights[0])
+            probabilities = jnp.concatenate([weights[0] * probabilities, weights[1:]])
+        return (probabilities, answers), prepared
 
     def learn(
-        self, params: Params, state: SessionState, inputs: Fields, answer: Fields
+        self,
+        params: Params,
+        state: SessionState,
+        inputs: Fields,
+        answer: Fields,
+        prepared: PyTree = None,
     ) -> tuple[SessionState, dict[str, Array]]:
         turn = _as_session({**inputs, **answer})
         features, left = self._encode(params, turn, ages := self._ages_of(state), state.cache)
-        loss = left[_HEAD_LOSSES] = self.head.score(params, features, turn)[0]
+        if prepared is None:
+            prepared = self.head.prepare(params, features, turn)
+        loss = left[_HEAD_LOSSES] = self.head.score(params, prepared, turn)[0]
         if self.sizes.copies:
             weighed = self._weigh(params, features, turn, state.cache[_HEAD_LOSSES], ages)
             loss = _mixture_loss(weighed, loss, turn["matches"])

@@ -8,10 +8,12 @@ from typing import Any, NamedTuple, Self
 
 import jax
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, PyTree
 
+from fastflex_jax import compilation
+from fastflex_jax.engine.codecs import Encoded
 from fastflex_jax.engine.learners import RECORDED_GUESSES, Prediction, best_of
-from fastflex_jax.engine.programs import Program
+from fastflex_jax.engine.programs import Output, Program
 from fastflex_jax.meta import alignment, associations, proposals
 from fastflex_jax.meta.alignment import Change, Segmented, Tokens
 from fastflex_jax.meta.network import Network
@@ -230,10 +232,34 @@ def ranked(states: Sequence[State | None], probabilities: np.ndarray) -> list[Gu
     return [Guess(state, min(total, 1.0)) for state, total in best_first]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class _MetaProgram(Program):
+    """A live turn learns from what its prediction prepared."""
+
+    network: Network
+
+    def predicted(self, state: PyTree, inputs: Arrays) -> tuple[Output, PyTree]:
+        predict = compilation.jit(Network.predict_and_prepare, "inference", static_argnums=0)
+        output, prepared = predict(self.network, self.params, state, inputs)
+        return jax.device_get(output), prepared
+
+    def learned(self, state: PyTree, turn: Encoded, prepared: PyTree = None) -> PyTree:
+        # With one way to learn, a turn rounds alike whether or not it was predicted.
+        if prepared is None:
+            _, prepared = self.predicted(state, turn[0])
+        learn = compilation.jit(_learn, "inference", static_argnums=0, donate_argnums=2)
+        return learn(self.network, self.params, state, *turn, prepared)
+
+
+def _learn(network: Network, *arguments: Any) -> PyTree:
+    return network.learn(*arguments)[0]
+
+
 @functools.lru_cache(maxsize=8)
 def _program_of(model: InContextModel) -> Program:
-    algorithm, params = algorithm_of(model.network), jax.device_put(model.params)
-    return Program(algorithm, params, 0, [model.live_shape], model.codec, learning="inference")
+    network, params, shapes = model.network, jax.device_put(model.params), [model.live_shape]
+    algorithm = algorithm_of(network)
+    return _MetaProgram(algorithm, params, 0, shapes, model.codec, network, learning="inference")
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -59,22 +59,22 @@ class EditorHead:
         own = editor.initial_params(self.module, key)
         return {**folders.flat({**reader, "from_reader": joining}), **own}
 
-    def score(
-        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
-    ) -> tuple[Array, Array]:
-        return score_rows(self._sources(params, features, turns, key), turns["target"])
-
-    def search(self, params: Params, features: Features, inputs: Fields) -> tuple[Array, Array]:
-        return ensemble_task.search(self._sources(params, features, inputs))
-
-    def _sources(
-        self, params: Params, features: Features, turns: Fields, key: PRNGKeyArray | None = None
+    def prepare(
+        self, params: Params, features: Features, inputs: Fields, key: PRNGKeyArray | None = None
     ) -> pointer.Sources:
         weights = {"params": folders.nested(params)["from_reader"]}
         offsets: Any = _FromReader(self.module.architecture.width).apply(weights, features)
-        if ALONE in turns:
-            offsets = {name: each * ~turns[ALONE][:, None, None] for name, each in offsets.items()}
-        return editor.sources_of(self.module, params, turns, Offsets(**offsets), key)
+        if ALONE in inputs:
+            offsets = {name: each * ~inputs[ALONE][:, None, None] for name, each in offsets.items()}
+        return editor.sources_of(self.module, params, inputs, Offsets(**offsets), key)
+
+    def score(self, params: Params, sources: pointer.Sources, turns: Fields) -> tuple[Array, Array]:
+        return score_rows(sources, turns["target"])
+
+    def search(
+        self, params: Params, sources: pointer.Sources, inputs: Fields
+    ) -> tuple[Array, Array]:
+        return ensemble_task.search(sources)
 
 
 def score_rows(sources: pointer.Sources, target: Array) -> tuple[Array, Array]:
