@@ -15,7 +15,7 @@ from fastflex_jax.catalog import Model
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.runner import Engine, default_width
 from fastflex_jax.errors import InputError, UnreachableError, require_choice, require_range
-from fastflex_jax.models import folders
+from fastflex_jax.models import folders, layer_names
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.sessions import adaptation, discovery, run_folders, training_data
@@ -92,8 +92,10 @@ def pretrain(
                 run_folders.pretrain(run, training, Hooks(on_progress=callback))
         hosts.wait_for_all()
         trained: Any
-        if isinstance(getattr(training, "start", None), BlocksModel):  # It may hold your modules.
-            trained = training.model(files.read_weights(place / folders.WEIGHTS))
+        if isinstance(start := getattr(training, "start", None), BlocksModel):
+            # It may hold your modules, which `load_model` would ask for.
+            stored = files.read_weights(place / folders.WEIGHTS)
+            trained = training.model(layer_names.from_stored(stored, start.params))
         else:
             trained = load_model(place)
         folders.inherit_folders(trained, model or trained)

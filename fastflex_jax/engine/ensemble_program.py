@@ -16,6 +16,7 @@ from fastflex_jax.engine.codecs import Codec, Encoded
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.programs import Layout, Program, Slot
 from fastflex_jax.errors import InputError
+from fastflex_jax.models import layer_names
 from fastflex_jax.online import bucketing, descent, inner_loop, padding, replay, selection
 from fastflex_jax.online.algorithm import Algorithm, Fields, shapes_of
 from fastflex_jax.online.ensemble import PredictInfo, State, init, predict, update
@@ -161,6 +162,8 @@ class EnsembleProgram(Program):
             return jax.device_put(padding.resize(array, like))
 
         fresh = self.fresh_state(layout)
+        if not snapshot.keys() >= set(self.task.adapted_paths):
+            snapshot = _migrated(snapshot, fresh)
         if not turns:  # Then `observe` has added nothing, and no optimiser has run.
             paths = self.task.adapted_paths if snapshot else ()
             return fresh._replace(
@@ -201,6 +204,16 @@ def _learn(loop: BucketedLoop, params: PyTree, state: State, inputs: Fields, ans
     """The engine records no losses from `learn`, so this does not predict a second time."""
     steps = jnp.where(answer[replay.IS_REAL], loop.steps, 0)
     return update(dataclasses.replace(loop, steps=steps), params, state, inputs, answer), None
+
+
+def _migrated(snapshot: Snapshot, like: State) -> Snapshot:
+    """Release 0.2.0 stored some layers by number, which also ordered the optimiser's arrays."""
+    names = {layer_names.numbered(path): path for path in like.copies}
+    moments, structure = jax.tree.flatten(layer_names.as_stored(like.optimizer))
+    places = layer_names.from_stored(structure.unflatten(range(len(moments))), like.optimizer)
+    for new, old in enumerate(jax.tree.leaves(places)):
+        names[f"{_OPTIMIZER}{old}"] = f"{_OPTIMIZER}{new}"
+    return {names.get(name, name): array for name, array in snapshot.items()}
 
 
 def _buffer(layout: Layout, turns: Sequence[Encoded]) -> replay.Buffer:

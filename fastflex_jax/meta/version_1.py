@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax.models import folders
+from fastflex_jax.models import folders, layer_names
 from fastflex_jax.models.folders import Params
 
 _ATTENTION = "attention/query attention/key attention/value attention/output"
@@ -48,6 +48,10 @@ _NEW_NAMES = {old: new for new, old in _OLD_NAMES.items()}
 
 def stored_names(params: Params, version: int) -> Params:
     """Weights by their paths in a file of this version."""
+    return layer_names.as_stored(_in_version(params, version))
+
+
+def _in_version(params: Params, version: int) -> Params:
     names = _OLD_NAMES if version == 1 else {}
     return {names.get(path, path): weight for path, weight in folders.flat(params).items()}
 
@@ -56,7 +60,7 @@ def read_weights(folder: Path, config: dict[str, Any], initial_params: Callable)
     """As `folders.checked_weights`, by today's names."""
     version = config["format_version"]
     stored = folders.checked_weights(
-        folder, config, lambda key: stored_names(initial_params(key), version)
+        folder, config, lambda key: _in_version(initial_params(key), version)
     )
     names = _NEW_NAMES if version == 1 else {}
     return dict(sorted((names.get(path, path), weight) for path, weight in stored.items()))

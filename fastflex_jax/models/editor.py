@@ -126,12 +126,14 @@ class _Decoder(nn.Module):
             jax.nn.one_hot(jnp.minimum(value, size - 1), size)
             for value, size in zip(places, _PIECE_FEATURES, strict=True)
         ]
-        pieces = nn.Dense(width)(jnp.concatenate([owners @ words, *features], -1)) + offsets.pieces
-        pieces += nn.Dense(width)(nn.relu(pieces))
+        pieces = jnp.concatenate([owners @ words, *features], -1)
+        pieces = nn.Dense(width, name="piece_embedding")(pieces) + offsets.pieces
+        pieces += nn.Dense(width, name="piece_residual")(nn.relu(pieces))
 
         mentions = (cell.key[:, :, None] == piece.key[:, None]) & (piece.word > 0)[:, None]
-        weights = mentions * nn.sigmoid(nn.Dense(1)(pieces)).mT
-        mentioned = weights @ nn.Dense(width)(pieces) / (weights.sum(-1, keepdims=True) + 0.5)
+        weights = mentions * nn.sigmoid(nn.Dense(1, name="mention_gate")(pieces)).mT
+        values = nn.Dense(width, name="mention_value")(pieces)
+        mentioned = weights @ values / (weights.sum(-1, keepdims=True) + 0.5)
         tokens = 3 * lookups.Embed(sizes.tokens, width, embedding_init=_SMALL, name="tokens")(
             cell.row
         )

@@ -16,6 +16,7 @@ import safetensors.numpy
 from flax import traverse_util
 
 from fastflex_jax.errors import InputError, UnreachableError
+from fastflex_jax.models import layer_names
 from fastflex_jax.models.encoder_decoder import (
     Architecture,
     EncoderDecoder,
@@ -68,7 +69,7 @@ class Stored:
 
     def stored_weights(self) -> Params:
         """By their names in `model.safetensors`."""
-        return flat(self.params)
+        return layer_names.as_stored(flat(self.params))
 
     def save(self, folder: paths.PathLike, *, overwrite: bool = False) -> None:
         """Writes a folder that `load_model` reads.
@@ -145,7 +146,7 @@ class Model(Stored):
         own = {part: module.name for part, module in own_modules(self.module).items()}
         return describe(
             KIND,
-            self.params,
+            self.stored_weights(),
             architecture=self.module.architecture.describe(),
             feature_sizes=list(self.module.feature_sizes),
             classes=self.module.classes,
@@ -222,9 +223,12 @@ def checked_weights(
     """The folder's weights by path, if they have the network's shapes and `config`'s digest."""
     params = files.read_weights(path := folder / WEIGHTS)
     # Tracing a network for its shapes takes a second, and the tests do it for the bundled ones.
-    is_bundled = folder.parent == BUNDLED
-    key = jax.eval_shape(jax.random.key, 0)  # To make a real one would compile.
-    shapes = params if is_bundled else flat(jax.eval_shape(initial_params, key))
+    if folder.parent == BUNDLED:
+        wanted_by_path = {layer_names.named(name): weight for name, weight in params.items()}
+    else:
+        key = jax.eval_shape(jax.random.key, 0)  # To make a real one would compile.
+        wanted_by_path = flat(jax.eval_shape(initial_params, key))
+    shapes = layer_names.as_stored(wanted_by_path)
     for name in sorted({*shapes, *params}):
         found, wanted = _form(params.get(name)), _form(shapes.get(name))
         if found != wanted:
@@ -233,7 +237,7 @@ def checked_weights(
             raise InputError(f"{path}: weight {name} is not finite")
     if config.get("weights_sha256") not in (None, weights_digest(params)):
         raise InputError(f"{path}: damaged weights: they do not match weights_sha256 in {CONFIG}")
-    return dict(sorted(params.items()))
+    return dict(sorted(layer_names.from_stored(params, wanted_by_path).items()))
 
 
 def nested(params: Params) -> Params:

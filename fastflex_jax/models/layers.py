@@ -82,21 +82,23 @@ class TransformerBlock(nn.Module):
         ahead = (places - places[:, None]).astype(np.float32)
         sides = [np.where(each > 0, -each / 2, -_FAR) for each in (-ahead, ahead)]
         normed = rms_norm(hidden)
-        hidden += _heads(normed, Memory(normed, normed, mask), [*sides, 0.0, 0.0])
+        hidden += _heads("self", normed, Memory(normed, normed, mask), [*sides, 0.0, 0.0])
         if memory:
-            hidden += _heads(rms_norm(hidden), memory, [0.0] * 4)
+            hidden += _heads("cross", rms_norm(hidden), memory, [0.0] * 4)
         nearby = windows(jnp.where(mask[..., None], rms_norm(hidden), 0))
-        return hidden + nn.Dense(width)(nn.relu(nn.Dense(2 * width)(nearby)))
+        inner = nn.relu(nn.Dense(2 * width, name="window_hidden")(nearby))
+        return hidden + nn.Dense(width, name="window_output")(inner)
 
 
-def _heads(queries: Sequence, memory: "Memory", biases: list[Any]) -> Sequence:
+def _heads(name: str, queries: Sequence, memory: "Memory", biases: list[Any]) -> Sequence:
     """A head for each bias."""
     width, count = queries.shape[-1], len(biases)
     size = max(width // count, 1)
-    sources = (queries * size**-0.5, memory.keys, memory.values)
-    q, k, v = (nn.Dense(count * size)(each) for each in sources)
+    sources = {"query": queries * size**-0.5, "key": memory.keys, "value": memory.values}
+    q, k, v = (nn.Dense(count * size, name=f"{name}_{role}")(x) for role, x in sources.items())
     bias = np.stack(np.broadcast_arrays(*map(np.atleast_2d, biases)), dtype=np.float32)
-    return nn.Dense(width)(attend(q, k, v, memory.mask[..., None, :], count, bias))
+    mixed = attend(q, k, v, memory.mask[..., None, :], count, bias)
+    return nn.Dense(width, name=f"{name}_output")(mixed)
 
 
 def attend(

@@ -59,7 +59,8 @@ class Pointer(nn.Module):
         self, cells: Array, pieces: Array, vocabulary: Array, tokens: Array, is_cell: Array
     ) -> Sources:
         width, init = cells.shape[-1], nn.initializers.lecun_normal()
-        key, vectors = nn.Dense(max(width // 2, 1)), jnp.concatenate([cells, pieces], 1)
+        key = nn.Dense(max(width // 2, 1), name="source_key")
+        vectors = jnp.concatenate([cells, pieces], 1)
         shapes = {
             "input_kernel": (2 * width, 3 * width),
             "hidden_kernel": (width, 3 * width),

@@ -13,6 +13,7 @@ from jaxtyping import PyTree
 
 from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.models import layer_names
 from fastflex_jax.storage import files, ownership, paths
 
 FORMAT_VERSION = 1
@@ -34,7 +35,7 @@ class Checkpoints:
     def save(self, step: int, state: PyTree, notes: dict[str, Any]) -> None:
         """Stores arrays and a JSON object. A failure leaves earlier checkpoints as they were."""
         items = ocp.args.Composite(
-            state=ocp.args.StandardSave(state),
+            state=ocp.args.StandardSave(layer_names.as_stored(state)),
             notes=ocp.args.JsonSave({"format_version": FORMAT_VERSION, **notes}),
         )
         try:
@@ -48,7 +49,8 @@ class Checkpoints:
     def restore(self, target: PyTree) -> tuple[PyTree, dict[str, Any]] | None:
         """The newest readable checkpoint, with the shapes and shardings of `target`, if any."""
         items = ocp.args.Composite(
-            state=ocp.args.StandardRestore(target), notes=ocp.args.JsonRestore()
+            state=ocp.args.StandardRestore(layer_names.as_stored(target)),
+            notes=ocp.args.JsonRestore(),
         )
         damaged: dict[int, str] = {}
         for step in sorted(self._manager.all_steps(), reverse=True):
@@ -64,7 +66,7 @@ class Checkpoints:
                 )
             for newer, cause in damaged.items():
                 self._set_aside(newer, f"cannot be read ({cause}), so training goes on from {step}")
-            return restored["state"], notes
+            return layer_names.from_stored(restored["state"], target), notes
         if damaged:
             raise InputError(f"{self._folder}: no checkpoint can be read: {damaged[max(damaged)]}")
         return None

@@ -88,11 +88,10 @@ def test_wide_batches_predict_what_a_live_learner_does(name):
 
 
 @pytest.mark.parametrize("name", ["meta", "general", "strings"])
-def test_every_layer_of_the_in_context_parts_has_a_name(name):
+def test_every_layer_has_a_name(name):
     paths = folders.flat(ff.load_model(name).params)
-    own = [path for path in paths if path.startswith(("reader", "from_reader", "gate", "labeller"))]
-    assert "reader/cell_associations/pair/kernel" in own
-    assert [path for path in own if "Dense_" in path] == []
+    assert "reader/cell_associations/pair/kernel" in paths
+    assert [path for path in paths if path != path.lower()] == []
 
 
 @pytest.mark.parametrize(

@@ -194,8 +194,10 @@ class _Network:
         if self.regime.reuses("words"):
             first = jnp.where(word.row[:, None] > 0, pretrained[word.row], first)
         rows = jnp.where(word.is_first_use > 0, own_row(self.regime, word), -1)
-        places = jax.nn.one_hot(rows, len(table), dtype=bool)
-        table = jnp.where(places.any(0)[:, None], first[places.argmax(0)], table)
+        places = jax.nn.one_hot(rows, len(table), dtype=table.dtype)
+        # As a lookup, this would draw the numbers again for every row of the table.
+        placed = jnp.matmul(places.T, first, precision="highest")
+        table = jnp.where(places.any(0)[:, None], placed, table)
         return {**adapted, OWN_WORDS: table}
 
     @functools.partial(jax.jit, static_argnums=0)
