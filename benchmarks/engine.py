@@ -6,9 +6,8 @@ Under 20 minutes on two idle cores. It needs this repository's history, to check
 """
 
 import dataclasses
-import json
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import releases
@@ -51,14 +50,10 @@ def measure(context: Context, size: Size) -> Figures:
                 files.write_json(path, measurement(*arguments))
             return files.read_json(path)
 
-        def probe(tree: Path, *arguments: object) -> object:
-            script = releases.ROOT / "benchmarks" / "probes.py"
-            return json.loads(bench.run(tree, script, *arguments)[0])
-
         def first_turns() -> Figures:
             rounds = [
                 [
-                    [probe(tree, "first_turn", *LEARNERS[name]) for tree in bench.trees]
+                    [bench.probe(tree, "first_turn", *LEARNERS[name]) for tree in bench.trees]
                     for name in size.learners
                 ]
                 for _ in range(size.rounds)
@@ -71,7 +66,8 @@ def measure(context: Context, size: Size) -> Figures:
             "size": dataclasses.asdict(size),
             "first_turn": kept("first_turn", first_turns),
             "memory": kept(
-                "memory", lambda: [probe(t, "gradient_memory", size.steps) for t in bench.trees]
+                "memory",
+                lambda: [bench.probe(t, "gradient_memory", size.steps) for t in bench.trees],
             ),
             "widths": kept("widths", bench.time_adapt, size.learner, *widths),
         }
@@ -80,7 +76,7 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     size = figures["size"]
 
-    def row(name: str, pair: Sequence[float], digits: int = 0) -> list[str]:
+    def row(name: str, pair: Any, digits: int = 0) -> list[str]:
         return [name, *(f"{each:.{digits}f}" for each in pair), f"{pair[1] / pair[0]:.2f}x"]
 
     rows = [
@@ -99,7 +95,7 @@ def present(figures: Figures) -> list[Section]:
         f"One run of the whole command, on {size['speakers']} evenly spaced test speakers' full "
         "logs, with compiled programs in the cache."
     )
-    widths = [row(f"`adapt`, {size['wide_steps']} steps a turn (s)", figures["widths"])]
+    widths = [row(f"`adapt`, {size['wide_steps']} steps a turn (s)", np.ravel(figures["widths"]))]
     header = ["", f"commit {size['release']}", "now", "ratio"]
     return [
         Section("Against the last release", [method, Table(header, rows)]),

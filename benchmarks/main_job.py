@@ -2,10 +2,11 @@
 
     python benchmarks/main_job.py --out runs/main_job
 
-Under ten minutes on two idle cores. It needs this repository's history, to check that release out.
+Under 15 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses
+import statistics
 
 import releases
 
@@ -21,21 +22,30 @@ class Size:
     speakers: int = 16
     steps: int = 100
     learner: str = "ensemble"
+    rounds: int = 4
 
 
 def measure(context: Context, size: Size) -> Figures:
     with releases.beside(size.release, context, size.speakers) as bench:
         commands = ((tree, f"--steps={size.steps}") for tree in bench.trees)
-        return {**dataclasses.asdict(size), "seconds": bench.time_adapt(size.learner, *commands)}
+        seconds = bench.time_adapt(size.learner, *commands, rounds=size.rounds)
+        return {**dataclasses.asdict(size), "seconds": seconds}
 
 
 def present(figures: Figures) -> list[Section]:
     method = (
-        "One run of the whole command on each side, on {speakers} evenly spaced test speakers' "
-        "full logs, with {steps} steps a turn and with compiled programs in the cache."
+        "The whole command, on {speakers} evenly spaced test speakers' full logs, with {steps} "
+        "steps a turn and with compiled programs in the cache. Each figure is the median of "
+        "{rounds} rounds, in which the two sides take turns, with the range in brackets."
     )
     before, now = figures["seconds"]
-    row = ["`adapt` (s)", f"{before:.0f}", f"{now:.0f}", f"{before / now:.2f}x"]
+    ratios = [old / new for old, new in zip(before, now, strict=True)]
+
+    def spread(values: list[float], digits: int, unit: str = "") -> str:
+        middle, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
+        return f"{middle}{unit} ({low} to {high})"
+
+    row = ["`adapt` (s)", spread(before, 0), spread(now, 0), spread(ratios, 2, "x")]
     table = Table(["", f"commit {figures['release']}", "now", "speed-up"], [row])
     return [Section("The main job", [method.format(**figures), table])]
 
@@ -44,7 +54,7 @@ EXPERIMENT = Experiment(
     "benchmarks/main_job.py",
     "The main job",
     __doc__,
-    {"two_cores": Size(), "paper": Size(), "tiny": Size(None, 1, 0, "memory")},
+    {"two_cores": Size(), "paper": Size(), "tiny": Size(None, 1, 0, "memory", 1)},
     measure,
     present,
     datasets=("shrdlurn",),

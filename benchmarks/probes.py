@@ -1,4 +1,4 @@
-"""Single measurements for `engine.py`. Each runs in a process of its own, and prints one figure.
+"""Single measurements for `engine.py` and `live_turn.py`. Each runs in a process of its own.
 
 They use only public names, so an earlier release can run them too.
 """
@@ -7,6 +7,7 @@ import itertools
 import json
 import sys
 import time
+from pathlib import Path
 from typing import Any
 
 TURNS = {
@@ -27,6 +28,20 @@ def first_turn(kind: str, model: str) -> list[float]:
     predicted = time.perf_counter()
     learner.learn(*turn)
     return [predicted - began, time.perf_counter() - began]
+
+
+def live_turns(model: str, path: str) -> list[float]:
+    """The meta-learner's milliseconds to rank and then learn each turn of a JSON list."""
+    import fastflex_jax as ff
+
+    ff.one_core_per_program()
+    learner, times = ff.make_learner("meta", model=ff.load_model(model)), []
+    for state, utterance, target in json.loads(Path(path).read_bytes()):
+        began = time.perf_counter()
+        learner.rank(state, utterance, 5)
+        learner.learn(state, utterance, target)
+        times.append(1000 * (time.perf_counter() - began))
+    return times
 
 
 def gradient_memory(steps: str) -> float:

@@ -1,6 +1,7 @@
 """Runs Python with this checkout or with an earlier release, which it takes from git's history."""
 
 import contextlib
+import json
 import os
 import subprocess
 import sys
@@ -8,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import speed
 
@@ -35,8 +36,15 @@ class Bench(NamedTuple):
             raise FastflexError(f"{' '.join(command)} failed:\n{ran.stderr[-2000:]}")
         return ran.stdout, time.perf_counter() - began
 
-    def time_adapt(self, learner: str, *commands: tuple) -> list[float]:
-        """Seconds of `adapt` for each tree with its flags, after a run that compiles it."""
+    def probe(self, tree: Path, *arguments: object) -> Any:
+        """What a function of `probes.py` gives, in a process of its own."""
+        return json.loads(self.run(tree, ROOT / "benchmarks" / "probes.py", *arguments)[0])
+
+    def time_adapt(self, learner: str, *commands: tuple, rounds: int = 1) -> list[list[float]]:
+        """For each tree with its flags, the seconds of `adapt` in each round, once it is compiled.
+
+        The commands take turns, since a machine's speed wanders.
+        """
         places = f"--sessions={self.scratch}/speakers", f"--out={self.scratch}/out", "--overwrite"
 
         def adapt(tree: Path, *flags: str) -> float:
@@ -45,7 +53,8 @@ class Bench(NamedTuple):
 
         for command in commands:
             adapt(*command, *["--steps=1"] * (command[0] == ROOT))
-        return [adapt(*command) for command in commands]
+        seconds = [adapt(*command) for command in commands * rounds]
+        return [seconds[number :: len(commands)] for number in range(len(commands))]
 
 
 @contextlib.contextmanager

@@ -44,7 +44,7 @@ _OPTIONS: dict[Kind, dict[str, Any]] = {
 
 def options(kind: Kind) -> dict[str, Any]:
     """For `jax.jit`'s `compiler_options`."""
-    if jax.default_backend() != "cpu" or jax.config.read("jax_disable_most_optimizations"):
+    if jax.default_backend() != "cpu" or jax.config.values["jax_disable_most_optimizations"]:
         return {}
     # An option takes the place of the same flag, so it must repeat the flag's passes.
     passes = re.findall(r"--xla_disable_hlo_passes=(\S+)", os.environ.get("XLA_FLAGS", ""))

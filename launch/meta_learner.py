@@ -7,9 +7,7 @@ About 5 minutes on one core.
 
 import collections
 import dataclasses
-import itertools
 import random
-import time
 from collections.abc import Sequence
 
 import cells
@@ -35,21 +33,8 @@ _PHRASE, _USES, _FIRST_SCORED_USE = "do the usual thing", 10, 4
 class Size:
     """`rehashings` of the validation speakers' words are averaged. Each habit has `speakers`."""
 
-    timed_turns: tuple[int, ...] = (200, 2000)
     rehashings: int = 4
     speakers: int = 16
-
-
-def milliseconds_a_turn(turns: Sequence[int]) -> dict[int, float]:
-    """To rank and then learn each of these turns: the median over it and the 49 before it."""
-    learner, times = ff.make_learner("meta"), []
-    stream = (turn for session in ff.simulate("blocks") for turn in session.turns)
-    for turn in itertools.islice(stream, max(turns)):
-        began = time.perf_counter()
-        learner.rank(*turn.request)
-        learner.learn(*turn)
-        times.append(time.perf_counter() - began)
-    return {turn: 1000 * float(np.median(times[:turn][-50:])) for turn in turns}
 
 
 def with_a_habit(habit: str, number: int) -> Session:
@@ -119,7 +104,6 @@ def measure(context: Context, size: Size) -> Figures:
             }
             for way, each in played(recovery).items()
         },
-        "turns": milliseconds_a_turn(size.timed_turns),
         "habits": {
             habit: np.mean(list(map(on_the_phrase, adaptation.adapt(method, each, context.engine))))
             for habit, each in habits.items()
@@ -148,9 +132,6 @@ def present(figures: Figures) -> list[Section]:
         for way, row in figures["people"].items()
     ]
     header = ["", "top 1", "top 5", "calibration error", "validation speakers"]
-    cost = "Ranking and then learning takes " + " and ".join(
-        f"{ms:.0f} ms at turn {int(turn):,}" for turn, ms in figures["turns"].items()
-    )
     recovery = [[way, *map(percent, row.values())] for way, row in figures["recovery"].items()]
     habits = (
         "An unknown phrase moves or swaps the tops of two fixed piles, on new boards. "
@@ -164,7 +145,7 @@ def present(figures: Figures) -> list[Section]:
     return [
         Section(
             "Human speakers",
-            [method, Table(header, people), f"{cost}.", rehashing],
+            [method, Table(header, people), rehashing],
         ),
         Section(
             "Word recovery",
@@ -178,7 +159,7 @@ EXPERIMENT = Experiment(
     "launch/meta_learner.py",
     "The meta-learner",
     __doc__,
-    {"two_cores": Size(), "paper": Size(speakers=256), "tiny": Size((2,), 1, 1)},
+    {"two_cores": Size(), "paper": Size(speakers=256), "tiny": Size(1, 1)},
     measure,
     present,
     datasets=("shrdlurn", "word_recovery"),

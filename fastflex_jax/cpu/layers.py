@@ -3,6 +3,7 @@
 Inside `with enabled():` the plain modules compute the same values from the same weights,
 but with hand-written gradients and layouts that suit small matrices. Those gradients support
 `jax.grad` and `jax.vmap` only, so nothing uses them by default. Tests hold them to the plain ones.
+Each is under `jax.jit`, so that layers of one shape are traced and lowered once.
 """
 
 import contextlib

@@ -116,13 +116,6 @@ class EnsembleProgram(Program):
         params = task.params_on_device if params is None else params
         return cls(algorithm, params, settings.seed, task.shapes, codec, task, settings)
 
-    @functools.cached_property
-    def live_learn(self) -> Callable[..., Any]:
-        """An L2 of zero is left out, which saves two passes over the weights at every step."""
-        loop = loop_of(self)
-        rates = loop.rates._replace(l2=loop.rates.l2 if self.settings.l2 else None)
-        return Partial(_learn, dataclasses.replace(loop, rates=rates))
-
     def completed(self, turn: Encoded) -> Encoded:
         inputs, answer = turn
         fields = {**inputs, **answer}

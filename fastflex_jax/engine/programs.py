@@ -62,11 +62,6 @@ class Program:
         """The algorithm with NumPy arrays as its leaves."""
         return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), self.algorithm)
 
-    @property
-    def live_learn(self) -> Callable[..., Any]:
-        """`learn` for a session that shares no batch, and so may have a program of its own."""
-        return self.on_host.learn
-
     def completed(self, turn: Encoded) -> Encoded:
         """The codec's turn, with any further fields that the algorithm takes."""
         return turn
@@ -91,7 +86,7 @@ class Program:
           prepared: what `predicted` gave for this state and these inputs, if it was asked.
         """
         learn = compilation.jit(_learn, self.learning, donate_argnums=2)
-        return learn(self.live_learn, self.params, state, *turn)
+        return learn(self.on_host.learn, self.params, state, *turn)
 
     def predicted(self, state: PyTree, inputs: padding.Arrays) -> tuple[Output, PyTree]:
         """The prediction, and any of its work that `learned` can use."""

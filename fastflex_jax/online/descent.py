@@ -10,10 +10,7 @@ from jaxtyping import Array, Float, PyTree
 
 
 class Rates(NamedTuple):
-    """These are traced, so a sweep over them is one compiled program.
-
-    An `l2` of None leaves the penalty out, and so compiles a program of its own.
-    """
+    """These are traced, so a sweep over them is one compiled program."""
 
     learning_rate: Any
     l2: Any
@@ -72,8 +69,7 @@ def transform(
     """L2 and then the optimiser. One that is not given by name brings its own learning rate."""
     if isinstance(optimizer, str):
         optimizer = OPTIMIZERS[optimizer](rates.learning_rate)
-    decay = optax.identity() if rates.l2 is None else optax.add_decayed_weights(rates.l2)
-    return optax.chain(decay, optimizer)
+    return optax.chain(optax.add_decayed_weights(rates.l2), optimizer)
 
 
 def take_step(

@@ -109,8 +109,7 @@ def test_a_chunk_takes_one_transfer_each_way(tiny_model, monkeypatch):
 
 @pytest.mark.parametrize("width", [1, 3])
 def test_a_sweep_over_rates_seeds_and_steps_is_one_program(tiny_model, monkeypatch, width):
-    # A live session with no L2 has a faster program of its own.
-    Engine(width).run([job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, l2=1.0 * (width == 1)))])
+    Engine(width).run([job(tiny_model, 0, 3)])
     monkeypatch.setattr(encoder_decoder, "cell_logits", lambda *_: pytest.fail("traced again"))
     sweep = [
         dataclasses.replace(SETTINGS, learning_rate=rate, l2=rate, seed=9, steps=steps)

@@ -84,6 +84,7 @@ FIGURES = {
     "table3": (("rows", "all/encoder", "turns"), 24),
     "accelerator": (("runs", "sweep", "turns"), 12),
     "engine": (("memory", 1), 0.01),
+    "live_turn": (("late",), 4),
     "main_job": (("speakers",), 1),
     "play": (("rows", 0, 1), 2),
     "scaling": (("rows", 1, "turns"), [2, 20]),
@@ -121,7 +122,10 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     "name",
-    ["accelerator", "engine", "main_job", "scaling", "speed", "t5_speed", "t5_memory", "play"],
+    [
+        *("accelerator", "engine", "live_turn", "main_job", "scaling", "speed"),
+        *("t5_speed", "t5_memory", "play"),
+    ],
 )
 def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
     if name.endswith("speed"):
