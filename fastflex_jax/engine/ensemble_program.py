@@ -203,7 +203,8 @@ def _migrated(snapshot: Snapshot, like: State) -> Snapshot:
     """Release 0.2.0 stored some layers by number, which also ordered the optimiser's arrays."""
     names = {layer_names.numbered(path): path for path in like.copies}
     moments, structure = jax.tree.flatten(layer_names.as_stored(like.optimizer))
-    places = layer_names.from_stored(structure.unflatten(range(len(moments))), like.optimizer)
+    stored = jax.tree.unflatten(structure, range(len(moments)))
+    places = layer_names.from_stored(stored, like.optimizer)
     for new, old in enumerate(jax.tree.leaves(places)):
         names[f"{_OPTIMIZER}{old}"] = f"{_OPTIMIZER}{new}"
     return {names.get(name, name): array for name, array in snapshot.items()}
