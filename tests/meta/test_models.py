@@ -48,6 +48,21 @@ def test_one_pass_a_rollout_and_a_live_learner_agree_past_the_window(name):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize("name", SIMULATORS)
+def test_what_a_learner_was_asked_does_not_change_what_it_learns(name):
+    *turns, last = session_for(name).turns
+    silent, asked, distracted = (ff.make_learner(model=ff.load_model(name)) for _ in range(3))
+    for turn, other in zip(turns, [last, *turns], strict=False):
+        asked.predict(*turn.request)
+        distracted.predict(*turn.request)
+        distracted.predict(*other.request)
+        for learner in (silent, asked, distracted):
+            learner.learn(*turn)
+    expected = silent.rank(*last.request, 5)
+    assert asked.rank(*last.request, 5) == distracted.rank(*last.request, 5) == expected
+
+
+@pytest.mark.slow
 def test_sessions_that_are_joined_end_to_end_do_not_see_each_other():
     model, session = ff.load_model("meta"), session_for("meta", 6)
     inputs, answers = jax.tree.map(lambda field: np.concatenate([field] * 2), model.encode(session))
