@@ -5,17 +5,17 @@
 Under 15 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
+import contextlib
 import dataclasses
 import itertools
-from pathlib import Path
 
 import numpy as np
 import releases
+from rounds import spread
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.storage import files
 
 # For each bundled model, its task and its data.
 MODELS = {"meta": ("blocks", "shrdlurn"), "strings": ("text", "strings")}
@@ -40,7 +40,6 @@ class Size:
 
 
 def measure(context: Context, size: Size) -> Figures:
-    starts = [turn - size.timed // 2 for turn in (size.early, size.late)]
     times = {}
     with releases.beside(size.release, context, 0) as bench:
         for model in size.models:
@@ -50,34 +49,44 @@ def measure(context: Context, size: Size) -> Figures:
             usual = [turn for turn in turns if len(turn.utterance) <= _LONGEST_UTTERANCE]
             # With this period, the same turns are timed early and late.
             period = itertools.islice(itertools.cycle(usual), size.late - size.early)
-            session = itertools.islice(itertools.cycle(period), starts[1] + size.timed)
-            files.write_json(path := Path(bench.scratch, "turns.json"), list(session))
-            runs = [
-                [bench.probe(tree, "live_turns", model, path) for tree in bench.trees]
-                for _ in range(size.rounds)
-            ]
-            spans = [np.array(runs)[..., start : start + size.timed] for start in starts]
-            times[model] = np.median(spans, axis=-1).tolist()
+            session = list(itertools.islice(itertools.cycle(period), size.late + size.timed))
+            rounds = [one_round(bench, model, session, size) for _ in range(size.rounds)]
+            times[model] = np.stack(rounds, axis=1).tolist()
     return {**dataclasses.asdict(size), "milliseconds": times}
+
+
+def one_round(bench: releases.Bench, model: str, session: list[ff.Turn], size: Size) -> np.ndarray:
+    """Median milliseconds, early and late, for each tree.
+
+    A machine's speed wanders, so four learners stand ready and are given each turn in rotation.
+    """
+    starts = [turn - size.timed // 2 for turn in (size.early, size.late)]
+    with contextlib.ExitStack() as stack:
+        learners = []
+        for start, tree in itertools.product(starts, bench.trees):
+            learners.append(stack.enter_context(bench.serving(tree, "live_turns", model)))
+            learners[-1](session[:start])
+        timed = session[starts[0] :][: size.timed]
+        times = [[learner([turn]) for learner in learners] for turn in timed]
+    return np.median(times, axis=0).reshape(2, 2)
 
 
 def present(figures: Figures) -> list[Section]:
     method = (
-        "Milliseconds to rank and then learn a turn, on one core. One learner hears the test "
+        "Milliseconds to rank and then learn a turn, on one core. A learner hears the test "
         f"speakers one after another, without their utterances of over {_LONGEST_UTTERANCE} "
-        "characters. A round gives the median of {timed} turns, which are the same ones early and "
-        "late. Each figure is the median of {rounds} rounds, in which the two sides take turns."
+        "characters. In a round, a model's four learners take the same {timed} turns in rotation, "
+        "and each gives its median. Each figure is the median of {rounds} rounds, with the range "
+        "in brackets."
     )
-    rows = [
-        [
-            f"`{model}`, turn {figures[when]:,}",
-            f"{before:.1f}",
-            f"{now:.1f}",
-            f"{now / before:.2f}x",
-        ]
-        for model, times in figures["milliseconds"].items()
-        for when, (before, now) in zip(("early", "late"), np.median(times, axis=1), strict=True)
-    ]
+    rows = []
+    for model, (early, late) in figures["milliseconds"].items():
+        by_turn = {f"turn {figures['early']:,}": early, f"turn {figures['late']:,}": late}
+        for name, rounds in by_turn.items():
+            before, now = np.transpose(rounds)
+            cells = (f"{np.median(each):.1f}" for each in (before, now))
+            rows.append([f"`{model}`, {name}", *cells, spread(now / before)])
+        rows.append([f"`{model}`, late against early", *map(spread, np.divide(late, early).T), ""])
     table = Table(["", f"commit {figures['release']}", "now", "ratio"], rows)
     return [Section("A live turn of the meta-learner", [method.format(**figures), table])]
 

@@ -6,9 +6,9 @@ Under 15 minutes on two idle cores. It needs this repository's history, to check
 """
 
 import dataclasses
-import statistics
 
 import releases
+from rounds import spread
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.reports.page import Section, Table
@@ -40,12 +40,7 @@ def present(figures: Figures) -> list[Section]:
     )
     before, now = figures["seconds"]
     ratios = [old / new for old, new in zip(before, now, strict=True)]
-
-    def spread(values: list[float], digits: int, unit: str = "") -> str:
-        middle, low, high = (f"{f(values):.{digits}f}" for f in (statistics.median, min, max))
-        return f"{middle}{unit} ({low} to {high})"
-
-    row = ["`adapt` (s)", spread(before, 0), spread(now, 0), spread(ratios, 2, "x")]
+    row = ["`adapt` (s)", spread(before, ".0f", ""), spread(now, ".0f", ""), spread(ratios)]
     table = Table(["", f"commit {figures['release']}", "now", "speed-up"], [row])
     return [Section("The main job", [method.format(**figures), table])]
 

@@ -7,7 +7,6 @@ import itertools
 import json
 import sys
 import time
-from pathlib import Path
 from typing import Any
 
 TURNS = {
@@ -30,18 +29,18 @@ def first_turn(kind: str, model: str) -> list[float]:
     return [predicted - began, time.perf_counter() - began]
 
 
-def live_turns(model: str, path: str) -> list[float]:
-    """The meta-learner's milliseconds to rank and then learn each turn of a JSON list."""
+def live_turns(model: str) -> None:
+    """Reads lists of turns, one to a line. It prints the milliseconds of each list's last turn."""
     import fastflex_jax as ff
 
     ff.one_core_per_program()
-    learner, times = ff.make_learner("meta", model=ff.load_model(model)), []
-    for state, utterance, target in json.loads(Path(path).read_bytes()):
-        began = time.perf_counter()
-        learner.rank(state, utterance, 5)
-        learner.learn(state, utterance, target)
-        times.append(1000 * (time.perf_counter() - began))
-    return times
+    learner = ff.make_learner("meta", model=ff.load_model(model))
+    for line in sys.stdin:
+        for state, utterance, target in json.loads(line):
+            began = time.perf_counter()
+            learner.rank(state, utterance, 5)
+            learner.learn(state, utterance, target)
+        print(1000 * (time.perf_counter() - began), flush=True)
 
 
 def gradient_memory(steps: str) -> float:

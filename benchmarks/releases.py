@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -19,6 +19,7 @@ from fastflex_jax.storage import files
 
 ROOT = Path(__file__).resolve().parent.parent
 LAST_RELEASE = "e07d90d"
+_PROBES = ROOT / "benchmarks" / "probes.py"
 
 
 class Bench(NamedTuple):
@@ -29,16 +30,31 @@ class Bench(NamedTuple):
 
     def run(self, tree: Path, *arguments: object) -> tuple[str, float]:
         """What Python prints with the package in `tree`, and the seconds that it takes."""
-        env = {**os.environ, "PYTHONPATH": str(tree), "FASTFLEX_CACHE": self.scratch}
         command, began = [sys.executable, *map(str, arguments)], time.perf_counter()
-        ran = subprocess.run(command, env=env, cwd=tree, capture_output=True, text=True)
+        ran = subprocess.run(command, capture_output=True, **self._options(tree))
         if ran.returncode:
             raise FastflexError(f"{' '.join(command)} failed:\n{ran.stderr[-2000:]}")
         return ran.stdout, time.perf_counter() - began
 
     def probe(self, tree: Path, *arguments: object) -> Any:
         """What a function of `probes.py` gives, in a process of its own."""
-        return json.loads(self.run(tree, ROOT / "benchmarks" / "probes.py", *arguments)[0])
+        return json.loads(self.run(tree, _PROBES, *arguments)[0])
+
+    @contextlib.contextmanager
+    def serving(self, tree: Path, *arguments: str) -> Iterator[Callable[[object], Any]]:
+        """Starts a probe that answers each line of JSON with another, and gives a way to ask it."""
+        command, pipe = [sys.executable, str(_PROBES), *arguments], subprocess.PIPE
+        process: Any = subprocess.Popen(command, stdin=pipe, stdout=pipe, **self._options(tree))
+
+        def ask(question: object) -> Any:
+            print(json.dumps(question), file=process.stdin, flush=True)
+            if not (answer := process.stdout.readline()):
+                raise FastflexError(f"{' '.join(command)} failed")
+            return json.loads(answer)
+
+        with process:
+            yield ask
+            process.communicate()
 
     def time_adapt(self, learner: str, *commands: tuple, rounds: int = 1) -> list[list[float]]:
         """For each tree with its flags, the seconds of `adapt` in each round, once it is compiled.
@@ -55,6 +71,10 @@ class Bench(NamedTuple):
             adapt(*command, *["--steps=1"] * (command[0] == ROOT))
         seconds = [adapt(*command) for command in commands * rounds]
         return [seconds[number :: len(commands)] for number in range(len(commands))]
+
+    def _options(self, tree: Path) -> dict[str, Any]:
+        env = {**os.environ, "PYTHONPATH": str(tree), "FASTFLEX_CACHE": self.scratch}
+        return {"env": env, "cwd": tree, "text": True}
 
 
 @contextlib.contextmanager

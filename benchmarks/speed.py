@@ -21,6 +21,7 @@ import jax
 import numpy as np
 import workers
 import workloads
+from rounds import spread
 from workloads import Work
 
 from fastflex_jax import bundled
@@ -271,10 +272,7 @@ def speed_ups(figures: Figures) -> Table:
             "one live turn against PyTorch, copy by copy": rounds["their_turn"]
             / rounds["our_turn"],
         }
-        return {
-            name: f"{np.median(ratio):#.3g}x ({ratio.min():#.3g} to {ratio.max():#.3g})"
-            for name, ratio in ratios.items()
-        }
+        return {name: spread(ratio, "#.3g") for name, ratio in ratios.items()}
 
     return by_case(figures, column)
 

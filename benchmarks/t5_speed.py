@@ -16,6 +16,7 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from rounds import spread
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.models import folders, t5, t5_folders, tokenizers
@@ -135,10 +136,8 @@ def present(figures: Figures) -> list[Section]:
     rows = []
     for name, case in figures["cases"].items():
         ours, theirs = np.array(case["seconds"]).T
-        low, middle, high = np.percentile(theirs / ours, [0, 50, 100])
         times = (f"{1000 * np.median(each):,.0f}" for each in (ours, theirs))
-        speed_up = f"{middle:.2f}x ({low:.2f} to {high:.2f})"
-        rows.append([name, f"{case['parameters']:,}", case["rows"], *times, speed_up])
+        rows.append([name, f"{case['parameters']:,}", case["rows"], *times, spread(theirs / ours)])
     method = (
         f"Both start from the same weights, whose losses must agree. A step is float32, with "
         f"dropout {RECIPE.dropout}, gradient clipping and AdamW (fused in PyTorch), on rows of "
