@@ -2,7 +2,7 @@
 
     python benchmarks/main_job.py --out runs/main_job
 
-Under 15 minutes on two idle cores. It needs this repository's history, to check that release out.
+Under 20 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses
@@ -22,7 +22,7 @@ class Size:
     speakers: int = 16
     steps: int = 100
     learner: str = "ensemble"
-    rounds: int = 4
+    rounds: int = 6
 
 
 def measure(context: Context, size: Size) -> Figures:
