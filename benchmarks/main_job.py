@@ -2,7 +2,7 @@
 
     python benchmarks/main_job.py --out runs/main_job
 
-Under 20 minutes on two idle cores. It needs this repository's history, to check that release out.
+About 20 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses
