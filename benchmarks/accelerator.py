@@ -8,16 +8,18 @@ far less work, which shows that they run and says little about their speed.
 
 import contextlib
 import dataclasses
+import functools
 import importlib.util
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import jax
 import numpy as np
 import speed
 import workers
 import workloads
+from rounds import spread
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
@@ -43,6 +45,7 @@ class Size:
     case: speed.Case
     widths: tuple[int, ...]
     rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
+    rounds: int = 1
 
 
 def check_against_cpu(method: EnsembleMethod, sessions: Sequence[Session]) -> float:
@@ -72,31 +75,37 @@ def check_against_cpu(method: EnsembleMethod, sessions: Sequence[Session]) -> fl
     return gap
 
 
-def timed(
-    methods: Sequence[EnsembleMethod], sessions: Sequence[Session], width: int | None
-) -> Figures:
-    """Compiles each batch's program, and then times the whole run."""
-    began = time.perf_counter()
-    engine = Engine(width)
-    jobs = [job._replace(key=None) for job in adaptation.jobs(methods, sessions, width)]
-    batches = engine.plan(jobs)
-    for batch in batches:
-        for device in jax.local_devices():
-            batch.compile(device)
-    compiled = time.perf_counter()
-    predictions = engine.run(jobs)
-    seconds, settings = time.perf_counter() - compiled, methods[0].settings
-    turns = sum(map(len, predictions))
-    first = list(map(outcomes.Outcome.of, sessions, predictions))
-    return {
-        "sessions": len(jobs),
-        "turns": turns,
-        "batches": [batch.describe() for batch in batches],
-        "compile_seconds": compiled - began,
-        "seconds": seconds,
-        "steps_per_second": turns * settings.copies * settings.steps / seconds,
-        "accuracy": outcomes.online_accuracy(first),
-    }
+class Run:
+    """Sessions in wide batches. Making it compiles their programs."""
+
+    def __init__(
+        self, methods: Sequence[EnsembleMethod], sessions: Sequence[Session], width: int | None
+    ) -> None:
+        began = time.perf_counter()
+        self._engine, self._sessions, self._settings = Engine(width), sessions, methods[0].settings
+        self._jobs = [job._replace(key=None) for job in adaptation.jobs(methods, sessions, width)]
+        batches = self._engine.plan(self._jobs)
+        for batch in batches:
+            for device in jax.local_devices():
+                batch.compile(device)
+        self.figures: Figures = {
+            "compile_seconds": time.perf_counter() - began,
+            "sessions": len(self._jobs),
+            "turns": sum(len(job.examples) for job in self._jobs),
+            "batches": [batch.describe() for batch in batches],
+            "seconds": [],
+            "steps_per_second": [],
+        }
+
+    def time_a_round(self) -> None:
+        began = time.perf_counter()
+        predictions = self._engine.run(self._jobs)
+        seconds, settings = time.perf_counter() - began, self._settings
+        steps = self.figures["turns"] * settings.copies * settings.steps
+        first = list(map(outcomes.Outcome.of, self._sessions, predictions))
+        self.figures["accuracy"] = outcomes.online_accuracy(first)
+        self.figures["seconds"].append(seconds)
+        self.figures["steps_per_second"].append(steps / seconds)
 
 
 def usual(session: Session, turns: int) -> Session:
@@ -110,8 +119,14 @@ def usual(session: Session, turns: int) -> Session:
     return Session("", tuple(kept[:turns]))
 
 
-def peer_rates(method: EnsembleMethod, sessions: Sequence[Session], width: int) -> Figures:
-    """Steps a second on one device, on one speaker's usual turns, padded to one shape."""
+@contextlib.contextmanager
+def compiled_peers(
+    method: EnsembleMethod, sessions: Sequence[Session], width: int
+) -> Iterator[dict[str, Callable[[], float]]]:
+    """Each times a peer's steps a second on one speaker's usual turns, padded to one shape."""
+    if not importlib.util.find_spec("torch"):
+        yield {}
+        return
     # The last turn has varied examples. On a single one, Adam magnifies the contenders' rounding.
     *_, work = workloads.work_of(method, [usual(sessions[0], 48)])
     work = work._replace(fits=np.full_like(work.fits, workloads.fit_of_all(work)))
@@ -119,11 +134,13 @@ def peer_rates(method: EnsembleMethod, sessions: Sequence[Session], width: int) 
         caches, cores = stack.enter_context(workers.empty_caches()), os.sched_getaffinity(0)
         worker = stack.enter_context(workers.start(method, sorted(cores), caches))
         works = {"copy_by_copy": [work], "batched": workloads.side_by_side([work] * width, width)}
-        rates = {}
         for peer, share in works.items():
             speed.disagreement(method, worker, peer, share[0])  # This also compiles.
-            rates[peer] = max(speed.peer_rate(peer, [worker], share) for _ in range(2))
-    return rates
+
+        def best_of_two(peer: str) -> float:
+            return max(speed.peer_rate(peer, [worker], works[peer]) for _ in range(2))
+
+        yield {peer: functools.partial(best_of_two, peer) for peer in works}
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -136,13 +153,24 @@ def measure(context: Context, size: Size) -> Figures:
     gap, lanes = check_against_cpu(method, sessions), len(engine_devices()) * jax.process_count()
     # At each width every lane runs one chunk of the same turns, so none is idle.
     opening = usual(max(sessions, key=lambda session: len(session.turns)), packing.CHUNK)
-    runs = {f"width {w}": timed([method], [opening] * w * lanes, w) for w in size.widths}
-    runs["speakers"] = timed([method], sessions, None)
+    runs = {f"width {w}": Run([method], [opening] * w * lanes, w) for w in size.widths}
+    runs["speakers"] = Run([method], sessions, None)
     sweep = [workloads.with_settings(method, learning_rate=rate) for rate in size.rates]
-    runs["sweep"] = timed(sweep, sessions, None)
-    width = runs["speakers"]["batches"][0]["width"]
-    peers = peer_rates(method, sessions, width) if importlib.util.find_spec("torch") else {}
-    return {"settings": method.settings.describe(), "gap": gap, "runs": runs, "peers": peers}
+    runs["sweep"] = Run(sweep, sessions, None)
+    with compiled_peers(method, sessions, runs["speakers"].figures["batches"][0]["width"]) as peers:
+        rates: dict[str, list[float]] = {peer: [] for peer in peers}
+        for _ in range(size.rounds):  # The contenders take turns, since a machine's speed wanders.
+            for run in runs.values():
+                run.time_a_round()
+            for peer, rate in peers.items():
+                rates[peer].append(rate())
+    return {
+        "settings": method.settings.describe(),
+        "gap": gap,
+        "rounds": size.rounds,
+        "runs": {name: run.figures for name, run in runs.items()},
+        "peers": rates,
+    }
 
 
 def present(figures: Figures) -> list[Section]:
@@ -152,7 +180,9 @@ def present(figures: Figures) -> list[Section]:
         )
         + f"Probabilities were within {figures['gap']:.0e} of those from `rollout` on the CPU. "
         "A step is one gradient step of one copy. The peers' rates are from one turn's training on "
-        "one device, with the batched peer as wide as the speakers' first batch."
+        "one device, with the batched peer as wide as the speakers' first batch. Times and ratios "
+        f"are medians over the rounds ({figures['rounds']}), in which the contenders take turns, "
+        "with the range in brackets. Our first round also compiles the start of a session."
     )
     names = {"copy_by_copy": "against copy by copy", "batched": "against batched PyTorch"}
     rows = [
@@ -163,9 +193,9 @@ def present(figures: Figures) -> list[Section]:
             ", ".join(percent(batch["fill"]) for batch in run["batches"]),
             *(", ".join(percent(b["real"][n]) for b in run["batches"]) for n in ("words", "cells")),
             f"{run['compile_seconds']:.0f}",
-            f"{run['seconds']:.1f}",
-            f"{run['steps_per_second']:,.0f}",
-            *(f"{run['steps_per_second'] / rate:#.3g}x" for rate in figures["peers"].values()),
+            f"{np.median(run['seconds']):.1f}",
+            f"{np.median(run['steps_per_second']):,.0f}",
+            *(spread(np.divide(run["steps_per_second"], r)) for r in figures["peers"].values()),
         ]
         for name, run in figures["runs"].items()
     ]
@@ -195,7 +225,7 @@ EXPERIMENT = Experiment(
     {
         "paper": Size(speed.Case("", optimizer=None, speakers=96, turns=200), (16, 64, 256)),
         "two_cores": Size(
-            speed.Case("", optimizer="adam", steps=10, speakers=16, turns=24), (2, 8)
+            speed.Case("", optimizer="adam", steps=10, speakers=16, turns=24), (2, 8), rounds=5
         ),
         "tiny": Size(speed.SIZES["tiny"].cases[0], (2,), (0.01, 0.1)),
     },
