@@ -28,6 +28,7 @@ def pytest_configure(config):
     if jax.__version_info__ < (0, 11):
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
     runtime.cache_compilation()
+    runtime.collect_garbage_seldom()
     runtime.one_core_per_program()
 
 
