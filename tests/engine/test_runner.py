@@ -107,6 +107,7 @@ def test_a_chunk_takes_one_transfer_each_way(tiny_model, monkeypatch):
     assert calls.count("device_put") == calls.count("device_get") == 24 // packing.CHUNK
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("width", [1, 3])
 def test_a_sweep_over_rates_seeds_and_steps_is_one_program(tiny_model, monkeypatch, width):
     Engine(width).run([job(tiny_model, 0, 3)])

@@ -24,6 +24,7 @@ COMMANDS = {
     "regset train": "regset train --arch automaton --data hard --width 4 --steps 2 --starts 2",
     "regset evaluate": "regset evaluate --data hard --predictions outputs.txt",
 }
+TRAINING = {"demo", "pretrain", "regset train"}
 COMPARED = {"run.json", "results.json", "report.html", "table.csv", "table.tex"}
 COMPARED |= {"figures/accuracy_by_turn.svg"}
 FOLDERS = [
@@ -49,7 +50,10 @@ def test_the_property_test_covers_every_command_that_overwrites(fastflex):
     assert {name for name in names if "--overwrite:" in fastflex(f"{name} --help")} == set(COMMANDS)
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    "command",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name in TRAINING)) for name in COMMANDS],
+)
 def test_other_files_survive(fastflex, tmp_path, command, monkeypatch):
     helpers.write_regset(tmp_path)
     (tmp_path / "outputs.txt").write_text("True\n" * 6)

@@ -62,6 +62,7 @@ def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
     assert Engine(1, Journal(tmp_path)).run(jobs) == expected
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", OPTIONS)
 def test_a_saved_learner_goes_on_as_it_would_have(model, kind, tmp_path):
     learner = ff.make_learner(kind, model=model, **OPTIONS[kind])
