@@ -19,11 +19,12 @@ import numpy as np
 import speed
 import workers
 import workloads
-from rounds import spread
+from rounds import in_rotation, spread
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.engine import packing
+from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.engine.runner import devices as engine_devices
 from fastflex_jax.errors import FastflexError
@@ -75,8 +76,8 @@ def check_against_cpu(method: EnsembleMethod, sessions: Sequence[Session]) -> fl
     return gap
 
 
-class Run:
-    """Sessions in wide batches. Making it compiles their programs."""
+class CompiledRun:
+    """Every method on every session, in wide batches that the constructor compiles."""
 
     def __init__(
         self, methods: Sequence[EnsembleMethod], sessions: Sequence[Session], width: int | None
@@ -84,28 +85,29 @@ class Run:
         began = time.perf_counter()
         self._engine, self._sessions, self._settings = Engine(width), sessions, methods[0].settings
         self._jobs = [job._replace(key=None) for job in adaptation.jobs(methods, sessions, width)]
-        batches = self._engine.plan(self._jobs)
-        for batch in batches:
+        self.batches = self._engine.plan(self._jobs)
+        for batch in self.batches:
             for device in jax.local_devices():
                 batch.compile(device)
-        self.figures: Figures = {
-            "compile_seconds": time.perf_counter() - began,
-            "sessions": len(self._jobs),
-            "turns": sum(len(job.examples) for job in self._jobs),
-            "batches": [batch.describe() for batch in batches],
-            "seconds": [],
-            "steps_per_second": [],
-        }
+        self._compile_seconds = time.perf_counter() - began
 
-    def time_a_round(self) -> None:
-        began = time.perf_counter()
-        predictions = self._engine.run(self._jobs)
-        seconds, settings = time.perf_counter() - began, self._settings
-        steps = self.figures["turns"] * settings.copies * settings.steps
-        first = list(map(outcomes.Outcome.of, self._sessions, predictions))
-        self.figures["accuracy"] = outcomes.online_accuracy(first)
-        self.figures["seconds"].append(seconds)
-        self.figures["steps_per_second"].append(steps / seconds)
+    def __call__(self) -> list[list[Prediction]]:
+        return self._engine.run(self._jobs)
+
+    def figures(self, predictions: list[list[Prediction]], seconds: list[float]) -> Figures:
+        """`seconds` has each round's time. The accuracy is that of the first method."""
+        turns = sum(map(len, predictions))
+        steps = turns * self._settings.copies * self._settings.steps
+        scored = list(map(outcomes.Outcome.of, self._sessions, predictions))
+        return {
+            "compile_seconds": self._compile_seconds,
+            "sessions": len(self._jobs),
+            "turns": turns,
+            "batches": [batch.describe() for batch in self.batches],
+            "seconds": seconds,
+            "steps_per_second": [steps / taken for taken in seconds],
+            "accuracy": outcomes.online_accuracy(scored),
+        }
 
 
 def usual(session: Session, turns: int) -> Session:
@@ -123,7 +125,10 @@ def usual(session: Session, turns: int) -> Session:
 def compiled_peers(
     method: EnsembleMethod, sessions: Sequence[Session], width: int
 ) -> Iterator[dict[str, Callable[[], float]]]:
-    """Each times a peer's steps a second on one speaker's usual turns, padded to one shape."""
+    """For each PyTorch peer, a function that measures its steps a second on one device.
+
+    The peers train on one speaker's usual turns, padded to one shape.
+    """
     if not importlib.util.find_spec("torch"):
         yield {}
         return
@@ -153,23 +158,18 @@ def measure(context: Context, size: Size) -> Figures:
     gap, lanes = check_against_cpu(method, sessions), len(engine_devices()) * jax.process_count()
     # At each width every lane runs one chunk of the same turns, so none is idle.
     opening = usual(max(sessions, key=lambda session: len(session.turns)), packing.CHUNK)
-    runs = {f"width {w}": Run([method], [opening] * w * lanes, w) for w in size.widths}
-    runs["speakers"] = Run([method], sessions, None)
+    runs = {f"width {w}": CompiledRun([method], [opening] * w * lanes, w) for w in size.widths}
+    runs["speakers"] = CompiledRun([method], sessions, None)
     sweep = [workloads.with_settings(method, learning_rate=rate) for rate in size.rates]
-    runs["sweep"] = Run(sweep, sessions, None)
-    with compiled_peers(method, sessions, runs["speakers"].figures["batches"][0]["width"]) as peers:
-        rates: dict[str, list[float]] = {peer: [] for peer in peers}
-        for _ in range(size.rounds):  # The contenders take turns, since a machine's speed wanders.
-            for run in runs.values():
-                run.time_a_round()
-            for peer, rate in peers.items():
-                rates[peer].append(rate())
+    runs["sweep"] = CompiledRun(sweep, sessions, None)
+    with compiled_peers(method, sessions, runs["speakers"].batches[0].width) as peers:
+        values, seconds = in_rotation({**runs, **peers}, size.rounds)
     return {
         "settings": method.settings.describe(),
         "gap": gap,
         "rounds": size.rounds,
-        "runs": {name: run.figures for name, run in runs.items()},
-        "peers": rates,
+        "runs": {name: run.figures(values[name][-1], seconds[name]) for name, run in runs.items()},
+        "peers": {name: values[name] for name in peers},
     }
 
 
@@ -180,9 +180,10 @@ def present(figures: Figures) -> list[Section]:
         )
         + f"Probabilities were within {figures['gap']:.0e} of those from `rollout` on the CPU. "
         "A step is one gradient step of one copy. The peers' rates are from one turn's training on "
-        "one device, with the batched peer as wide as the speakers' first batch. Times and ratios "
-        f"are medians over the rounds ({figures['rounds']}), in which the contenders take turns, "
-        "with the range in brackets. Our first round also compiles the start of a session."
+        "one device, with the batched peer as wide as the speakers' first batch. Running times, "
+        f"rates and ratios are medians over the rounds ({figures['rounds']}), in which the "
+        "contenders take turns, and brackets hold the range. Our first round's time includes "
+        "compiling the program that initialises a session."
     )
     names = {"copy_by_copy": "against copy by copy", "batched": "against batched PyTorch"}
     rows = [

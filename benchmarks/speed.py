@@ -21,7 +21,7 @@ import jax
 import numpy as np
 import workers
 import workloads
-from rounds import spread
+from rounds import in_rotation, spread
 from workloads import Work
 
 from fastflex_jax import bundled
@@ -202,14 +202,8 @@ def measure_case(case: Case, speakers: Sequence[Session], width: int | None) -> 
             "copy_by_copy_threads": lambda: peer_rate("copy_by_copy", [threaded], slow[:1]),
         }
         head_start = {"ours": 0.0, "batched": compile_batched(batched, batches)}
-        # The first round compiles what is left. Taking turns spreads a slow minute over all.
-        values: dict[str, list[float]] = {name: [] for name in contenders}
-        seconds: dict[str, list[float]] = {name: [] for name in contenders}
-        for _ in range(case.rounds + 1):
-            for name, contender in contenders.items():
-                began = time.perf_counter()
-                values[name].append(contender())
-                seconds[name].append(time.perf_counter() - began)
+        # The first round compiles what is left.
+        values, seconds = in_rotation(contenders, case.rounds + 1)
         gaps = {
             "copy_by_copy": disagreement(method, each[0], "copy_by_copy", sample[-1]),
             "batched": disagreement(method, batched[0], "batched", sample[-1]),
