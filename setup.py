@@ -31,6 +31,7 @@ setup(
         "platform_machine == 'arm64')",
         "automata-lib>=9",
         "beautifulsoup4>=4.13",
+        "cloudpickle>=3",
         "filelock>=3.13",
         "flax>=0.12.7",
         "importlib-resources>=6",  # tensorflow-datasets imports this without declaring it.
@@ -41,7 +42,7 @@ setup(
         "markupsafe>=2.1",
         "matplotlib>=3.8",
         "numpy>=2.0",
-        "optax>=0.2.6",
+        "optax>=0.2.7",  # Muon in 0.2.6 scales its steps by the shape of each matrix.
         "orbax-checkpoint>=0.12",
         "platformdirs>=4",
         "rapidfuzz>=3",

@@ -182,8 +182,7 @@ def present(figures: Figures) -> list[Section]:
         "A step is one gradient step of one copy. The peers' rates are from one turn's training on "
         "one device, with the batched peer as wide as the speakers' first batch. Running times, "
         f"rates and ratios are medians over the rounds ({figures['rounds']}), in which the "
-        "contenders take turns, and brackets hold the range. Our first round's time includes "
-        "compiling the program that initialises a session."
+        "contenders take turns, and brackets hold the range."
     )
     names = {"copy_by_copy": "against copy by copy", "batched": "against batched PyTorch"}
     rows = [
@@ -192,7 +191,6 @@ def present(figures: Figures) -> list[Section]:
             run["sessions"],
             ", ".join(str(batch["width"]) for batch in run["batches"]),
             ", ".join(percent(batch["fill"]) for batch in run["batches"]),
-            *(", ".join(percent(b["real"][n]) for b in run["batches"]) for n in ("words", "cells")),
             f"{run['compile_seconds']:.0f}",
             f"{np.median(run['seconds']):.1f}",
             f"{np.median(run['steps_per_second']):,.0f}",
@@ -205,8 +203,6 @@ def present(figures: Figures) -> list[Section]:
         "sessions",
         "width",
         "real turns (%)",
-        "real words (%)",
-        "real cells (%)",
         "compiling (s)",
         "running (s)",
         "steps a second",

@@ -18,7 +18,7 @@ from fastflex_jax.errors import FastflexError
 from fastflex_jax.storage import files
 
 ROOT = Path(__file__).resolve().parent.parent
-LAST_RELEASE = "e07d90d"
+LAST_RELEASE = "ad031c8"
 _PROBES = ROOT / "benchmarks" / "probes.py"
 
 

@@ -42,12 +42,14 @@ class FewShot:
     def predict(self, state: tuple | str, utterance: str) -> str:
         """Any spelling of a state will do. Other text is kept, and counts as wrong."""
         task = TEXT if isinstance(state, str) else BLOCKS
-        prompt = task + "".join(self.examples[-self.shots :]) + question(state, utterance)
+        shown = self.examples[max(len(self.examples) - self.shots, 0) :]
+        prompt = task + "".join(shown) + question(state, utterance)
         inputs = self.tokenizer(prompt, return_tensors="pt")
         longest = len(self.tokenizer(spell(state)).input_ids) + 16
         stop = {"stop_strings": "\n", "tokenizer": self.tokenizer, "max_new_tokens": longest}
         tokens = self.model.generate(**inputs, **stop, do_sample=False)
-        return self.tokenizer.decode(tokens[0, inputs.input_ids.shape[1] :]).split("\n")[0].strip()
+        written = tokens[0, inputs.input_ids.shape[1] :]
+        return self.tokenizer.decode(written, skip_special_tokens=True).split("\n")[0].strip()
 
     def learn(self, state: tuple | str, utterance: str, target: tuple | str) -> None:
         self.examples.append(f"{question(state, utterance)} {spell(target)}\n\n")

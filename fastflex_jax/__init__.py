@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from fastflex_jax.user_tasks import TaskLearner as TaskLearner
     from fastflex_jax.user_tasks import run_algorithm as run_algorithm
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _EXPORTS = {
     "api": "Learner load_learner load_model make_learner match_regexes pretrain read_sessions "

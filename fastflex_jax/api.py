@@ -22,13 +22,14 @@ from fastflex_jax.sessions import adaptation, discovery, run_folders, training_d
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Guess, Meaning, Session, Turn
-from fastflex_jax.storage import files, runs, saves, snapshots
+from fastflex_jax.storage import files, records, runs, saves, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate, reaching
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.world import State
 from fastflex_jax.tasks.regset import classifiers, syntax
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
+from fastflex_jax.training.workers import MAX_WORKERS
 
 FORMAT_VERSION = 1
 KINDS = catalog.NAMES
@@ -61,6 +62,7 @@ def pretrain(
     folder: PathLike | None = None,
     overwrite: bool = False,
     callback: Callable[[dict[str, float]], object] | None = None,
+    workers: int | None = None,
     **options: Any,
 ) -> Model:
     """`options` are the flags of `fastflex pretrain`, such as `task="text"` and `data`.
@@ -74,10 +76,13 @@ def pretrain(
       trains: given a weight's path, whether it is trained. By default, all are.
       folder: becomes a run and model folder, from which the same call resumes.
       callback: is given each row of `metrics.jsonl`, as training goes.
+      workers: processes that make batches. By default, there is one for each spare core.
     """
+    require_range("workers", workers or 0, 0, MAX_WORKERS)
     with reaching():
-        training = trainings.choose(model, encoder, trains, **options)
-    config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
+        devices = runs.devices_of(locate(folder) if folder else None, overwrite)
+        training = trainings.choose(model, encoder, trains, **options | devices)
+    config, outputs = training.describe_run() | devices, run_folders.PRETRAINING_OUTPUTS
     with contextlib.ExitStack() as stack:
         place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
         if config.get("optimizer") == CUSTOM and runs.read_record(place) and not overwrite:
@@ -89,7 +94,7 @@ def pretrain(
             place, "pretrain", config, overwrite=overwrite, outputs=outputs, inputs=training.inputs
         ) as run:
             if run.results is None:
-                run_folders.pretrain(run, training, Hooks(on_progress=callback))
+                run_folders.pretrain(run, training, Hooks(on_progress=callback, workers=workers))
         hosts.wait_for_all()
         trained: Any
         if isinstance(start := getattr(training, "start", None), BlocksModel):
@@ -98,7 +103,7 @@ def pretrain(
             trained = training.model(layer_names.from_stored(stored, start.params))
         else:
             trained = load_model(place)
-        folders.inherit_folders(trained, model or trained)
+        folders.inherit_saves(trained, model or trained)
         return trained
 
 
@@ -113,7 +118,9 @@ class Learner:
         self._method = method
         self._inner = method.learner()
         self._turns: list[Turn] = []
-        self._before = collections.deque[Snapshot](maxlen=_QUICK_UNDOS)
+        self._before = collections.deque[adaptation.SessionLearner](maxlen=_QUICK_UNDOS)
+        # Digests of the turns with which it has been saved or loaded, for `save` after `undo`.
+        self._saved_as: set[str] = set()
 
     def __repr__(self) -> str:
         return f"Learner({self._method.describe()['learner']!r}, {len(self._turns):,} turns)"
@@ -139,10 +146,11 @@ class Learner:
 
     def learn(self, state: StateLike, utterance: str, target: StateLike) -> None:
         turn = self._method.domain.parse_turn(state, utterance, target)
-        before = self._inner.snapshot()
+        before = self._inner.copy()
         self._inner.learn(turn.request, turn.target)
         self._turns.append(turn)
-        self._before.append(before)
+        if before is not None:
+            self._before.append(before)
         recent = self._turns if self._method.warns_of_whole_sessions else [turn]
         adaptation.warn([self._method], [Session("this learner's session", tuple(recent))])
 
@@ -150,13 +158,13 @@ class Learner:
         """Takes back the last turn. It then answers as a learner that never saw that turn."""
         if not self._turns:
             raise InputError("there is no turn to undo")
-        inner, examples = self._method.learner(), [(t.request, t.target) for t in self._turns[:-1]]
         if self._before:
-            inner.restore(examples, self._before.pop())
+            self._inner = self._before.pop()
         else:
-            for example in examples:
-                inner.learn(*example)
-        self._inner = inner
+            inner = self._method.learner()
+            for turn in self._turns[:-1]:
+                inner.learn(turn.request, turn.target)
+            self._inner = inner
         self._turns.pop()
 
     def warm_up(self, state: StateLike, utterance: str) -> None:
@@ -170,7 +178,7 @@ class Learner:
     def save(self, folder: PathLike, *, overwrite: bool = False) -> None:
         """Stores its model too, so that the folder stands alone.
 
-        It replaces an earlier save of this learner: one with its settings and its first turns.
+        It replaces an earlier save of this learner, even one with turns that were undone since.
         Only with `overwrite` does it replace another learner, or another model in `model/`.
         """
         path, model = locate(folder) / _SAVED, self._method.model
@@ -184,9 +192,10 @@ class Learner:
         entry = {"format_version": FORMAT_VERSION, **self._method.describe(), "turns": self._turns}
         entry["custom"] = self._method.custom_options()
         snapshots.write(path, self._inner.snapshot(), entry)
+        self._saved_as.add(records.digest(self._turns))
 
     def _recognised(self, path: Path) -> tuple[str | None, bool]:
-        """What the file holds, and whether that is this learner at an earlier turn."""
+        """What the file holds, and whether that is this learner at an earlier time."""
         try:
             entry = snapshots.read_entry(path, FORMAT_VERSION)
         except UnreachableError:
@@ -197,7 +206,8 @@ class Learner:
         if any(entry.get(name) != value for name, value in described.items()):
             return "learner", False
         turns = [self._method.domain.parse_turn(*turn) for turn in entry["turns"]]
-        return "learner", turns == self._turns[: len(turns)]
+        is_start = turns == self._turns[: len(turns)]
+        return "learner", is_start or records.digest(turns) in self._saved_as
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Compiled programs cannot be pickled, so it is restored as a saved learner is."""
@@ -207,6 +217,7 @@ class Learner:
 def _restored(method: adaptation.Method, turns: Sequence[Any], snapshot: Snapshot) -> Learner:
     learner = Learner(method)
     learner._turns = [method.domain.parse_turn(*turn) for turn in turns]
+    learner._saved_as.add(records.digest(learner._turns))
     learner._inner.restore([(turn.request, turn.target) for turn in learner.turns], snapshot)
     return learner
 

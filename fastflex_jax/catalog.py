@@ -171,14 +171,9 @@ def load_model(name: str | Path, **modules: Any) -> Model:
         name = bundled.locate(name)
     with paths.reaching(name):
         kind = kind_in(folder := paths.locate(name))
-        model: Model
         if modules:
-            model = BlocksModel.load(folder, **modules)
-        else:
-            model = kind.load(folder) if kind else classifiers.load(name)
-        if folders.kind_of(folder):
-            folders.remember_folder(model, folder)
-    return model
+            return BlocksModel.load(folder, **modules)
+        return kind.load(folder) if kind else classifiers.load(name)
 
 
 def kind_in(folder: Path) -> ModelKind | None:

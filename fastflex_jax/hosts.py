@@ -19,6 +19,13 @@ def any_host(condition: bool) -> bool:
     return bool(multihost_utils.process_allgather(np.array(condition)).any())
 
 
+def maximum(values: np.ndarray) -> np.ndarray:
+    """The largest of each value on any host. Every host must call this at the same point."""
+    if jax.process_count() == 1:
+        return values
+    return multihost_utils.process_allgather(values).max(axis=0)
+
+
 def from_each(text: str) -> list[str]:
     """What each host passed, in order. Every host must call this at the same point."""
     if jax.process_count() == 1:

@@ -29,7 +29,10 @@ _HELD_OUT_OF_A_STREAM = 32
 def choose(
     model: Any = None, encoder: Any = None, trains: Trains = None, **options: Any
 ) -> Training:
-    """`model` is one to go on from. The arguments are those of `api.pretrain`."""
+    """`model` is one to go on from. The arguments are those of `api.pretrain`.
+
+    The option `devices` is the count that a default batch must fill.
+    """
     if model is not None and not catalog.task_of(model):
         raise InputError(
             f"model must be one that load_model gave, for blocks or text, not {model!r:.60}"

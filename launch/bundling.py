@@ -33,7 +33,7 @@ def measure(context: Context, size: Size) -> Figures:
     if isinstance(start, TextModel) and context.model:
         lengths = simulators.untrained(size.simulator).lengths  # type: ignore[attr-defined]
         start = dataclasses.replace(start, trained_on=size.simulator, lengths=lengths)
-    recipe = size.further if context.model else size.recipe
+    recipe = (size.further if context.model else size.recipe).with_options(context.devices)
     training = simulators.training(start, recipe, size.held_out_size)
 
     def train(_: Recipe, folder: Path, hooks: Hooks) -> Trained:
@@ -67,9 +67,14 @@ def present(figures: Figures) -> list[Section]:
     method += ", after the model that `--model` named." if figures.get("start") else "."
     step, accuracy, loss = figures["best"]
     row = [f"{figures['parameters']:,}", f"{step:,}", percent(accuracy), f"{loss:.3f}"]
-    header = ["parameters", "step kept", "turns right on validation (%)", "loss of a turn (nats)"]
+    header = [
+        "parameters",
+        "step kept",
+        "estimated accuracy on validation (%)",
+        "loss of a turn (nats)",
+    ]
     steps, accuracies, _ = zip(*figures["history"], strict=True)
-    curve = plots.curves("validation accuracy", {"": (steps, accuracies)}, "step")
+    curve = plots.curves("estimated validation accuracy", {"": (steps, accuracies)}, "step")
     return [Section("The offline phase", [method, Table(header, [row]), curve])]
 
 

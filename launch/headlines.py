@@ -32,7 +32,7 @@ def tables(figures: Kept, speed_ups: Callable[[Figures], Table]) -> list[Table]:
 def _general(figures: Kept) -> Table:
     names = {
         "stacking blocks, 96 people, words replaced": general_model.BLOCKS,
-        "Alchemy's dev set": general_model.ALCHEMY,
+        "Alchemy's first instructions in dev, learned online": general_model.ALCHEMY,
         "editing words, 14 people, words replaced": general_model.EDITORS,
     }
     found = figures["general_model"]["rows"]

@@ -177,3 +177,10 @@ def write_regset(folder):
         for split in ("train", "dev", "test"):
             files.write_json_lines(folder / name / f"{split}.jsonl", rows)
     return folder
+
+
+def batch_at(source, step):
+    """From a problem's `training_batch`."""
+    if callable(source):
+        return source(step)
+    return next(source.batches(range(step, step + 1), range(source.batch_size), 0))

@@ -41,7 +41,7 @@ def test_undo_and_confidence(task, kind):
         assert learner.rank(*last.request)[0] == (predicted, pytest.approx(confidence, abs=1e-4))
     assert learner.predict(*last.request, min_confidence=confidence) == predicted
     assert learner.predict(*last.request, min_confidence=min(confidence + 1e-4, 1)) is None
-    while before:  # The last few come from snapshots, and the rest by learning again.
+    while before:  # The last few come from copies, and the rest by learning again.
         learner.undo()
         assert learner.rank(*last.request) == before.pop()
     with pytest.raises(ff.InputError, match="no turn to undo"):
@@ -98,3 +98,23 @@ def test_study_learns_the_first_turns_and_no_others(fastflex, tmp_path):
         "sweep --task text --learner memory,unchanged --sessions text --study 3 --out s"
     )
     assert "100.0" in table
+
+
+@pytest.mark.parametrize(("state", "said"), [("abc", "zorp the blick"), ("灯开", "关闭卧室")])
+def test_replaced_words_reach_studied_turns_and_any_script(state, said):
+    turn = ff.Turn(state, said, state[1:])
+    replaced = ff.replace_words(ff.Session("", (turn,), studied=(turn,)))
+    assert replaced.studied == replaced.turns
+    assert not set(said.split()) & set(replaced.turns[0].utterance.split())
+    assert said.isascii() or not set(said) & set(replaced.turns[0].utterance)
+
+
+@pytest.mark.parametrize("kind", ["prior", "parser", "memory"])
+def test_undo_learns_nothing_again(kind, monkeypatch):
+    learner = ff.make_learner(kind)
+    for turn in BLOCKS[:3]:
+        learner.learn(*turn)
+    for method in ("learn", "restore"):
+        monkeypatch.setattr(type(learner._inner), method, None)
+    learner.undo()
+    assert learner.rank(*BLOCKS[2].request)

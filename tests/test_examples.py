@@ -5,6 +5,7 @@ import json
 import re
 import runpy
 import shlex
+import types
 
 import jax
 import numpy as np
@@ -123,3 +124,19 @@ def test_a_language_model_as_an_outside_learner(tmp_path):
     few_shot, speaker = example("few_shot")["FewShot"], helpers.small_session(0, 2)
     (outcome,) = ff.run_sessions([speaker], ff.make_learner(lambda: few_shot(str(tmp_path))))
     assert [(row["predicted"], "output" in row) for row in outcome.records()] == [(None, True)] * 2
+
+
+def test_the_few_shot_example_drops_special_tokens_and_can_show_no_examples():
+    transformers = pytest.importorskip("transformers")
+    torch = pytest.importorskip("torch", reason="needs the benchmarks extra")
+    learner, prompts = object.__new__(example("few_shot")["FewShot"]), []
+    learner.tokenizer, learner.shots, learner.examples = transformers.ByT5Tokenizer(), 0, []
+
+    def generate(input_ids, **_):
+        prompts.append(learner.tokenizer.decode(input_ids[0]))
+        return torch.cat([input_ids, torch.tensor([learner.tokenizer(" cats").input_ids])], 1)
+
+    learner.model = types.SimpleNamespace(generate=generate)
+    learner.learn("dog", "add s", "dogs")
+    assert learner.predict("cat", "add s") == "cats"
+    assert "dog" not in prompts[0]

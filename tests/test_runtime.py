@@ -43,3 +43,27 @@ def test_a_slurm_job_passes_on_its_cpus_and_requeues_at_the_time_limit(tmp_path,
         s[10:].split("=") for s in job.read_text().split("\n") if "-per-node=" in s and s[1] == "S"
     )
     assert asked["ntasks-per-node"] == asked["gpus-per-node"]
+
+
+@pytest.mark.slow
+def test_every_kind_of_program_gives_the_same_result_under_the_options_that_users_get(monkeypatch):
+    code = """
+import jax, numpy as np, typing, fastflex_jax as ff
+from fastflex_jax import compilation
+from tests import helpers
+print(sum(map(bool, map(compilation.options, typing.get_args(compilation.Kind)))))
+x = np.arange(4096.0, dtype="f").reshape(64, 64) / 4096
+for kind in typing.get_args(compilation.Kind):
+    print(compilation.jit(jax.grad(lambda w: jax.nn.logsumexp(w @ w)), kind)(x).sum())
+model, turns = helpers.random_model(), helpers.small_session(0, 3).turns
+ensemble = ff.make_learner(model=model, copies=2, steps=3, optimizer="sgd")
+for learner in (ensemble, ff.make_learner()):
+    learner.learn(*turns[0])
+    print(learner.rank(*turns[1].request)[0].probability)
+"""
+    plain = helpers.finish(helpers.start("-c", code)).split()[-8:]
+    for name in ("JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"):
+        monkeypatch.delenv(name, raising=False)
+    usual = helpers.finish(helpers.start("-c", code)).split()[-8:]
+    assert (plain[0], usual[0]) == ("0", "5")
+    assert list(map(float, usual[1:])) == pytest.approx(list(map(float, plain[1:])), rel=1e-3)

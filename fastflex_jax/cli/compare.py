@@ -61,7 +61,9 @@ def main(call: shell.Call) -> None:
 
 def write_tables(run: runs.Run, rows: Sequence[Mapping[str, Any]], table: page.Table) -> None:
     run.begin()
-    for name, text in zip(TABLES, (exports.as_csv(rows), exports.as_latex(table)), strict=True):
+    method = groups.METHOD.format(units="regexes" if "regexes" in rows[0] else "sessions")
+    texts = exports.as_csv(rows), exports.as_latex(table, method)
+    for name, text in zip(TABLES, texts, strict=True):
         if hosts.is_first():
             files.write_whole(run.folder / name, text)
 

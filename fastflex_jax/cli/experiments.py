@@ -39,6 +39,7 @@ class Context:
     Attributes:
       earlier: the figures of the run that `--extend` names, if any.
       searches: the searches for settings that the run named by `--settings` made, by row.
+      devices: the count that a batch of training must fill.
     """
 
     folder: Path
@@ -49,6 +50,7 @@ class Context:
     progress: Path
     earlier: Figures
     searches: Figures
+    devices: int
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
@@ -174,6 +176,7 @@ class Experiment:
             raise InputError(f"--share {missing[0]}: this is not the folder of a run")
         config = {
             **records.describe(self.sizes[size]),
+            **runs.devices_of(shell.out_folder(call), values.overwrite),
             "size": size,
             "tile_width": progress.tile_width(values),
             "shared_runs": [folder.resolve().parent.name for folder in shared],
@@ -195,7 +198,17 @@ class Experiment:
                 journal = Journal(saved := run.begin(), shared)
                 with progress.engine(call, None, journal) as engine:
                     parts, kept = only or self.parts, earlier.pop("figures", {})
-                    context = Context(run.folder, engine, data, model, parts, saved, kept, searches)
+                    context = Context(
+                        run.folder,
+                        engine,
+                        data,
+                        model,
+                        parts,
+                        saved,
+                        kept,
+                        searches,
+                        config.get("devices", 1),
+                    )
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 shown = page.report(self.title, self.present(figures))
                 made = {**journal.figures(), "figures": figures, "extends": earlier or None}

@@ -28,6 +28,7 @@ from fastflex_jax.storage import runs
 from fastflex_jax.tasks.blocks import pretraining
 from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.tasks.text import texts
+from fastflex_jax.training.workers import MAX_WORKERS
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -66,7 +67,11 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("conv_layers", arch.conv_layers, "Layers in each convolutional network or transformer.")
     number("dropout", arch.dropout, "The dropout rate.")
     integer("steps", schedule.steps, "Training steps.")
-    integer("batch_size", default.batch_size, "Examples in a step, over all devices.")
+    integer(
+        "batch_size",
+        default.batch_size,
+        "Examples in a step, over all devices. The default grows to fill them.",
+    )
     number("learning_rate", default.learning_rate, "Adam's first rate. It falls along a cosine.")
     integer("validate_every", schedule.validate_every, "Steps between validations and checkpoints.")
     integer("seed", schedule.seed, "Seeds the corpus, the weights, the order and dropout.")
@@ -75,6 +80,8 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("min_piles", corpus.min_piles, "The fewest piles in a state.")
     integer("max_piles", corpus.max_piles, "The most piles in a state.")
     flags.DEFINE_bool("scrambled", False, "Replace the words and their order.", flag_values=values)
+    help_text = "Processes that make batches. By default, one for each spare core."
+    integer("workers", None, help_text, lower_bound=0, upper_bound=MAX_WORKERS)
     cluster.define_flags(values)
 
 
@@ -85,16 +92,21 @@ def main(call: shell.Call) -> None:
     shell.start_devices(call.flags, online=False)
     start = call.flags.start and bundled.locate(call.flags.start)
     model = start and catalog.load_model(start)
-    training = trainings.choose(model or None, None, _all_but(call.flags.freeze, model), **given)
+    devices = runs.devices_of(shell.out_folder(call), call.flags.overwrite)
+    trains = _all_but(call.flags.freeze, model)
+    training = trainings.choose(model or None, None, trains, **given, **devices)
     inputs = [*training.inputs, *(start / name for name in folders.FILES if start)]
-    config, outputs = training.describe_run(), run_folders.PRETRAINING_OUTPUTS
+    config, outputs = training.describe_run() | devices, run_folders.PRETRAINING_OUTPUTS
     with shell.open_run(call, "pretrain", config, outputs, inputs) as run:
         if (results := run.results) is None:
             with progress.training_hooks(call, training.schedule.steps) as hooks:
-                results = run_folders.pretrain(run, training, hooks)
+                results = run_folders.pretrain(
+                    run, training, hooks._replace(workers=call.flags.workers)
+                )
+    estimated = "an estimated " * training.estimates_accuracy
     shell.say(
-        f"Whole states right: {results['validation_accuracy']:.1%} on validation, at step "
-        f"{results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"
+        f"Whole states right: {estimated}{results['validation_accuracy']:.1%} on validation, "
+        f"at step {results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
 

@@ -16,11 +16,11 @@ from jaxtyping import Array, Bool, PyTree, UInt32
 
 from fastflex_jax import compilation
 from fastflex_jax.engine import packing
-from fastflex_jax.engine.codecs import Encoded
+from fastflex_jax.engine.codecs import Encoded, EncodedSession, Template
 from fastflex_jax.engine.journal import Progress
 from fastflex_jax.engine.learners import Example
 from fastflex_jax.engine.packing import CHUNK, Place
-from fastflex_jax.engine.programs import Layout, Program, Slot
+from fastflex_jax.engine.programs import Layout, Program
 from fastflex_jax.online.algorithm import Algorithm, Fields, play_turn, shapes_of
 
 
@@ -62,13 +62,31 @@ def _init(capacity: int, params: PyTree, turn: Chunk) -> PyTree:
 
 
 class Entry(NamedTuple):
-    """A session in a batch. `asked` and `turns` are as in `EncodedSession`."""
+    """A session in a batch.
+
+    Attributes:
+      size: the least padding that holds each of its turns. Planning needs no more than this.
+      encoded: its arrays, if this host is to play it.
+    """
 
     program: Program
     examples: Sequence[Example]
-    asked: Sequence[Any]
-    turns: Sequence[Encoded]
     progress: Progress
+    size: Template
+    encoded: EncodedSession | None = None
+
+    @property
+    def turns(self) -> Sequence[Encoded]:
+        assert self.encoded
+        return self.encoded.turns
+
+
+class _Slot(NamedTuple):
+    """What a lane holds at one time. An idle lane holds an empty turn."""
+
+    program: Program
+    turn: Encoded = ({}, {})
+    is_first: bool = True
 
 
 class Lanes:
@@ -91,7 +109,7 @@ class Lanes:
         self.duration = packing.whole_chunks(max(placed.end for placed in self._placed))
 
     def run(self, stop: threading.Event) -> Iterator[None]:
-        """Yields after it starts each chunk, so that one thread can feed several accelerators."""
+        """Yields after it starts each chunk. Once `stop` is set, it saves its sessions and ends."""
         capacity, params, states, chunk = self.first_call()
         running: tuple[int, PyTree] | None = None
         for start in range(0, self.duration, CHUNK):
@@ -118,24 +136,21 @@ class Lanes:
         return capacity, params, first_states(capacity, params, chunk), chunk
 
     def compile(self) -> Any:
-        """The compiled `run_chunk`. It allocates no states, so they need not fit in memory."""
-        capacity, params, chunk = self._layout.capacity, self._program.params, self._chunk(0)
-        sharding = jax.sharding.SingleDeviceSharding(self._device)
-        arguments = jax.tree.map(
-            lambda a: jax.ShapeDtypeStruct(
-                a.shape, a.dtype, sharding=sharding, weak_type=a.weak_type
-            ),
-            jax.eval_shape(lambda p, c: (p, first_states(capacity, p, c), c), params, chunk),
-        )
-        return self._run_chunk.lower(capacity, *arguments).compile()
+        """Compiles both programs, and gives `run_chunk`. It needs no turns, and makes no states."""
+        capacity, sharding = self._layout.capacity, jax.sharding.SingleDeviceSharding(self._device)
 
-    def slots(self, start: int, times: int) -> list[list[Slot | None]]:
-        """What each lane holds at each of these times. An idle lane holds None."""
-        slots: list[list[Slot | None]] = [[None] * self._width for _ in range(times)]
-        for placed in self._placed:
-            for time, turn in placed.turns_from(start, times):
-                slots[time][placed.lane] = Slot(placed.entry.program, placed.entry.turns, turn)
-        return slots
+        def on_device(array: Any) -> jax.ShapeDtypeStruct:
+            form = jax.typeof(array)
+            return jax.ShapeDtypeStruct(
+                form.shape, form.dtype, sharding=sharding, weak_type=form.weak_type
+            )
+
+        idle = self._stacked([_Slot(self._program)] * (CHUNK * self._width))
+        params, chunk = jax.tree.map(on_device, (self._program.params, idle))
+        start = first_states.lower(capacity, params, chunk)
+        start.compile()
+        states = jax.tree.map(on_device, start.out_info)
+        return self._run_chunk.lower(capacity, params, states, chunk).compile()
 
     @property
     def _run_chunk(self) -> Any:
@@ -144,14 +159,20 @@ class Lanes:
         )
 
     def _chunk(self, start: int) -> Chunk:
-        """The arrays for the batch's turns from `start`. An idle lane's turn is all zeros."""
-        idle = Slot(self._program, [({}, {})], 0)
-        slots = [slot or idle for lanes in self.slots(start, CHUNK) for slot in lanes]
+        """The arrays for the batch's turns from `start`."""
+        slots = [_Slot(self._program)] * (CHUNK * self._width)
+        for placed in self._in_chunk(start):
+            program, turns = placed.entry.program, placed.entry.turns
+            for time, turn in placed.turns_from(start, CHUNK):
+                slots[time * self._width + placed.lane] = _Slot(program, turns[turn], turn == 0)
+        return self._stacked(slots)
+
+    def _stacked(self, slots: Sequence[_Slot]) -> Chunk:
         flat = Chunk(
-            np.array([slot.turn == 0 for slot in slots]),
+            np.array([slot.is_first for slot in slots]),
             np.array([slot.program.seed for slot in slots], np.uint32),
             jax.tree.map(lambda *rows: np.stack(rows), *(slot.program.on_host for slot in slots)),
-            *self._layout.template.stack([slot.turns[slot.turn] for slot in slots]),
+            *self._layout.template.stack([slot.turn for slot in slots]),
         )
         return jax.tree.map(lambda f: f.reshape(CHUNK, self._width, *f.shape[1:]), flat)
 
@@ -169,11 +190,13 @@ class Lanes:
     def _record(self, start: int, predicted: PyTree) -> None:
         leaves, structure = jax.tree.flatten(jax.device_get(predicted))
         for placed in self._in_chunk(start):
-            program, examples, asked, _, progress = placed.entry
+            program, examples, progress, _, encoded = placed.entry
+            assert encoded
             for time, turn in placed.turns_from(start, CHUNK):
                 output = jax.tree.unflatten(structure, [f[time, placed.lane] for f in leaves])
                 question, answer = examples[turn]
-                prediction = program.codec.decode(asked[turn], question, *program.finished(*output))
+                finished = program.finished(*output)
+                prediction = program.codec.decode(encoded.asked[turn], question, *finished)
                 progress.add(prediction.recorded(answer))
 
 
@@ -187,7 +210,7 @@ class _Placed(NamedTuple):
 
     @property
     def end(self) -> int:
-        return self.first_turn + len(self.entry.turns)
+        return self.first_turn + len(self.entry.examples)
 
     def turns_from(self, start: int, count: int) -> list[tuple[int, int]]:
         """Pairs of a time among the `count` from `start`, and the session's turn at that time."""

@@ -68,7 +68,7 @@ class Codec:
 
 
 class Template(NamedTuple):
-    """The shapes and types of one padded turn."""
+    """The shapes and types of one padded turn. It can stand for a turn where only those matter."""
 
     inputs: Mapping[str, jax.ShapeDtypeStruct]
     answer: Mapping[str, jax.ShapeDtypeStruct]
@@ -78,8 +78,20 @@ class Template(NamedTuple):
         return cls(*(padding.template(part, shape) for part in zip(*turns, strict=True)))
 
     @classmethod
-    def tightest(cls, turns: Sequence[Encoded], shapes: Sequence[Shape]) -> "Template":
+    def tightest(cls, turns: Sequence[Any], shapes: Sequence[Shape]) -> "Template":
         return cls.holding(turns, padding.tightest(shapes, longest(turns, shapes)))
+
+    @classmethod
+    def from_json(cls, stored: Any) -> "Template":
+        return cls(
+            *(
+                {name: jax.ShapeDtypeStruct(shape, jnp.dtype(dtype)) for name, shape, dtype in part}
+                for part in stored
+            )
+        )
+
+    def to_json(self) -> Any:
+        return [[(name, f.shape, f.dtype.name) for name, f in part.items()] for part in self]
 
     def pad(self, turn: Encoded) -> Encoded:
         return jax.tree.map(lambda rows: rows[0], self.stack([turn]))
@@ -89,7 +101,7 @@ class Template(NamedTuple):
         return padding.stack(inputs, self.inputs, rows), padding.stack(answers, self.answer, rows)
 
 
-def longest(turns: Sequence[Encoded], shapes: Sequence[Shape]) -> Shape:
+def longest(turns: Sequence[Any], shapes: Sequence[Shape]) -> Shape:
     """The greatest length in `turns` of each field that `shapes` name."""
     return padding.envelope(padding.shape_of({**x, **y}, shapes[-1]) for x, y in turns)
 

@@ -11,10 +11,9 @@ import numpy as np
 from jax.tree_util import Partial
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fastflex_jax import compilation
 from fastflex_jax.engine.codecs import Codec, Encoded
 from fastflex_jax.engine.learners import Snapshot
-from fastflex_jax.engine.programs import Layout, Program, Slot
+from fastflex_jax.engine.programs import Layout, Program
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import layer_names
 from fastflex_jax.online import bucketing, descent, inner_loop, padding, replay, selection
@@ -26,7 +25,6 @@ from fastflex_jax.online.settings import Settings
 from fastflex_jax.online.task import TaskSpec
 
 _OPTIMIZER = "optimizer state "
-_MEASURED_TIMES = 32
 
 
 @functools.partial(
@@ -170,22 +168,6 @@ class EnsembleProgram(Program):
             buffer=jax.device_put(_buffer(layout, turns)),
         )
 
-    def real_shares(self, layout: Layout, times: Sequence[Sequence[Any]]) -> dict[str, float]:
-        """In gradient steps. It plans the first block of steps of some turns, as the lanes will."""
-        if not self.shapes[0]:
-            return {}
-        count = compilation.jit(_count_lengths, "inference")
-        totals = np.zeros((2, len(self.shapes[0])))
-        for slots in times[:: -(-len(times) // _MEASURED_TIMES)]:
-            idle = Slot(self, [], -1)
-            each = [
-                (loop_of(s.program), _buffer(layout, s.turns[: s.turn + 1]))
-                for s in (slot or idle for slot in slots)
-            ]
-            totals += count(*jax.tree.map(lambda *leaves: np.stack(leaves), *each))
-        real, computed = totals
-        return dict(zip(self.shapes[0], (real / computed.clip(1)).tolist(), strict=True))
-
 
 def loop_of(program: Program) -> BucketedLoop:
     """The loop with which an `EnsembleProgram` trains."""
@@ -215,19 +197,3 @@ def _buffer(layout: Layout, turns: Sequence[Encoded]) -> replay.Buffer:
     examples = {**inputs, **answers}
     lengths, _ = examples.pop(replay.LENGTHS), examples.pop(replay.IS_REAL)
     return replay.Buffer(examples, lengths, np.int32(len(turns)), np.int32(0))  # type: ignore[arg-type]
-
-
-def _count_lengths(loops: BucketedLoop, buffers: replay.Buffer) -> Array:
-    """Each field's real lengths, and those that the lanes compute, summed over a block of steps."""
-
-    def plan(loop: BucketedLoop, buffer: replay.Buffer, key: Array) -> tuple[Array, Array]:
-        draws, fits = loop.plan_block(buffer, key, jnp.int32(0))
-        lengths = buffer.lengths[draws.rows.reshape(replay.BLOCK, -1)]
-        return (fits >= 0).astype(float) @ lengths.mean(axis=1), fits
-
-    lanes, first = len(buffers.size), jax.tree.map(lambda leaf: leaf[0], buffers)
-    real, fits = jax.vmap(plan)(loops, buffers, jax.random.split(jax.random.key(0), lanes))
-    whole = {name: first.examples[name].shape[1] for name in loops.task.shapes[0]}
-    lengths = jnp.array([list(shape.values()) for shape in (*loops.shorter_shapes(first), whole)])
-    places = bucketing.count_rounds(fits, len(lengths)) * bucketing.group_size(lanes, len(lengths))
-    return jnp.stack([real.sum(axis=0), places @ lengths])

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 from absl import logging
 
+from fastflex_jax import __version__
+from fastflex_jax.engine.codecs import Template
 from fastflex_jax.engine.learners import Prediction, Snapshot
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, records, snapshots
 
 FORMAT_VERSION = 1
-_BATCHES = "batches"
+_BATCHES, _SIZES = "batches", "sizes"
 
 
 class Paused(NamedTuple):
@@ -58,6 +60,19 @@ class Journal:
     def pause(self, key: str, paused: Paused) -> None:
         path = self._folder / f"{key}.safetensors"
         snapshots.write(path, paused.snapshot, _entry(paused.predictions))
+
+    def size(self, key: str) -> Template | None:
+        """The padding that holds all of a session's turns, if some host has encoded it."""
+        with contextlib.suppress(FileNotFoundError, ValueError, TypeError):
+            return Template.from_json(json.loads(self._size_file(key).read_bytes()))
+        return None
+
+    def note_size(self, key: str, size: Template) -> None:
+        files.write_whole(self._size_file(key), json.dumps(size.to_json()))
+
+    def _size_file(self, key: str) -> Path:
+        # Another release may encode a session differently.
+        return self._folder / _SIZES / f"{records.digest([key, __version__])}.json"
 
     def note_batch(self, layout: Mapping[str, Any]) -> None:
         files.write_json(self._folder / _BATCHES / f"{records.digest(layout)}.json", layout)

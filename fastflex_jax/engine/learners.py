@@ -1,8 +1,9 @@
 """The protocol that every learner follows on the host, and the predict-then-learn loop."""
 
+import copy
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, Self, TypeVar
 
 import numpy as np
 
@@ -11,6 +12,7 @@ Example = tuple[Any, Any]
 Snapshot = Mapping[str, np.ndarray]
 
 RECORDED_GUESSES = 5
+_T = TypeVar("_T")
 
 
 class Prediction(NamedTuple):
@@ -57,6 +59,17 @@ class OnlineLearner(Protocol):
 
     def restore(self, examples: Sequence[Example], snapshot: Snapshot, /) -> None:
         """Makes a new learner into the one that learned `examples` and then gave `snapshot`."""
+
+    def copy(self) -> Self | None:
+        """A learner that stays as this one is now, or None if only learning again can make one."""
+
+
+def copy_with(original: _T, *attributes: str) -> _T:
+    """A shallow copy that has its own `copy()` of these attributes, which learning alters."""
+    twin = copy.copy(original)
+    for name in attributes:
+        setattr(twin, name, getattr(original, name).copy())
+    return twin
 
 
 class ReplayingLearner(OnlineLearner):

@@ -5,14 +5,14 @@ shapes follow from its own turns so far, and never from later turns or from othe
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import jax
 from jaxtyping import PyTree
 
 from fastflex_jax.engine import codecs
 from fastflex_jax.engine.codecs import Encoded, Template
-from fastflex_jax.engine.learners import Example, Prediction, Snapshot
+from fastflex_jax.engine.learners import Example, Prediction, Snapshot, copy_with
 from fastflex_jax.engine.programs import Layout, Output, Program
 from fastflex_jax.online import padding
 from fastflex_jax.online.padding import Arrays, Shape
@@ -37,7 +37,7 @@ class LiveLearner:
         self.context: Any = None
         self._turns: list[Encoded] = []
         self.longest: Shape = {}
-        # The first turn decides the state's shapes. Until then, `_restored` holds any snapshot.
+        # The first turn decides the state's shapes. Without a state, `_restored` stands for it.
         self._layout = Layout(Template({}, {}), 0)
         self._state: PyTree = None
         self._restored: Snapshot = {}
@@ -66,7 +66,7 @@ class LiveLearner:
         jax.block_until_ready(self._state)
 
     def snapshot(self) -> Snapshot:
-        return self.program.snapshot(self._state) if self._turns else self._restored
+        return self._restored if self._state is None else self.program.snapshot(self._state)
 
     def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
         context, turns, _ = self.program.encode(examples)
@@ -77,6 +77,12 @@ class LiveLearner:
             self._state = self.program.restore(self._layout, turns, snapshot)
         self.context, self._turns, self.longest = context, turns, longest
         self._restored, self._asked = {} if turns else dict(snapshot), None
+
+    def copy(self) -> Self:
+        """Learning reuses the state's memory, so the copy keeps a snapshot in its place."""
+        twin = copy_with(self, "_turns")
+        twin._state, twin._restored, twin._asked = None, self.snapshot(), None
+        return twin
 
     def padding_for(self, longest: Shape) -> Shape:
         """The first shape while it holds every turn, as it is quick to compile. Then the last."""
@@ -124,6 +130,11 @@ class LiveLearner:
         return Layout.for_turns(Template.holding([*earlier, *turns], shape), count)
 
     def _state_in(self, layout: Layout) -> PyTree:
-        if self._turns and layout == self._layout:
-            return self._state
-        return self.program.restore(layout, self._turns, self.snapshot())
+        if not self._turns or layout != self._layout:
+            return self.program.restore(layout, self._turns, self.snapshot())
+        if self._state is None:
+            self._state, self._restored = (
+                self.program.restore(layout, self._turns, self._restored),
+                {},
+            )
+        return self._state

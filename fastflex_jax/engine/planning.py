@@ -43,16 +43,10 @@ class Batch(NamedTuple):
         return self.deal(self._from_the_start()[:1], [device])[0].compile()
 
     def describe(self) -> dict[str, Any]:
-        """Its shapes, and how much of its work is not padding, in a run that is not stopped.
-
-        `fill` is the share of the lanes' turns that are real. `real` is that share for the words,
-        cells and so on that it computes with.
-        """
+        """Its shapes, and as `fill` the share of the lanes' turns that are real."""
         shares = self.deal(self._from_the_start(), [None] * self.devices)
         duration = max(lanes.duration for lanes in shares)
-        times = [slots for lanes in shares for slots in lanes.slots(0, lanes.duration)]
-        real = self.entries[0].program.real_shares(self.layout, times)
-        turns = sum(len(entry.turns) for entry in self.entries)
+        turns = sum(len(entry.examples) for entry in self.entries)
         fields = {**self.layout.template.inputs, **self.layout.template.answer}
         return {
             "width": self.width,
@@ -61,11 +55,10 @@ class Batch(NamedTuple):
             "shapes": {n: list(f.shape) for n, f in fields.items() if not n.startswith("_")},
             "sessions": len(self.entries),
             "fill": round(turns / (self.width * self.devices * duration), 3),
-            "real": {name: round(share, 3) for name, share in real.items()},
         }
 
     def _from_the_start(self) -> list[Entry]:
-        return [entry._replace(progress=Progress(len(entry.turns))) for entry in self.entries]
+        return [entry._replace(progress=Progress(len(entry.examples))) for entry in self.entries]
 
 
 def plan(entries: Sequence[Entry], width: int | None, devices: int) -> Iterator[Batch]:
@@ -79,10 +72,9 @@ def plan(entries: Sequence[Entry], width: int | None, devices: int) -> Iterator[
         alike[entry.program.batch_key].append(entry)
     for group in alike.values():
         for members in _by_shape(group, width or packing.MAX_DEFAULT_WIDTH):
-            program, lengths = members[0].program, [len(entry.turns) for entry in members]
-            distinct = {id(entry.turns): entry.turns for entry in members}.values()
-            turns = [turn for each in distinct for turn in each]
-            layout = Layout.for_turns(Template.tightest(turns, program.shapes), max(lengths))
+            program, lengths = members[0].program, [len(entry.examples) for entry in members]
+            template = Template.tightest([entry.size for entry in members], program.shapes)
+            layout = Layout.for_turns(template, max(lengths))
             batch = Batch(
                 layout, width or packing.default_width(lengths, devices), members, devices
             )
@@ -91,17 +83,13 @@ def plan(entries: Sequence[Entry], width: int | None, devices: int) -> Iterator[
 
 def _by_shape(entries: Sequence[Entry], width: int) -> list[list[Entry]]:
     """Sessions of one padded shape run apart if they can fill the lanes. The rest run together."""
-    shapes: dict[int, str] = {}
     groups: dict[str, list[Entry]] = collections.defaultdict(list)
     for entry in entries:
-        program, session = entry.program, id(entry.turns)
-        if session not in shapes:
-            longest = codecs.longest(entry.turns, program.shapes)
-            shapes[session] = str(padding.tightest(program.shapes, longest))
-        groups[shapes[session]].append(entry)
+        shapes = entry.program.shapes
+        groups[str(padding.tightest(shapes, codecs.longest([entry.size], shapes)))].append(entry)
     apart, rest = [], []
     for group in groups.values():
-        lengths = [len(entry.turns) for entry in group]
+        lengths = [len(entry.examples) for entry in group]
         if sum(lengths) >= width * max(lengths):
             apart.append(group)
         else:
@@ -111,7 +99,7 @@ def _by_shape(entries: Sequence[Entry], width: int) -> list[list[Entry]]:
 
 def _within_memory(batch: Batch) -> Batch:
     """Narrows a batch until the compiler's plan for it, with all activations, fits the device."""
-    device, lengths = jax.local_devices()[0], [len(entry.turns) for entry in batch.entries]
+    device, lengths = jax.local_devices()[0], [len(entry.examples) for entry in batch.entries]
     limit = _USABLE_MEMORY * memory_of(device)
     while limit and batch.width > 1:
         try:

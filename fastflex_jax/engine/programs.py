@@ -114,29 +114,6 @@ class Program:
             state = self.learned(state, layout.template.pad(turn))
         return state
 
-    def real_shares(self, layout: Layout, times: Sequence[Sequence[Any]]) -> dict[str, float]:
-        """For each field of varying length, the share of a batch's work on it that is not padding.
-
-        Args:
-          times: for each time of the batch and each lane, a `Slot`, or None if the lane is idle.
-        """
-        padded = {**layout.template.inputs, **layout.template.answer}
-        slots = [slot for lanes in times for slot in lanes]
-        turns = [{**x, **y} for x, y in (slot.turns[slot.turn] for slot in slots if slot)]
-        return {
-            name: sum(len(turn[name]) for turn in turns) / (len(slots) * padded[name].shape[0])
-            for name in self.shapes[0]
-            if name in padded
-        }
-
-
-class Slot(NamedTuple):
-    """A lane's turn in a batch: number `turn` of a session whose encoded turns are `turns`."""
-
-    program: Program
-    turns: Sequence[Encoded]
-    turn: int
-
 
 def key_data(leaf: Any) -> Any:
     """An array as it is, or the integers inside a random key."""

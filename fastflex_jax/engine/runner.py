@@ -6,7 +6,7 @@ import functools
 import itertools
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence, Set
 from concurrent import futures
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ import jax
 from fastflex_jax import runtime
 from fastflex_jax.engine import planning
 from fastflex_jax.engine.batched import Entry
+from fastflex_jax.engine.codecs import Template, longest
 from fastflex_jax.engine.journal import Journal, Progress
 from fastflex_jax.engine.learners import Example, OnlineLearner, Prediction, predict_then_learn
 from fastflex_jax.engine.programs import Program
@@ -39,6 +40,9 @@ class Job(NamedTuple):
     make_learner: Callable[[], OnlineLearner] | None = None
     program: Program | None = None
     is_thread_safe: bool = True
+
+
+_Work = tuple[Job, Progress]
 
 
 def default_width() -> int | None:
@@ -87,51 +91,72 @@ class Engine:
             progress.look_for_result()
         self._run_turn_by_turn([pair for pair in ordered if not self._is_wide(pair[0])])
         self._run_wide([pair for pair in ordered if self._is_wide(pair[0])])
-        while any(progress.turns_left for _, progress in ordered):
-            if self.stop.is_set():
-                raise StoppedError("stopped and saved")
-            time.sleep(0.2)  # Other hosts are still working.
-            for _, progress in ordered:
-                progress.look_for_result()
+        while _is_unfinished(ordered):
+            self._wait_for_other_hosts()
         return [work[name][1].predictions for name in names]
 
     def plan(self, jobs: Sequence[Job]) -> list[planning.Batch]:
         """The wide batches that these jobs would run in, from their first turns."""
         wide = sorted(filter(self._is_wide, jobs), key=lambda job: -len(job.examples))
-        return self._plan([(job, Progress(len(job.examples))) for job in wide])
+        work = [(job, Progress(len(job.examples))) for job in wide]
+        return self._plan(self._entries(work, {progress for _, progress in work}))
 
-    def _plan(self, work: Sequence[tuple[Job, Progress]]) -> list[planning.Batch]:
+    def _plan(self, entries: Sequence[Entry]) -> list[planning.Batch]:
         everywhere = len(devices()) * jax.process_count()
-        return list(planning.plan(list(_entries(work)), self.tile_width, everywhere))
+        return list(planning.plan(entries, self.tile_width, everywhere))
+
+    def _entries(self, work: Sequence[_Work], mine: Set[Progress]) -> list[Entry]:
+        """Encodes this host's sessions. The journal has the sizes of the others, or soon will."""
+        # A sweep has the same session many times, and encodes it once.
+        alike = _grouped(work, lambda job: (_program(job).batch_key, id(job.examples)))
+        entries: dict[Progress, Entry] = {}
+        for group in sorted(alike, key=lambda group: mine.isdisjoint(p for _, p in group)):
+            (first, _), size, encoded = group[0], None, None
+            if self.journal and first.key and mine.isdisjoint(p for _, p in group):
+                while not (size := self.journal.size(first.key)) and _is_unfinished(group):
+                    self._wait_for_other_hosts()
+            if size is None:
+                program, encoded = _program(first), _program(first).encode(first.examples)
+                size = Template.holding(encoded.turns, longest(encoded.turns, program.shapes))
+                if self.journal and first.key:
+                    self.journal.note_size(first.key, size)
+            for job, progress in group:
+                entries[progress] = Entry(_program(job), job.examples, progress, size, encoded)
+        return [entries[progress] for _, progress in work]
+
+    def _wait_for_other_hosts(self) -> None:
+        if self.stop.is_set():
+            raise StoppedError("stopped and saved")
+        time.sleep(0.2)
 
     def _is_wide(self, job: Job) -> bool:
         is_narrow = self.tile_width == 1 and jax.default_backend() == "cpu"
         return bool(job.examples and job.program and not (is_narrow and job.make_learner))
 
-    def _run_turn_by_turn(self, work: Sequence[tuple[Job, Progress]]) -> None:
+    def _run_turn_by_turn(self, work: Sequence[_Work]) -> None:
         mine = [(job, progress) for job, progress in _this_hosts(work) if progress.turns_left]
         for is_safe, threads in ((True, 0), (False, 1)):
             alike = [pair for pair in mine if pair[0].is_thread_safe == is_safe]
-            self._on_cores([functools.partial(_play, *pair) for pair in alike], threads)
+            self._on_threads([functools.partial(_play, *pair) for pair in alike], threads)
 
-    def _run_wide(self, work: Sequence[tuple[Job, Progress]]) -> None:
-        if not any(progress.turns_left for _, progress in work):
+    def _run_wide(self, work: Sequence[_Work]) -> None:
+        groups = _grouped(work, lambda job: _program(job).batch_key)
+        shares = (pair for group in groups for pair in _this_hosts(group))
+        if not (mine := {progress for _, progress in shares if progress.turns_left}):
             return
-        for batch in self._plan(work):
-            mine = [entry for entry in _this_hosts(batch.entries) if entry.progress.turns_left]
-            if self.stop.is_set() or not mine:
+        for batch in self._plan(self._entries(work, mine)):
+            entries = [entry for entry in batch.entries if entry.progress in mine]
+            if self.stop.is_set() or not entries:
                 continue
             if self.journal:
                 self.journal.note_batch(batch.describe())
-            for entry in mine:
+            for entry in entries:
                 entry.progress.resume()
-            shares = [lanes.run for lanes in batch.deal(mine, devices())]
-            if jax.default_backend() == "cpu":
-                self._on_cores(shares, len(shares))
-            else:  # Dispatch is asynchronous, so one thread keeps every device busy.
-                collections.deque(itertools.zip_longest(*(run(self.stop) for run in shares)), 0)
+            # On a GPU, a loop of unknown length blocks its caller, so each device needs a thread.
+            runs = [lanes.run for lanes in batch.deal(entries, devices())]
+            self._on_threads(runs, len(runs))
 
-    def _on_cores(
+    def _on_threads(
         self, tasks: Sequence[Callable[[threading.Event], Iterator[None]]], threads: int = 0
     ) -> None:
         """Each task saves and ends once its event is set, by a stop or by another's failure."""
@@ -166,14 +191,22 @@ def _play(job: Job, progress: Progress, stop: threading.Event) -> Iterator[None]
             return
 
 
-def _entries(work: Iterable[tuple[Job, Progress]]) -> Iterator[Entry]:
-    """A sweep has the same session many times, and encodes it once."""
-    encoded: dict[Hashable, Any] = {}
-    for (_, examples, _, program, _), progress in work:
-        assert program
-        if (key := (program.batch_key, id(examples))) not in encoded:
-            encoded[key] = program.encode(examples)
-        yield Entry(program, examples, encoded[key].asked, encoded[key].turns, progress)
+def _program(job: Job) -> Program:
+    assert job.program
+    return job.program
+
+
+def _grouped(work: Sequence[_Work], key: Callable[[Job], Hashable]) -> list[list[_Work]]:
+    groups = collections.defaultdict(list)
+    for job, progress in work:
+        groups[key(job)].append((job, progress))
+    return list(groups.values())
+
+
+def _is_unfinished(work: Sequence[_Work]) -> bool:
+    for _, progress in work:
+        progress.look_for_result()
+    return any(progress.turns_left for _, progress in work)
 
 
 def _this_hosts(work: Sequence[Any]) -> Sequence[Any]:

@@ -12,7 +12,7 @@ that "X twice" is X and X again. Rules nest, and longer turns show which one goe
 """
 
 import collections
-import functools
+import contextlib
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -24,6 +24,9 @@ from fastflex_jax.meta.edits import Edit, apply
 Words = tuple[str, ...]
 _MOST_WORDS, _MOST_STEPS, _MOST_EDITS, _MOST_TOKENS = 16, 4, 32, 256
 _READINGS, _PARTS = 4, 8
+# Repeated words have exponentially many readings. So learning the rules, and then reading the
+# utterance, may each do only this much work. A unit takes one or two microseconds.
+_MOST_WORK = 60_000
 
 
 class Example(NamedTuple):
@@ -68,16 +71,23 @@ def compose(
 
     if not has_parts(words):
         return []
-    grammar = _Grammar(known)
-    for example in sorted(examples, key=lambda each: len(each.words)):
-        if has_parts(example.words):
-            grammar.learn(example)
-    found = []
-    for reading in grammar.by_rules(words):
-        if result := _done(reading.edits, state):
-            weakest = min(reading.choices, key=lambda c: (grammar.chance(c), grammar.tried[c]))
-            found.append(Composed(result.tokens, grammar.right[weakest], grammar.tried[weakest]))
+    grammar, found = _Grammar(known), []
+    with grammar.within_budget():
+        for example in sorted(examples, key=lambda each: len(each.words)):
+            if has_parts(example.words):
+                grammar.learn(example)
+    with grammar.within_budget():
+        for reading in grammar.by_rules(words):
+            if result := grammar.done(reading.edits, state):
+                weakest = min(reading.choices, key=lambda c: (grammar.chance(c), grammar.tried[c]))
+                found.append(
+                    Composed(result.tokens, grammar.right[weakest], grammar.tried[weakest])
+                )
     return found
+
+
+class _OverBudgetError(Exception):
+    pass
 
 
 class _Grammar:
@@ -87,13 +97,30 @@ class _Grammar:
         self._known, self._rules = known, list[_Rule]()
         self._explained, self._read = dict[Words, list[_Reading]](), dict[Words, list[_Reading]]()
         self.right, self.tried = collections.Counter[Any](), collections.Counter[Any]()
+        self._work_left = 0
+
+    @contextlib.contextmanager
+    def within_budget(self) -> Iterator[None]:
+        """The block ends early if it does too much work. What it has found by then stands."""
+        self._work_left = _MOST_WORK
+        self._read.clear()
+        with contextlib.suppress(_OverBudgetError):
+            yield
+
+    def done(self, edits: Iterable[Edit], state: Segmented) -> Segmented | None:
+        for edit in edits:
+            self._spend(1 + len(state.tokens) * len(edit.rules) // 4)
+            if not (result := apply(edit, state)) or len(result.tokens) > _MOST_TOKENS:
+                return None
+            state = parse(result.tokens)
+        return state
 
     def chance(self, choice: Any) -> float:
         return (self.right[choice] + 0.5) / (self.tried[choice] + 1)
 
     def learn(self, example: Example) -> None:
         def explains(reading: _Reading) -> bool:
-            result = _done(reading.edits, example.state)
+            result = self.done(reading.edits, example.state)
             return result is not None and result.tokens == example.target
 
         if not any(map(explains, readings := self.by_rules(example.words))):
@@ -119,8 +146,11 @@ class _Grammar:
         return self._read[words]
 
     def _by_rule(self, rule: _Rule, words: Words) -> Iterator[_Reading]:
+        self._spend(len(words))
         for phrases in _matches(rule.pattern, words):
+            self._spend(1)
             for parts in itertools.product(*map(self._readings, phrases)):
+                self._spend(2)
                 edits = tuple(edit for step in rule.steps for edit in parts[step].edits)
                 nested = {(rule, part.rule) for part in parts if part.rule}
                 choices = frozenset({rule, *nested}).union(*(part.choices for part in parts))
@@ -136,8 +166,29 @@ class _Grammar:
             pattern: list[str | None] = list(words)
             for start, end in reversed(chosen):
                 pattern[start:end] = [None]
-            for steps in _orders(tuple(readings[span][0].edits for span in chosen), state, target):
+            for steps in self._orders([readings[span][0].edits for span in chosen], state, target):
                 yield _Rule(tuple(pattern), steps)
+
+    def _orders(
+        self, parts: Sequence[Sequence[Edit]], state: Segmented, target: Tokens
+    ) -> list[tuple[int, ...]]:
+        """The shortest orders of two steps or more that use every part. No step may be idle."""
+        reached: dict[tuple[int, ...], Segmented] = {(): state}
+        for length in range(1, _MOST_STEPS + 1):
+            reached = {
+                (*steps, step): after
+                for steps, before in reached.items()
+                for step, edits in enumerate(parts)
+                if (after := self.done(edits, before)) and after != before
+            }
+            if found := [steps for steps, after in reached.items() if after.tokens == target]:
+                return [steps for steps in found if length > 1 and len(set(steps)) == len(parts)]
+        return []
+
+    def _spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise _OverBudgetError
 
 
 def _spans(length: int) -> Iterator[tuple[int, int]]:
@@ -154,29 +205,3 @@ def _matches(pattern: Sequence[str | None], words: Words) -> Iterator[tuple[Word
             yield from ((words[:end], *rest) for rest in _matches(pattern[1:], words[end:]))
     elif pattern[0] == words[0]:
         yield from _matches(pattern[1:], words[1:])
-
-
-@functools.lru_cache(maxsize=4096)
-def _orders(
-    parts: tuple[tuple[Edit, ...], ...], state: Segmented, target: Tokens
-) -> list[tuple[int, ...]]:
-    """The shortest orders of two steps or more that use every part. Each step must do something."""
-    reached: dict[tuple[int, ...], Segmented] = {(): state}
-    for length in range(1, _MOST_STEPS + 1):
-        reached = {
-            (*steps, step): after
-            for steps, before in reached.items()
-            for step, edits in enumerate(parts)
-            if (after := _done(edits, before)) and after != before
-        }
-        if found := [steps for steps, after in reached.items() if after.tokens == target]:
-            return [steps for steps in found if length > 1 and len(set(steps)) == len(parts)]
-    return []
-
-
-def _done(edits: Iterable[Edit], state: Segmented) -> Segmented | None:
-    for edit in edits:
-        if not (result := apply(edit, state)) or len(result.tokens) > _MOST_TOKENS:
-            return None
-        state = parse(result.tokens)
-    return state

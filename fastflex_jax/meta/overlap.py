@@ -44,14 +44,18 @@ def word_overlap(
     pairs = (whole * 31 + jnp.pad(whole, [(0, 0), (1, 0)])[:, :-1]) * is_word
     rarity = is_word / (1 + (has_word & (ages > 0)[:, None]).sum(-1))
     ours, theirs = _share(has_word, is_word), said.sum(-1) / was_word.sum(-1).clip(1)
-    in_order = _share(equal("pairs", pairs).any(-1), is_word)
+    has_pair = equal("pairs", pairs).any(-1)
+    in_order, unsaid = _share(has_pair, is_word), was_word & ~said
+    # This compares no shares, since a GPU's division need not give exactly 1 for `a / a`.
+    is_repeat = (has_pair == is_word[..., None]).all(1) & has_pair.any(1) & ~unsaid.any(-1)
+    is_repeat &= said.any(-1)
     same_state = (cells[:, None] == recall("cells", cells)).all((-2, -1))
     features = [
-        *(ours * theirs, ours, theirs, in_order, in_order * theirs == 1, _share(has_word, rarity)),
+        *(ours * theirs, ours, theirs, in_order, is_repeat, _share(has_word, rarity)),
         *(same_state, ages == 1, jnp.log(ages.clip(1)) / 3),
     ]
     similar = (equal("starts", starts) | equal("ends", ends)).any(-1)
-    return Overlap(same, has_word, similar, was_word & ~said, jnp.stack(features, -1, dtype=float))
+    return Overlap(same, has_word, similar, unsaid, jnp.stack(features, -1, dtype=float))
 
 
 def _share(has_word: Bool[Array, "turns words earlier"], weights: Array) -> Array:

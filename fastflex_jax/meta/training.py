@@ -1,11 +1,9 @@
 """Training in context: batches of whole sessions, with a loss on every turn."""
 
-import contextlib
 import functools
-import gc
 import itertools
-import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,39 +13,43 @@ from fastflex_jax.meta.network import Network
 from fastflex_jax.models.folders import Params
 from fastflex_jax.online import padding
 from fastflex_jax.online.padding import Arrays, Shape
+from fastflex_jax.training.pools import Pools, Rows, Shapes
 from fastflex_jax.training.steps import Total
 
 # Consecutive turns, each with its inputs and its answer, before padding.
 Run = Sequence[Arrays]
-BATCHES_IN_A_POOL = 12
-# A batch is padded to hold this share of each run's turns. The others would double its cost.
-_SHARE_HELD = 0.95
+# Among a shape's lengths, the count of turns.
+_TURNS = "turns"
 
 
 class Problem:
-    """A `loop.Problem`.
+    """A `loop.Problem`. Every turn of every run is trained on or scored, whatever its size.
 
     Args:
-      pool: gives the runs of `BATCHES_IN_A_POOL` batches, as a pure function of the pool's number.
+      make, arguments: as for `Pools`, but `make` gives runs. A batch has one from each column.
+      sample: runs like those of training, from which the shapes of batches are chosen.
       fields: those whose length varies.
-      shapes: how many shapes batches may have. Each one compiles anew.
+      shapes: how many shapes the usual batches may have. Each one compiles anew.
     """
 
     def __init__(
         self,
         network: Network,
-        pool: Callable[[int], list[Run]],
+        make: Callable[..., Sequence[Run]],
+        arguments: Callable[[int], tuple],
+        batch_size: int,
+        sample: Sequence[Run],
         validation: Sequence[Run],
         fields: Sequence[str],
         shapes: int,
     ) -> None:
         self._network, self._validation, self._fields = network, validation, fields
-        self._runs = functools.lru_cache(maxsize=1)(pool)
-        self._batches = functools.lru_cache(maxsize=1)(self._make_batches)
-        sample = [*self._runs(0), *validation]
-        self._size, self._turns = len(self._runs(0)) // BATCHES_IN_A_POOL, max(map(len, sample))
+        sample = [*sample, *validation]
         self._fullest = max((turn for run in sample for turn in run), key=len)
-        self.shapes = _cheapest_shapes(list(map(self._needs, sample)), shapes)
+        usual = _cheapest_shapes([_lengths(run, fields) for run in sample], shapes)
+        self.shapes = [{**shape, _TURNS: max(map(len, sample))} for shape in usual]
+        column = functools.partial(_column, make, self._fullest, fields)
+        self.training_batch = Pools(column, batch_size, 1, self._padded, arguments)
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
         return self._network.initial_params(key)
@@ -63,55 +65,47 @@ class Problem:
         right, loss = ((each * real).sum() for each in (scores.is_right, scores.loss))
         return Total(right, real.sum()), Total(loss, real.sum())
 
-    def training_batch(self, step: int) -> Arrays:
-        number, place = divmod(step, BATCHES_IN_A_POOL)
-        return self._batches(number)[place]
-
     def validation_batches(self) -> Iterator[Arrays]:
         size = jax.device_count()
         for start in range(0, len(self._validation), size):
             runs = self._validation[start : start + size]
-            yield self._stacked([*runs, *[[]] * (size - len(runs))], self.shapes[-1])
+            needs = {**_lengths(itertools.chain(*runs), self._fields), _TURNS: max(map(len, runs))}
+            shape = self._shape_for(needs, self.shapes[-1:])
+            yield _stacked([*runs, *[[]] * (size - len(runs))], self._fullest, shape)
 
-    def _make_batches(self, number: int) -> list[Arrays]:
-        """Runs of about one size share a batch, so that little of it is padding."""
-        with _no_garbage_collection():
-            sized = [(self._needs(run), run) for run in self._runs(number)]
-        sized.sort(key=lambda pair: self._shape_for(pair[0]))
-        batches = []
-        for start in range(0, len(sized), self._size):
-            needs, runs = zip(*sized[start : start + self._size], strict=True)
-            shape = self.shapes[self._shape_for(padding.envelope(needs))]
-            batches.append(self._stacked(runs, shape))
-        return random.Random(number).sample(batches, len(batches))
+    def _padded(self, needs: Shapes) -> Shapes:
+        lengths = {name: needs[name][1] for name in self._fields if name in needs}
+        shape = self._shape_for({**lengths, _TURNS: needs["labels"][0]}, self.shapes)
+        turn = padding.template([self._fullest], shape)
+        return {name: (shape[_TURNS], *field.shape) for name, field in turn.items()}
 
-    def _shape_for(self, needs: Shape) -> int:
-        holding = (n for n, shape in enumerate(self.shapes) if padding.holds(shape, needs))
-        return next(holding, len(self.shapes) - 1)
-
-    def _needs(self, run: Run) -> Shape:
-        lengths = [[len(turn.get(name, ())) for name in self._fields] for turn in run]
-        usual = np.quantile(lengths, _SHARE_HELD, axis=0, method="higher").clip(1)
-        return dict(zip(self._fields, usual.tolist(), strict=True))
-
-    def _stacked(self, runs: Sequence[Run], shape: Shape) -> Arrays:
-        template, stacked = padding.template([self._fullest], shape), []
-        for run in runs:
-            held = [turn for turn in run if padding.holds(shape, padding.shape_of(turn, shape))]
-            stacked.append(padding.stack(held[: self._turns], template, self._turns))
-        return {name: np.stack([run[name] for run in stacked]) for name in template}
+    def _shape_for(self, needs: Shape, shapes: Sequence[Shape]) -> Shape:
+        """Runs that are larger than any in the sample mostly share one further, roomy shape."""
+        largest = shapes[-1]
+        roomy = {
+            name: length if name == _TURNS else length * 3 // 2 for name, length in largest.items()
+        }
+        holding = (shape for shape in (*shapes, roomy) if padding.holds(shape, needs))
+        return next(holding, {n: padding.bucket(needs.get(n, 0), [roomy[n]]) for n in roomy})
 
 
-@contextlib.contextmanager
-def _no_garbage_collection() -> Iterator[None]:
-    """Encoding makes many tuples and no cycles, and looking for those takes a fifth of its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
+def _column(
+    make: Callable[..., Sequence[Run]], like: Arrays, fields: Sequence[str], *arguments: Any
+) -> list[Rows]:
+    sized = [(_lengths(run, fields), run) for run in make(*arguments)]
+    sized.sort(key=lambda pair: cost_of(pair[0]))
+    return [_stacked([run], like, {**lengths, _TURNS: len(run)}) for lengths, run in sized]
+
+
+def _lengths(turns: Iterable[Arrays], fields: Sequence[str]) -> Shape:
+    lengths = (padding.shape_of(turn, fields) for turn in turns)
+    return padding.envelope([dict.fromkeys(fields, 1), *lengths])
+
+
+def _stacked(runs: Sequence[Run], like: Arrays, shape: Shape) -> Arrays:
+    template = padding.template([like], shape)
+    stacked = [padding.stack(run, template, shape[_TURNS]) for run in runs]
+    return {name: np.stack([run[name] for run in stacked]) for name in template}
 
 
 def cost_of(shape: Shape) -> float:
@@ -120,11 +114,10 @@ def cost_of(shape: Shape) -> float:
 
 
 def _cheapest_shapes(needs: Sequence[Shape], count: int) -> list[Shape]:
-    """The last holds nearly every run. Each of the others is the one that then saves most."""
+    """The last holds every run. Each of the others is the one that then saves most."""
     names = list(needs[0])
     lengths = np.array([[each[name] for name in names] for each in needs])
-    largest = np.quantile(lengths, 0.98, axis=0, method="higher")
-    lengths = np.minimum(lengths, largest)
+    largest = lengths.max(axis=0)
     pairs = itertools.combinations_with_replacement(lengths[:96], 2)
     candidates = np.unique([largest, *itertools.starmap(np.maximum, pairs)], axis=0)
     shapes = [dict(zip(names, each, strict=True)) for each in candidates.tolist()]

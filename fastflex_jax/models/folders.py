@@ -64,7 +64,7 @@ class Stored:
         weights = {name: new[name] for name in old}
         is_flat = old.keys() == self.params.keys()
         model = dataclasses.replace(self, params=weights if is_flat else nested(weights))  # type: ignore[type-var]
-        inherit_folders(model, self)
+        inherit_saves(model, self)
         return model
 
     def stored_weights(self) -> Params:
@@ -74,8 +74,8 @@ class Stored:
     def save(self, folder: paths.PathLike, *, overwrite: bool = False) -> None:
         """Writes a folder that `load_model` reads.
 
-        It replaces what this model, or one that it was trained from, was saved as or loaded from.
-        Only with `overwrite` does it replace another model.
+        It replaces what this model, or one that it was made from, saved there. Only with
+        `overwrite` does it replace any other model, even the one that it was loaded as.
         """
         folder, contents = paths.locate(folder), self.contents()
         with paths.reaching(folder):
@@ -94,10 +94,11 @@ class Stored:
             stored = "model" if kind and (path.name in FILES or kind == "t5") else None
             is_own = bool(stored) and _stamp(folder) in _stamps.get(self, ())
             saves.require_replaceable(path, stored=stored, is_own=is_own, overwrite=overwrite)
-        for name, data in contents.items():
-            if folder / name in altered or not (folder / name).exists():
-                files.write_whole(folder / name, data)
-        remember_folder(self, folder)
+        written = [n for n in contents if folder / n in altered or not (folder / n).exists()]
+        for name in written:
+            files.write_whole(folder / name, contents[name])
+        if written:
+            _stamps[self] = _stamps.get(self, frozenset()) | {_stamp(folder)}
 
     def write(self, folder: Path) -> None:
         """For a run, which has already claimed these files."""
@@ -113,25 +114,20 @@ class Stored:
         return f"{type(self).__name__}({count_weights(self.params):,} weights)"
 
 
-# For each model, the stamps of the folders that count as its own earlier saves.
+# For each model, the stamps of what it and its ancestors have saved.
 _stamps = weakref.WeakKeyDictionary[Stored, frozenset[Hashable]]()
 
 
-def remember_folder(model: Stored, folder: Path) -> None:
-    """Notes that this folder holds the model, as it is now."""
-    _stamps[model] = _stamps.get(model, frozenset()) | {_stamp(folder)}
-
-
-def inherit_folders(model: Stored, ancestor: Stored) -> None:
+def inherit_saves(model: Stored, ancestor: Stored) -> None:
     _stamps[model] = _stamps.get(model, frozenset()) | _stamps.get(ancestor, frozenset())
 
 
 def _stamp(folder: Path) -> Hashable:
-    """Names the model in a folder. A T5's config has no digest, so the file's time stands in."""
-    config = files.read_bytes(folder / CONFIG)
+    """Names a folder and its model. A T5's config has no digest, so the file's time stands in."""
+    place, config = str(folder.resolve()), files.read_bytes(folder / CONFIG)
     if b"weights_sha256" in config or not (weights := folder / WEIGHTS).exists():
-        return config
-    return config, weights.stat().st_size, weights.stat().st_mtime
+        return place, config
+    return place, config, weights.stat().st_size, weights.stat().st_mtime
 
 
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ no alignment (Gu et al., 2016). A cursor follows the cells that were copied. Sco
 a cell is from the cursor, which makes "copy the next one" the easiest thing to learn.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +21,8 @@ from fastflex_jax.models.layers import gru_step
 # vocabulary follows it.
 END, OTHER = 1, 2
 _MASKED = -1e9
+# A GPU runs a scatter serially, so a product is faster until its quadratic cost tells.
+_MOST_SOURCES_IN_A_PRODUCT = 1024
 # The first weights of the features of `_places`: it starts by copying the state from left to right.
 _START = (0, -2, 4, 0, 0, 0, 2, -1, -2, 1, 0, 0, 2, -1)
 
@@ -111,8 +113,7 @@ def search(
     repeated: dict[str, Any] = {name: getattr(sources, name).repeat(beam, 0) for name in rows}
     sources = sources._replace(**repeated)
     count = OTHER + sources.tokens.shape[1]
-    # Which token each source gives. As a product, their sum needs no scatter.
-    gives = jax.nn.one_hot(sources.tokens[0], count) * ~np.isin(np.arange(count), (0, OTHER))
+    sum_by_token = _summing_by_token(sources.tokens[0], count)
 
     class Beam(NamedTuple):
         place: Array
@@ -125,7 +126,7 @@ def search(
 
     def extend(old: Beam) -> Beam:
         hidden, scores = _score(sources, old.written)
-        steps = jnp.matmul(jax.nn.softmax(scores), gives, precision="highest")
+        steps = sum_by_token(jax.nn.softmax(scores))
         steps = jnp.where(has_ended(old.outputs)[:, None], jnp.arange(count) == 0, steps)
         chances, best = jax.lax.top_k((old.chances[:, None] + jnp.log(steps)).ravel(), beam)
         parents, tokens = jnp.divmod(best, count)
@@ -140,6 +141,15 @@ def search(
     chances, outputs = jnp.full(beam, -jnp.inf).at[0].set(0), jnp.zeros((beam, length), jnp.int32)
     end = jax.lax.while_loop(goes_on, extend, Beam(jnp.int32(0), chances, outputs, _start(sources)))
     return jnp.exp(end.chances), end.outputs
+
+
+def _summing_by_token(tokens: Int[Array, " all_sources"], count: int) -> Callable[[Array], Array]:
+    """A function that adds up the probabilities of the sources that give each token."""
+    is_written = ~np.isin(np.arange(count), (0, OTHER))
+    if len(tokens) > _MOST_SOURCES_IN_A_PRODUCT:
+        return lambda chances: jax.ops.segment_sum(chances.T, tokens, count).T * is_written
+    gives = jax.nn.one_hot(tokens, count) * is_written
+    return lambda chances: jnp.matmul(chances, gives, precision="highest")
 
 
 def _start(sources: Sources) -> _Written:

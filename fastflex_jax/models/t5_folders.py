@@ -44,7 +44,8 @@ _MT5_DEFAULTS = {
     "feed_forward_proj": "gated-gelu",
 }
 _ROWS_AT_ONCE = 32
-_SIZES_OF_BYTE_MODELS = range(tokenizers.Bytes.size, 513)
+_CLASS = "tokenizer_class"
+_BYTE_MODEL_SIZES = range(tokenizers.Bytes.size, 513)
 _SPECIAL_TOKEN = re.compile(r"<pad>|</s>|<unk>|▁?<extra_id_\d+>")
 _SHARED, _HEAD = "shared.weight", "lm_head.weight"
 
@@ -173,7 +174,8 @@ def _tokenizer(repository: hub.Repository, config: dict[str, Any]) -> tokenizers
         for name in (tokenizers.SETTINGS, "added_tokens.json")
     )
     says_bytes = config.get("vocabulary") == tokenizers.Bytes.vocabulary
-    says_bytes |= settings.get("tokenizer_class") == "ByT5Tokenizer"
+    # As in `transformers`, the tokenizer's own settings come first. Google's name no class.
+    says_bytes |= (settings.get(_CLASS) or config.get(_CLASS)) == "ByT5Tokenizer"
     tokenizer: tokenizers.Tokenizer
     if not says_bytes and (path := repository.file(tokenizers.FILE)):
         tokenizer = tokenizers.Subwords(path.read_text("utf-8", "replace"))
@@ -181,7 +183,7 @@ def _tokenizer(repository: hub.Repository, config: dict[str, Any]) -> tokenizers
         tokenizer = tokenizers.SentencePieces(
             repository.required(tokenizers.SENTENCEPIECE_FILE).read_bytes()
         )
-    elif says_bytes or (not settings and config.get("vocab_size") in _SIZES_OF_BYTE_MODELS):
+    elif says_bytes or (not settings.get(_CLASS) and config.get("vocab_size") in _BYTE_MODEL_SIZES):
         tokenizer = tokenizers.Bytes()
     else:
         raise repository.lacking(

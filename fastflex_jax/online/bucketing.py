@@ -63,17 +63,7 @@ def max_over_lanes(count: Int[Array, ""]) -> Int[Array, ""]:
 max_over_lanes.def_vmap(lambda lanes, batched, counts: (max_over_lanes(counts.max()), False))
 
 
-def count_rounds(fits: Int[Array, "lanes steps"], shapes: int) -> Int[Array, " shapes"]:
-    """How many rounds `loop` takes at each shape, under `vmap`."""
-    fits = jnp.pad(fits, [(0, 0), (0, 1)], constant_values=_END)
-
-    def count(taken: Round, _: Array, counts: Array) -> Array:
-        return counts + (jnp.arange(shapes) == taken.shape)
-
-    return _over_rounds(count, fits, shapes, jnp.zeros(shapes, jnp.int32))
-
-
-def group_size(lanes: int, shapes: int) -> int:
+def _group_size(lanes: int, shapes: int) -> int:
     if shapes == 1:
         return lanes
     size = -(-lanes // _LANES_PER_PLACE)
@@ -153,7 +143,7 @@ def _over_rounds(
     body: Callable[[Round, Array, Any], Any], fits: Array, shapes: int, carry: PyTree
 ) -> PyTree:
     """`body` takes the round, the number of each lane's next step, and the carry."""
-    lanes, size = len(fits), group_size(len(fits), shapes)
+    lanes, size = len(fits), _group_size(len(fits), shapes)
     counts = (fits >= 0).cumprod(axis=1).sum(axis=1)
 
     def take_round(now: tuple[Array, PyTree]) -> tuple[Array, PyTree]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -41,14 +42,15 @@ def as_csv(records: Sequence[Mapping[str, Any]]) -> str:
     return text.getvalue()
 
 
-def as_latex(table: Table) -> str:
-    """A `tabular`, which needs the booktabs package."""
+def as_latex(table: Table, method: str = "") -> str:
+    """A `tabular`, which needs the booktabs package. `method` is a comment, for its caption."""
 
     def line(cells: Sequence[object]) -> str:
         return " & ".join(str(cell).translate(_LATEX) for cell in cells) + r" \\"
 
     lines = [
         rf"\begin{{tabular}}{{{'l' * len(table.header)}}}",
+        *(f"% {part}" for part in textwrap.wrap(method, 98)),
         *(r"\toprule", line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"),
         r"\end{tabular}",
     ]

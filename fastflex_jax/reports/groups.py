@@ -11,10 +11,11 @@ from fastflex_jax.reports.statistics import Estimate
 METHOD = (
     "Runs that differ only in their seed share a row. Intervals are 95%. They are t intervals over "
     "{units}, widened by a t interval over any seeds, so two or three seeds give wide ones. "
-    "Differences use only the {units} that both rows had, exactly alike. Each p is from a "
-    "two-sided paired t-test over those, widened for seeds in the same way, and is not "
-    "corrected for the number of comparisons."
+    "Differences use only the {units} that both rows had, exactly alike. With one seed a row, p is "
+    "from a two-sided paired t-test over those. With more, it is the level at which the "
+    "difference's interval reaches zero. It is not corrected for the number of comparisons."
 )
+_PAIRED_TEST, _TEST_WITH_SEEDS = "paired t-test", "from t intervals over {units} and seeds"
 _DIGEST = re.compile("[0-9a-f]{16}")
 _MOST_SETTING_COLUMNS = 6
 
@@ -57,6 +58,7 @@ class Group(NamedTuple):
 
     def describe(self, baseline: "Group", metric: str, units: str) -> dict[str, Any]:
         ours, theirs = self.paired(baseline, metric) if self is not baseline else ([[]], [[]])
+        test = _test_name(units, [self.trials, baseline.trials])
         return {
             "run": self.name,
             "settings": self.settings,
@@ -64,7 +66,7 @@ class Group(NamedTuple):
             units: len(self.units),
             f"paired_{units}": len(ours[0]),
             "difference": statistics.over_seeds(ours, theirs)._asdict() if ours[0] else None,
-            "test": "paired t-test" if ours[0] else None,
+            "test": test if ours[0] else None,
             "p_value": statistics.p_value(ours, theirs) if ours[0] else None,
         }
 
@@ -121,7 +123,8 @@ def table(
         gains = [Estimate(**d).text("+") if (d := r["difference"]) else none for r in rows[1:]]
         columns[f"minus {rows[0]['run'] if 'run' in columns else 'the first row'}"] = ["", *gains]
         chances = [row.get("p_value") for row in rows[1:]]
-        columns["p (paired t-test)"] = ["", *("" if p is None else f"{p:.2g}" for p in chances)]
+        test = _test_name(units, [row.get("seeds", ()) for row in rows])
+        columns[f"p ({test})"] = ["", *("" if p is None else f"{p:.2g}" for p in chances)]
         if any(row[f"paired_{units}"] != row[units] for row in rows[1:]):
             columns[f"paired {units}"] = ["", *(row[f"paired_{units}"] for row in rows[1:])]
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
@@ -129,6 +132,12 @@ def table(
 
 def settings_text(settings: Mapping[str, Any]) -> str:
     return ", ".join(f"{key} {value}" for key, value in settings.items())
+
+
+def _test_name(units: str, seeds: Sequence[Sequence[Any]]) -> str:
+    """What `statistics.p_value` computes for rows with these seeds."""
+    has_several = any(len(each) > 1 for each in seeds)
+    return _TEST_WITH_SEEDS.format(units=units) if has_several else _PAIRED_TEST
 
 
 def _units(trial: Trial) -> list[Hashable]:

@@ -74,7 +74,10 @@ def over_seeds(scores: Any, baseline: Any = None) -> Estimate:
 
 
 def p_value(scores: Any, baseline: Any) -> float | None:
-    """Of the two-sided paired t-test: the level at which the interval of `over_seeds` reaches 0."""
+    """The level at which the interval of `over_seeds` reaches 0.
+
+    With one seed on each side, that is the p-value of the two-sided paired t-test.
+    """
     by_unit, by_seed = _samples(scores, baseline)
     if len(by_unit) < 2 and not by_seed:
         return None

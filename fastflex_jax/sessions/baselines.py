@@ -2,9 +2,9 @@
 
 import collections
 from collections.abc import Callable, Hashable, Sequence
-from typing import Any
+from typing import Any, Self
 
-from fastflex_jax.engine.learners import Example, Prediction, ReplayingLearner, Snapshot
+from fastflex_jax.engine.learners import Example, Prediction, ReplayingLearner, Snapshot, copy_with
 from fastflex_jax.sessions.turns import Guess, Meaning, Request, State
 
 
@@ -38,6 +38,9 @@ class OneGuess(ReplayingLearner):
         self._right[is_repeat] += state == target
         self._made[is_repeat] += 1
         self.remember(request, target)
+
+    def copy(self) -> Self:
+        return copy_with(self, "_right", "_made")
 
     def meanings(self) -> dict[str, Meaning]:
         """It has none, since it knows no single words."""
@@ -77,3 +80,6 @@ class Frozen:
 
     def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
         pass
+
+    def copy(self) -> Self:
+        return self

@@ -9,44 +9,57 @@ import dataclasses
 import functools
 import random
 import string
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 import regex
 
 from fastflex_jax.sessions.turns import Session, Turn
-from fastflex_jax.sessions.utterances import WORD, split_words
+from fastflex_jax.sessions.utterances import UNSPACED, WORD, split_words
 
 # In a domain of characters, these are words, and other pairs of letters are values.
 _SHORT_WORDS = regex.compile("a[nst]|b[ey]|do|i[fnst]|no|o[fnr]|so|to|up|we")
+# In these scripts, one or two characters are a whole word.
+_SYLLABLE = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
 
 
 def replace_words(session: Session, seed: int = 0) -> Session:
     """Gives each word an invented one, the same throughout the session. It reads no target.
 
     In the text task, values that an instruction spells out stay as they are: numbers, if the states
-    hold any, and where no state has a space, signs and words of one or two letters.
+    hold any, and where no state has a space, signs and one or two letters of the states' alphabet.
     """
-    is_value = value_test(session.turns)
+    turns = (*(session.studied or ()), *session.turns)
+    is_value = value_test(turns)
     names = {
         word: consonants(random.Random(f"{seed} {session.name} {word}"))
-        for word in words_in(session.turns)
+        for word in words_in(turns)
         if not is_value(word)
     }
-    return dataclasses.replace(session, turns=reworded(session.turns, names))
+    studied = session.studied and reworded(session.studied, names)
+    return dataclasses.replace(session, turns=reworded(session.turns, names), studied=studied)
 
 
 def value_test(turns: Sequence[Turn]) -> Callable[[str], bool]:
     """Tells the words that `replace_words` leaves alone."""
     states = [turn.state for turn in turns if isinstance(turn.state, str)]
-    has_numbers = any(map(str.isdigit, "".join(states)))
-    has_characters = bool(states) and not any(" " in state for state in states)
+    characters = set("".join(states))
+    has_numbers = any(map(str.isdigit, characters))
+    has_characters = bool(states) and " " not in characters
+    alphabets = {"LATIN", *_scripts(characters)}
 
     def is_value(word: str) -> bool:
-        if has_characters and len(word) <= 2 and not _SHORT_WORDS.match(word):
+        is_short = len(word) <= 2 and not (_SHORT_WORDS.match(word) or _SYLLABLE.search(word))
+        if has_characters and is_short and _scripts(word) <= alphabets:
             return True
         return has_numbers and not any(map(str.isalpha, word))
 
     return is_value
+
+
+def _scripts(characters: Iterable[str]) -> set[str]:
+    """A letter's name in Unicode starts with that of its script."""
+    return {unicodedata.name(each, "").partition(" ")[0] for each in characters if each.isalpha()}
 
 
 def words_in(turns: Iterable[Turn]) -> list[str]:

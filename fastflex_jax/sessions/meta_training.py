@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import optax
@@ -19,9 +19,9 @@ from fastflex_jax.sessions.adaptation import played_here
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.in_context import InContextModel, MetaMethod
 from fastflex_jax.sessions.outcomes import Outcome
-from fastflex_jax.sessions.speakers import Speakers
+from fastflex_jax.sessions.speakers import SAMPLED_COLUMNS, Speakers
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.training import loop
+from fastflex_jax.training import loop, mesh, pools
 from fastflex_jax.training.optimizers import Optimizer
 
 # A further shape of batch repays its compilation in about this many turns.
@@ -57,8 +57,12 @@ class Recipe:
         self.schedule()
         self.built_optimizer()
 
-    def with_options(self, **options: Any) -> "Recipe":
-        """A run whose `steps` are given takes them all, and validates as many times."""
+    def with_options(self, devices: int = 1, **options: Any) -> "Recipe":
+        """A run whose `steps` are given takes them all, and validates as many times.
+
+        A `batch_size` that is not given grows to fill the `devices`.
+        """
+        options = {"batch_size": mesh.filling(self.batch_size, devices), **options}
         if unknown := options.keys() - vars(self).keys():
             raise InputError(f"this training has no option {min(unknown)!r}")
         if "steps" in options:
@@ -121,6 +125,7 @@ class MetaTraining:
     trains: Trains = None
     inputs: Sequence[Path] = ()
     encode: Callable[[Session], training.Run] | None = None
+    estimates_accuracy: ClassVar[bool] = True
 
     @property
     def domain(self) -> Domain:
@@ -150,7 +155,7 @@ class MetaTraining:
 
     def train(self, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Trained:
         recipe, optimizer = self.recipe, self.recipe.built_optimizer(self.trains)
-        problem, first = self._problem(), self._first_params()
+        problem, first = self.problem(), self._first_params()
         options: Any = {"patience": recipe.patience, "by_loss": True, "kind": "sessions"}
         return loop.train(problem, optimizer, self.schedule, checkpoints, hooks, first, **options)
 
@@ -176,15 +181,20 @@ class MetaTraining:
         weights = folders.flat(fresh) | given
         return weights if weights.keys() == fresh.keys() else folders.nested(weights)
 
-    def _problem(self) -> training.Problem:
+    def problem(self) -> training.Problem:
         model, recipe = self._upgraded, self.recipe
-        # Real speakers are drawn again and again.
-        encode = functools.lru_cache(128)(self.encode or functools.partial(encoded_run, model))
+        encode, draw = self.encode or functools.partial(encoded_run, model), self.speakers.draw
 
-        def pool(number: int) -> list[training.Run]:
-            count = training.BATCHES_IN_A_POOL * recipe.batch_size
-            return list(map(encode, self.speakers.draw(number, count)))
+        def drawn(column: int) -> list[Session]:
+            return draw(column, pools.SIZE)
 
+        def encoded(sessions: Sequence[Session]) -> list[training.Run]:
+            return list(map(encode, sessions))
+
+        make: Any = (lambda column: encoded(drawn(column)), lambda column: (column,))
+        if self.speakers.is_stream:  # An iterator cannot be sent to a worker, but its sessions can.
+            make = encoded, lambda column: (drawn(column),)
+        sample = encoded(draw(0, pools.SIZE * min(recipe.batch_size, SAMPLED_COLUMNS)))
         validation = [
             encode(dataclasses.replace(session, turns=session.turns[start : start + recipe.turns]))
             for session in self.speakers.validation
@@ -192,7 +202,8 @@ class MetaTraining:
         ]
         turns = recipe.steps * recipe.batch_size * recipe.turns
         shapes = min(1 + turns // _TURNS_FOR_A_SHAPE, _MOST_SHAPES)
-        return training.Problem(model.network, pool, validation, list(model.live_shape), shapes)
+        sizes = recipe.batch_size, sample, validation, list(model.live_shape), shapes
+        return training.Problem(model.network, make[0], make[1], *sizes)
 
 
 def encoded_run(model: InContextModel, session: Session) -> training.Run:

@@ -39,6 +39,9 @@ class OutsideLearner(ReplayingLearner):
     def meanings(self) -> dict[str, Meaning]:
         return {}
 
+    def copy(self) -> None:
+        """A user's learner may hold a whole language model, which is too large to copy."""
+
 
 def as_prediction(domain: Domain, output: Any) -> Prediction:
     """A state in any spelling. Anything else is recorded as text, and counts as wrong."""

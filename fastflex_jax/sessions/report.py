@@ -94,19 +94,22 @@ def pretraining_sections(
     test: Sequence[Outcome],
     config: Mapping[str, Any],
     note: str,
+    is_estimate: bool,
 ) -> list[Section]:
     steps, accuracies, _ = zip(*history, strict=True)
     summary = (
-        f"The model of step {best.step:,} did best on validation, with {percent(best.accuracy)}% "
-        f"of whole states right. On the test split it gets "
-        f"{percent(scoring.online_accuracy(test))}%. {note}"
+        f"The model of step {best.step:,} did best on validation, with "
+        f"{'an estimated ' * is_estimate}{percent(best.accuracy)}% of whole states right. "
+        f"On the test split it gets {percent(scoring.online_accuracy(test))}%. {note}"
     )
-    curve = plots.curves("validation accuracy", {"": (steps, accuracies)}, "step")
+    title = f"{'estimated ' * is_estimate}validation accuracy"
+    curve = plots.curves(title, {"": (steps, accuracies)}, "step")
+    method = ["It is judged from the scores of the true answers, with no search."] * is_estimate
     wrong = [row for row in scoring.prediction_rows(test) if not row["correct"]]
     mistakes = draw_turns(domain, wrong[:10]) if wrong else "There were none."
     return [
         Section("Result", [summary]),
-        Section("Validation accuracy", [curve]),
+        Section(title.capitalize(), [*method, curve]),
         Section("First mistakes on the test split", [mistakes]),
         _settings(config),
     ]

@@ -76,6 +76,10 @@ class Training(Protocol):
     def held_out_note(self) -> str: ...
 
     @property
+    def estimates_accuracy(self) -> bool:
+        """Whether validation judges each answer from its scores, and makes no real prediction."""
+
+    @property
     def domain(self) -> Domain: ...
 
     @property
@@ -109,10 +113,12 @@ def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, 
         "accuracy": outcomes.online_accuracy(test),
         "turns": sum(len(outcome.predictions) for outcome in test),
         "validation_accuracy": best.accuracy,
+        "validation_accuracy_is_estimate": training.estimates_accuracy,
+        "held_out": training.held_out_note,
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }
-    note = training.held_out_note
-    sections = report.pretraining_sections(training.domain, history, best, test, run.config, note)
+    notes = training.held_out_note, training.estimates_accuracy
+    sections = report.pretraining_sections(training.domain, history, best, test, run.config, *notes)
     shown = page.report("fastflex pretrain", sections)
     return run.finish(figures, shown, outcomes.prediction_rows(test))

@@ -15,8 +15,9 @@ from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files, tables
 
 _TABLE_SUFFIXES = (".txt", ".tsv", ".csv", *tables.JSON_SUFFIXES)
-_PEOPLE = ("speaker", "user", "participant", "worker", "subject", "session")
-_SPEAKER_FIELDS = tuple(f"{name}{ending}" for name in _PEOPLE for ending in ("", "_id"))
+_PEOPLE = ("speaker", "user", "participant", "worker", "subject")
+_PERSON_FIELDS = tuple(f"{name}{ending}" for name in _PEOPLE for ending in ("", "_id"))
+_SPEAKER_FIELDS = (*_PERSON_FIELDS, "session", "session_id")
 OPTIONAL_FIELDS = (*_SPEAKER_FIELDS, "turn")
 _FEWEST_SUSPICIOUS_TURNS = 8
 # What fastflex and pandas write beside the turns.
@@ -37,6 +38,7 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     read: dict[str, list[Turn]] = collections.defaultdict(list)
     numbers: dict[str, list[tuple[Any, Any]]] = collections.defaultdict(list)
     ignored: dict[str, int | str] = {}
+    people: dict[str, str] = {}
     ranks, skipped, nameless = [], [], None
     for line, fields in read_log(path) if read_log else tables.read_records(path, schema):
         if fields is None:
@@ -49,6 +51,7 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
             session.append(domain.parse_turn(*(fields[field] for field in Turn._fields)))
         except InputError as error:
             raise InputError(f"{path}:{line}: {error}") from None
+        people[speaker] = people.get(speaker) or speaker_of(fields, _PERSON_FIELDS)
         numbers[speaker].append((fields.get("turn"), line))
         nameless = nameless or (not speaker and line)
         ranks.append(fields.get(LIVE_RANK))
@@ -63,17 +66,22 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     if ignored:
         listed = ", ".join(map(repr, ignored))
         files.warn(f"{path}:{next(iter(ignored.values()))}: ignored the column {listed:.200}")
-    names = list(read) if len(read) > 1 else [name]
     live_ranks: Any = None if None in ranks else tuple(ranks)
     return [
-        Session(as_text(name), tuple(session), live_ranks, tuple(skipped) * (number == 0))
-        for number, (name, session) in enumerate(zip(names, read.values(), strict=True))
+        Session(
+            as_text(speaker if len(read) > 1 else name),
+            tuple(turns),
+            live_ranks,
+            tuple(skipped) * (number == 0),
+            speaker=people[speaker] or None,
+        )
+        for number, (speaker, turns) in enumerate(read.items())
     ]
 
 
-def speaker_of(fields: Mapping[str, Any]) -> str:
+def speaker_of(fields: Mapping[str, Any], columns: Sequence[str] = _SPEAKER_FIELDS) -> str:
     """Its columns that name a person or a session, joined by slashes."""
-    values = (fields[name] for name in _SPEAKER_FIELDS if name in fields)
+    values = (fields[name] for name in columns if name in fields)
     return "/".join(text for v in values if v is not None and (text := str(v).strip()))
 
 

@@ -7,28 +7,33 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.sessions import invented_words
+from fastflex_jax.sessions import invented_words, splits
 from fastflex_jax.sessions.in_context import Simulator
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.storage import files
+from fastflex_jax.training import pools
 
 # Of the sessions that fine-tuning draws.
 SIMULATED, _SHARE_REPLACED = 0.25, 0.35
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 0.1, 32
-HELD_OUT_NOTE = "Whole speakers were held out. They chose the checkpoint, and are also the test."
+_HELD_OUT_SHARE, _MOST_HELD_OUT, _MOST_SKIPPED = 0.1, 32, 10_000
 
-# Given the number of a pool of batches, and how many sessions it needs, those sessions.
+# The shapes of batches are chosen from the sessions of up to this many columns of a pool.
+SAMPLED_COLUMNS = 4
+# Given a number and a count, so many sessions. The same arguments give the same sessions.
 Draw = Callable[[int, int], list[Session]]
 
 
 class Speakers(NamedTuple):
-    """`note` tells a report's reader what was held out, and `record` names the data in a run."""
+    """`note` tells a report's reader what was held out, and `record` names the data in a run.
+
+    If it `is_stream`, `draw` reads a user's iterator, and its numbers must rise.
+    """
 
     draw: Draw
     validation: Sequence[Session]
     test: Sequence[Session]
     note: str
     record: Mapping[str, Any]
+    is_stream: bool = False
 
 
 def simulated(simulator: Simulator, turns: int, size: int, seed: int) -> Speakers:
@@ -38,7 +43,7 @@ def simulated(simulator: Simulator, turns: int, size: int, seed: int) -> Speaker
         return list(itertools.islice(numbered(simulator(name, turns)), count))
 
     return Speakers(
-        lambda pool, count: some(f"train {seed} {pool}", count),
+        lambda number, count: some(f"train {seed} {number}", count),
         some("validation", size),
         some("test", size),
         "Both splits are further simulated speakers.",
@@ -48,39 +53,42 @@ def simulated(simulator: Simulator, turns: int, size: int, seed: int) -> Speaker
 
 def held_out(
     sessions: Sequence[Session], validation: Sequence[Session], seed: int
-) -> tuple[Sequence[Session], Sequence[Session]]:
-    """Sessions to train on, and whole other speakers, unless `validation` already names those."""
-    named = {session.turns for session in validation}
-    distinct = {session.turns: session for session in sessions if session.turns not in named}
-    if repeats := len(sessions) - len(distinct):
-        files.warn(f"left out {repeats:,} of the sessions, which repeat others or validation's")
-    train = list(distinct.values())
-    names = list(dict.fromkeys(session.name for session in train))
-    if len(names) < (1 if validation else 2):
-        raise InputError(
-            "training needs at least two speakers, so that one can be held out; add a speaker "
-            "column, or give validation sessions"
-        )
+) -> tuple[Sequence[Session], Sequence[Session], str]:
+    """Sessions to train on, other speakers unless `validation` names them, and a note on those."""
+    train, are_apart = splits.apart_from(sessions, validation)
     if not validation:
-        count = min(max(round(_HELD_OUT_SHARE * len(names)), 1), _MOST_HELD_OUT)
-        chosen = random.Random(seed).sample(names, count)
-        validation = [session for session in train if session.name in chosen]
-        train = [session for session in train if session.name not in chosen]
-    return train, validation
+        are_apart = len(people := splits.people(train)) > 1
+        # One person's model is validated on that person's other sessions.
+        if not are_apart and len(people := splits.people(train, by_speaker=False)) < 2:
+            raise InputError(
+                "training needs at least two speakers, so that one can be held out; add a speaker "
+                "column, or give validation sessions"
+            )
+        count = min(max(round(_HELD_OUT_SHARE * len(people)), 1), _MOST_HELD_OUT)
+        chosen = {
+            id(each) for person in random.Random(seed).sample(people, count) for each in person
+        }
+        validation = [session for session in train if id(session) in chosen]
+        train = [session for session in train if id(session) not in chosen]
+    note = (
+        f"{splits.what_was_held_out(are_apart)} They chose the checkpoint, and are also the test."
+    )
+    return train, validation, note
 
 
 def real(
     sessions: Sequence[Session], validation: Sequence[Session], turns: int, seed: int
 ) -> Speakers:
-    train, validation = held_out(sessions, validation, seed)
+    train, validation, note = held_out(sessions, validation, seed)
     ends = list(itertools.accumulate(max(len(session.turns), turns) for session in train))
 
-    def draw(pool: int, count: int) -> list[Session]:
-        rng = random.Random(f"{seed} {pool}")
+    def draw(number: int, count: int) -> list[Session]:
+        rng = random.Random(f"{seed} {number}")
         return [excerpt(rng, each, turns) for each in rng.choices(train, cum_weights=ends, k=count)]
 
     record = {"data": digest(train), "validation": digest(validation), "speakers": len(train)}
-    return Speakers(draw, validation, validation, HELD_OUT_NOTE, record)
+    (scored,), more = splits.unseen(train, validation)
+    return Speakers(draw, scored, scored, f"{note} {more}".strip(), record)
 
 
 def streamed(
@@ -88,21 +96,36 @@ def streamed(
 ) -> Speakers:
     """The first sessions are held out. A resumed run skips as many as it had already taken."""
     validation = validation or list(itertools.islice(stream, size))
-    first = list(itertools.islice(stream, 1))
-    stream, taken, first_pool = itertools.chain(first, stream), [0], dict[int, list[Session]]()
+    stream = _without(stream, validation)
+    first = list(itertools.islice(stream, SAMPLED_COLUMNS * pools.SIZE))  # They are drawn twice.
+    numbered_rest = enumerate(stream, start=len(first))
 
-    def draw(pool: int, count: int) -> list[Session]:
-        if pool in first_pool:
-            return first_pool[pool]
-        skipped, taken[0] = pool * count - taken[0], (pool + 1) * count
-        if len(found := list(itertools.islice(stream, skipped, skipped + count))) < count:
-            raise InputError("the iterator of sessions ended; pass a list if it is not endless")
-        rng = random.Random(pool)
-        found = [excerpt(rng, each, turns) for each in found]
-        return first_pool.setdefault(pool, found) if pool == 0 else found
+    def session(wanted: int) -> Session:
+        if wanted < len(first):
+            return first[wanted]
+        if found := next((each for number, each in numbered_rest if number == wanted), None):
+            return found
+        raise InputError("the iterator of sessions ended; pass a list if it is not endless")
+
+    def draw(number: int, count: int) -> list[Session]:
+        rng = random.Random(number)
+        return [excerpt(rng, session(number * count + n), turns) for n in range(count)]
 
     note = "The first speakers of the stream were held out, for validation and for the test."
-    return Speakers(draw, validation, validation, note, {"data": digest([*validation, *first])})
+    record = {"data": digest([*validation, *first[:1]])}
+    return Speakers(draw, validation, validation, note, record, is_stream=True)
+
+
+def _without(stream: Iterator[Session], validation: Sequence[Session]) -> Iterator[Session]:
+    """An iterator that goes round a list comes back to the speakers who were held out."""
+    turns, speakers = {s.turns for s in validation}, {s.speaker for s in validation} - {None}
+    skipped = 0
+    for session in stream:
+        skipped = skipped + 1 if session.turns in turns or session.speaker in speakers else 0
+        if skipped > _MOST_SKIPPED:
+            raise InputError("the iterator only repeats the speakers held out; pass a list instead")
+        if not skipped:
+            yield session
 
 
 def mixed(
@@ -110,12 +133,12 @@ def mixed(
 ) -> Speakers:
     """Some speakers get invented words, and simulated ones join, so that it forgets neither."""
 
-    def draw(pool: int, count: int) -> list[Session]:
-        rng, others = random.Random(f"{seed} mixed {pool}"), []
+    def draw(number: int, count: int) -> list[Session]:
+        rng, others = random.Random(f"{seed} mixed {number}"), []
         if simulator:
-            stream = simulator(f"mixed {seed} {pool}", turns)
-            others = list(itertools.islice(stream, int(share * count)))
-        own = speakers.draw(pool, count - len(others))
+            stream = simulator(f"mixed {seed} {number}", turns)
+            others = list(itertools.islice(stream, int(share * count + rng.random())))
+        own = speakers.draw(number, count)[: count - len(others)]
         replaced = round(_SHARE_REPLACED * count)
         own = [
             *(invented_words.replace_words(s, rng.getrandbits(32)) for s in own[:replaced]),

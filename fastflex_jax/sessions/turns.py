@@ -51,6 +51,7 @@ class Session:
         target. It is for reports, and is kept apart from the turns so that no learner sees it.
       skipped: a message for each entry of the file that was no turn.
       studied: if given, a learner learns these turns unscored, and then learns none of `turns`.
+      speaker: who spoke, if a person has several sessions. `pretrain` holds them out together.
     """
 
     name: str
@@ -58,6 +59,7 @@ class Session:
     live_ranks: tuple[int, ...] | None = None
     skipped: tuple[str, ...] = ()
     studied: tuple[Turn, ...] | None = dataclasses.field(default=None, repr=False)
+    speaker: str | None = dataclasses.field(default=None, repr=False, compare=False)
 
     def fingerprint(self) -> str:
         """A digest of the turns alone."""

@@ -1,5 +1,6 @@
 """Reading weights, reading text as people save it, and writing files whole or not at all."""
 
+import codecs
 import contextlib
 import json
 import os
@@ -49,6 +50,8 @@ def read_text(path: Path, mixed_endings: bool = False) -> str:
     encodings = [json.detect_encoding(data), "windows-1252"]
     decoded = bs4.UnicodeDammit(data, user_encodings=encodings)
     text, encoding = decoded.unicode_markup or "", decoded.original_encoding or "utf-8"
+    if not encoding.startswith("utf") or decoded.contains_replacement_characters:
+        _refuse_damaged_unicode(path, data, encodings[0])
     if (
         "\0" in text
         or decoded.contains_replacement_characters
@@ -65,6 +68,20 @@ def read_text(path: Path, mixed_endings: bool = False) -> str:
     if not (text := text.rstrip("\x1a")) or text.isspace():
         raise EmptyFileError(f"{path}: the file is empty")
     return text
+
+
+def _refuse_damaged_unicode(path: Path, data: bytes, encoding: str) -> None:
+    """Reading it as Windows-1252 would garble every letter that is sound."""
+    text = data.decode(encoding, "replace")
+    bad = text.count("\ufffd")
+    sound = len(text) - len(text.encode("ascii", "ignore")) - bad
+    has_mark = data.startswith((codecs.BOM_UTF8, codecs.BOM_LE, codecs.BOM_BE, codecs.BOM_UTF32_BE))
+    if bad and (has_mark or (encoding == "utf-8" and sound >= bad)):
+        *earlier, line = re.split(r"\r\n?|\n", text[: text.index("\ufffd")])
+        raise InputError(
+            f"{path}:{len(earlier) + 1}: the file is {encoding.removesuffix('-sig').upper()}, but "
+            f"the bytes at column {len(line) + 1} are not; mend them, and save it as UTF-8"
+        )
 
 
 def warn(message: str) -> None:

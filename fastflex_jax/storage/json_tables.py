@@ -9,7 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.storage.schemas import MAX_NESTING, MAX_TITLE_LINES, Record, Schema
+from fastflex_jax.storage.schemas import (
+    MAX_NESTING,
+    MAX_RECORD_CHARACTERS,
+    MAX_TITLE_LINES,
+    Record,
+    Schema,
+    require_short,
+)
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
 _OVER_MANY_LINES = re.compile(r"\s*[\[{]\s*\n")
@@ -30,7 +37,15 @@ def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterato
         rows = list(_rows(_columns_as_rows(document, schema), schema))
     except (InputError, RecursionError) as error:
         raise InputError(f"{path}:1: {error}") from None
-    return (Record(f" record {n}" if len(rows) > 1 else 1, row) for n, row in enumerate(rows, 1))
+    places = (f" record {n}" if len(rows) > 1 else 1 for n in itertools.count(1))
+    return (_record(path, place, row, text) for place, row in zip(places, rows, strict=False))
+
+
+def _record(path: Path, place: int | str, row: Mapping[str, Any], source: str) -> Record:
+    """One line may hold a whole table, so the limit is on each of its records."""
+    if len(source) > MAX_RECORD_CHARACTERS:
+        require_short(f"{path}:{place}", len(json.dumps(row, ensure_ascii=False)))
+    return Record(place, row)
 
 
 def _read_lines(path: Path, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
@@ -44,10 +59,10 @@ def _read_lines(path: Path, lines: Iterable[str], schema: Schema) -> Iterator[Re
             continue
         titles_left = 0
         try:
-            for row in _rows(_parse(line), schema):
-                yield Record(number, row)
+            rows = list(_rows(_parse(line), schema))
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
+        yield from (_record(path, number, row, line) for row in rows)
 
 
 def _parse(line: str) -> Any:

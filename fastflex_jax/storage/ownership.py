@@ -19,7 +19,7 @@ CHECKPOINT_PARTS = re.compile(
     r"(state|notes)([.-].*tmp.*)?|_CHECKPOINT_METADATA|commit_success\.txt"
 )
 _IN_PROGRESS = re.compile(
-    rf"{_DIGEST}-{_DIGEST}\.(json|safetensors)|batches/{_DIGEST}\.json|case\d+\.json"
+    rf"{_DIGEST}-{_DIGEST}\.(json|safetensors)|(batches|sizes)/{_DIGEST}\.json|case\d+\.json"
     rf"|({_DIGEST}/)?(start_\d+/)?\d+(\.orbax-checkpoint-tmp[^/]*)?"
     rf"/({CHECKPOINT_PARTS.pattern})(/.*)?"
 )

@@ -127,7 +127,9 @@ class Run:
         self._replaced = theirs * overwrite
 
     def _resume(self, earlier: Mapping[str, Any]) -> None:
-        was = {name: earlier.get(name) for name in self._identity}
+        was: Any = {name: earlier.get(name) for name in self._identity}
+        if self.command == was["command"] == "regset train" and was["config"].get("pretrained"):
+            was["config"] = {**was["config"], "size": None}  # Up to 0.3.0, it was stored as "tiny".
         if changes := list(_differences(was, self._identity)):
             more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
             raise InputError(
@@ -202,6 +204,16 @@ def read_record(folder: Path) -> dict[str, Any]:
     with contextlib.suppress(InputError):
         return results if "command" in (results := read_results(folder)) else {}
     return {}
+
+
+def devices_of(folder: Path | None, overwrite: bool) -> dict[str, int]:
+    """For a run's configuration: the `devices` that its default batch fills, if there are several.
+
+    A run that resumes keeps its first count, and so its batches, on any number of devices.
+    """
+    earlier = read_record(folder) if folder and not overwrite else {}
+    count = earlier["config"].get("devices", 1) if "config" in earlier else jax.device_count()
+    return {"devices": count} if count > 1 else {}
 
 
 def versions() -> dict[str, str]:

@@ -5,8 +5,10 @@ import functools
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from fastflex_jax.errors import InputError
+
 MAX_NESTING = 32
-MAX_LINE_CHARACTERS = 100_000
+MAX_RECORD_CHARACTERS = 100_000
 MAX_TITLE_LINES = 10
 
 
@@ -19,6 +21,13 @@ class Record(NamedTuple):
 
     line: int | str
     fields: Mapping[str, Any] | None
+
+
+def require_short(place: str, characters: int) -> None:
+    if characters > MAX_RECORD_CHARACTERS:
+        raise InputError(
+            f"{place}: the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters"
+        )
 
 
 def _no_doubt(rows: Sequence[Sequence[str]]) -> str:

@@ -23,7 +23,12 @@ from fastflex_jax import phases
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, json_tables
 from fastflex_jax.storage.rows import QUOTED, Splitter
-from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_TITLE_LINES, Record, Schema
+from fastflex_jax.storage.schemas import (
+    MAX_TITLE_LINES,
+    Record,
+    Schema,
+    require_short,
+)
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}
@@ -34,10 +39,6 @@ def read_records(path: Path, schema: Schema, text: str | None = None) -> Iterato
     """Each has all the fields of one of the schema's layouts. `text` is the file's, if known."""
     text = text or files.read_text(path, mixed_endings=True)
     lines = io.StringIO(text, newline="").readlines()
-    if long := next((n for n, line in enumerate(lines, 1) if len(line) > MAX_LINE_CHARACTERS), 0):
-        raise InputError(
-            f"{path}:{long}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters"
-        )
     if path.suffix.lower() in JSON_SUFFIXES or _starts_with_json(text):
         records = json_tables.read(path, text, lines, schema)
     else:
@@ -59,6 +60,8 @@ def _starts_with_json(text: str) -> bool:
 
 
 def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Record]:
+    longest = max(range(len(lines)), key=lambda index: len(lines[index]))
+    require_short(f"{path}:{longest + 1}", len(lines[longest]))
     top, separators = _top(lines), _separators(path)
     if header := _header(top, separators, schema):
         place, separator = header
@@ -79,14 +82,22 @@ def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Re
         rows.insert(0, (start, index + columns))
     elif first and (doubt := schema.doubt(first)):
         raise InputError(f"{path}:{rows[0][0]}: {doubt}; {_add_a_header(schema)}")
+    # Some programs end every row with a separator. In only some rows, it may be part of a cell.
+    widths = [len(cells) for _, cells in rows if not any(map(str.strip, cells[-1:]))]
+    all_end_empty = len(set(widths)) == 1 and len(widths) >= max(len(rows) - bool(header), 2)
     for number, cells in rows:
+        is_too_wide = len(cells) > len(columns) and not all_end_empty
         if not schema.missing(names := list(map(schema.name, cells))):
             if repeated := [name for name in schema.known if names.count(name) > 1]:
                 raise InputError(f"{path}:{number}: two columns are named {min(repeated)}")
             if number > start and not schema.count_data:
                 raise InputError(f"{path}:{number}: this row may be a second header; remove it")
             columns = names  # Files that were joined have a header in the middle too.
-        elif schema.fits(cells, columns) and (header or columns[0] or cells[0].isdigit()):
+        elif (
+            schema.fits(cells, columns)
+            and not is_too_wide
+            and (header or columns[0] or cells[0].isdigit())
+        ):
             named = enumerate(zip(columns, cells, strict=False))
             fields = {name or f"column {n + 1}": c for n, (name, c) in named if name or (n and c)}
             yield Record(number, fields)

@@ -17,6 +17,7 @@ from jaxtyping import PyTree
 from fastflex_jax import compilation, hosts
 from fastflex_jax.errors import FastflexError, StoppedError, require_range
 from fastflex_jax.training.mesh import Placement
+from fastflex_jax.training.pools import Pools
 from fastflex_jax.training.steps import Losses, Stepper, Total
 
 # The host waits for the devices only this often, to check the loss and the request to stop.
@@ -29,7 +30,9 @@ class Problem(Losses, Protocol):
     def score(self, params: PyTree, batch: PyTree) -> tuple[Total, Total]:
         """The accuracy and the loss, without dropout."""
 
-    def training_batch(self, step: int) -> PyTree[np.ndarray]: ...
+    @property
+    def training_batch(self) -> Callable[[int], PyTree[np.ndarray]] | Pools:
+        """A pure function of the step, or `Pools` if a batch is costly to make."""
 
     def validation_batches(self) -> Iterable[PyTree[np.ndarray]]: ...
 
@@ -74,11 +77,13 @@ class Hooks(NamedTuple):
       on_progress: called every few steps with their `step` and mean `loss`, and after a validation
         with `validation_accuracy` and `validation_loss` too.
       on_best: called with the weights whenever they do better on validation than any before.
+      workers: the processes that make costly batches, if not the default. They change no result.
     """
 
     stop: threading.Event | None = None
     on_progress: Callable[[dict[str, float]], object] | None = None
     on_best: Callable[[PyTree[np.ndarray]], object] | None = None
+    workers: int | None = None
 
 
 NO_HOOKS = Hooks()
@@ -119,21 +124,32 @@ def train(
     def best(history: list[Validation]) -> Validation:
         return max(history, key=lambda each: each.merit()[by_loss:])
 
-    with contextlib.closing(Checkpoints(checkpoint_folder)) as checkpoints:
+    with contextlib.ExitStack() as stack:
+        checkpoints = stack.enter_context(contextlib.closing(Checkpoints(checkpoint_folder)))
         if restored := checkpoints.restore(
             {"state": stepper.shapes, "best": stepper.shapes.params}
         ):
             state, best_params = restored[0]["state"], restored[0]["best"]
             history = [Validation(*row) for row in restored[1]["history"]]
+            # An earlier release may have scored other rows, so its scores would be no fair rivals.
+            again = validate(best_params, best(history).step) if history else None
+            if again and not math.isclose(again.loss, best(history).loss, rel_tol=0.01):
+                history = [again]
         else:
             state = stepper.start(params)
             best_params = copy(state.params)
             history = [] if params is None else [validate(state.params, 0)]
-        losses = []
-        for step in range(int(state.step) + 1, schedule.steps + 1):
+        losses, steps = [], range(int(state.step), schedule.steps)
+        if isinstance(source := task.training_batch, Pools):
+            own = placement.own_rows(source.batch_size, schedule.micro_batches)
+            batches = source.batches(steps, own, hooks.workers)
+        else:
+            batches = (source(step) for step in steps)
+        stack.callback(batches.close)
+        for step in range(steps.start + 1, steps.stop + 1):
             if patience and history[:-patience] and best(history) in history[:-patience]:
                 break
-            state, loss = stepper.update(state, stepper.put_batch(task.training_batch(step - 1)))
+            state, loss = stepper.update(state, stepper.put_batch(next(batches)))
             losses.append(loss)
             validating = step % schedule.validate_every == 0 or step == schedule.steps
             if not validating and step % _STEPS_BETWEEN_CHECKS:

@@ -61,9 +61,20 @@ class Placement:
 
         return jax.tree.map(put, batch)
 
+    def own_rows(self, count: int, parts: int = 1) -> list[int]:
+        """The rows of a batch of `count` that `put_batch` gives to this host's devices."""
+        total = count + -count % (self.mesh.size * parts)
+        shares = self.by_row.addressable_devices_indices_map((total,)).values()
+        return [row for share in shares if share for row in range(count)[share[0]]]
+
     def to_host(self, tree: PyTree[jax.Array]) -> PyTree[np.ndarray]:
         """Whole arrays, on every host."""
         return jax.device_get(jax.jit(_same, out_shardings=self.replicated)(tree))
+
+
+def filling(batch_size: int, devices: int) -> int:
+    """The least batch of at least this size that leaves no device computing on zeros."""
+    return batch_size + -batch_size % devices
 
 
 def _same(tree: PyTree) -> PyTree:

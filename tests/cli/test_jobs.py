@@ -1,6 +1,7 @@
 """Real processes: several devices, several hosts, and signals."""
 
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -141,3 +142,21 @@ def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     np.testing.assert_allclose(
         ours["history"][-1]["loss"], theirs["history"][-1]["loss"], rtol=1e-4
     )
+
+
+@pytest.mark.slow
+def test_a_run_with_workers_is_killed_and_resumes_on_more_devices_with_its_own_batch(tmp_path):
+    command = [
+        *("pretrain", "--arch=meta", "--width=8", "--turns=4", "--held_out_size=1", "--steps=60"),
+        f"--out={tmp_path}",
+    ]
+    process = helpers.start_fastflex(*command, "--workers=1")
+    helpers.wait_until(lambda: any(tmp_path.glob("progress/[1-9]0")), process)
+    tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
+    workers = [Path("/proc", pid, "cmdline") for each in tasks for pid in each.read_text().split()]
+    process.kill()
+    process.communicate(timeout=60)  # The workers share its pipe, which closes once they end.
+    assert workers
+    assert not any(each.exists() and each.read_bytes() for each in workers)
+    helpers.finish(helpers.start_fastflex(*command, "--workers=0", devices=8))
+    assert helpers.read_json(tmp_path / "results.json")["config"]["batch_size"] == 4

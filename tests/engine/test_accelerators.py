@@ -2,6 +2,7 @@
 
 import functools
 import re
+import threading
 
 import jax
 import jax.numpy as jnp
@@ -147,7 +148,9 @@ def test_training_steps_have_no_serial_scatter(on_a_gpu, monkeypatch, tmp_path, 
     problem, key = caught.value.args[0], jax.random.key(0)
     gradient = jax.grad(lambda *arguments: problem.loss(*arguments).value)
     params = jax.eval_shape(problem.initial_params, key)
-    assert not serial_scatters(lowered(gradient, params, problem.training_batch(1), key))
+    assert not serial_scatters(
+        lowered(gradient, params, helpers.batch_at(problem.training_batch, 1), key)
+    )
 
 
 def logistic(logits):
@@ -181,11 +184,15 @@ def test_the_default_width_leaves_room_for_activations(monkeypatch):
     assert limit / 4 < planned[0] < limit < planned[1]
 
 
-def test_a_batch_reports_its_real_words_and_cells():
-    """The long turn decides the padding, and is seldom drawn."""
-    turns = (*helpers.small_session(0, 15).turns, LONG)
-    learners = ff.make_learner("ensemble"), ff.make_learner("meta")
-    ensemble, meta = (plan(each, ff.Session("", turns), 2).describe() for each in learners)
-    assert ensemble["shapes"]["words"][0] == 48
-    assert 0.6 < ensemble["real"]["words"] <= 0.75  # Three words, padded to four.
-    assert meta["real"]["words"] == pytest.approx((15 * 3 + 20) / (2 * 16 * 24), abs=1e-3)
+def test_compiling_a_batch_leaves_nothing_to_compile(caplog):
+    task = logistic(lambda params, inputs: inputs["x"] @ params["w"] * 3)
+    program = task.learner(ff.Settings(2, 1))._learner.program
+    (batch,) = Engine(2).plan(
+        [adaptation.Job(None, [({"x": np.ones(2, "f")}, {"y": 1})], None, program)]
+    )
+    with jax.log_compiles():
+        batch.compile(jax.devices()[0])
+        assert "Compiling" in caplog.text
+        caplog.clear()
+        list(batch.deal(batch.entries, jax.devices()[:1])[0].run(threading.Event()))
+    assert "XLA compilation" not in caplog.text

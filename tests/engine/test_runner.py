@@ -1,5 +1,6 @@
 import dataclasses
 import threading
+from concurrent import futures
 
 import jax
 import numpy as np
@@ -8,8 +9,10 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax import bundled, runtime
 from fastflex_jax.engine import packing, runner
+from fastflex_jax.engine.batched import Lanes
 from fastflex_jax.engine.journal import Journal
 from fastflex_jax.engine.learners import Prediction
+from fastflex_jax.engine.programs import Program
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import StoppedError
 from fastflex_jax.models import encoder_decoder
@@ -169,15 +172,45 @@ def test_rules_with_one_name_keep_their_own_results(tiny_model, width):
     assert Engine(width).run(jobs[1:]) == [second]
 
 
-def test_one_thread_feeds_all_accelerators(tiny_model, monkeypatch):
-    jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
-    expected = Engine(3).run(jobs)
+def test_accelerators_whose_calls_block_work_at_the_same_time(tiny_model, monkeypatch):
+    jobs = [job(tiny_model, seed, 3) for seed in range(6)]
+    expected, both_inside, run_chunk = (
+        Engine(3).run(jobs),
+        threading.Barrier(2),
+        Lanes._run_chunk.fget,
+    )
+
+    def blocking(lanes):
+        """Neither device's call returns until the other's has begun."""
+        return lambda *arguments: (both_inside.wait(60), run_chunk(lanes)(*arguments))[1]
+
+    monkeypatch.setattr(Lanes, "_run_chunk", property(blocking))
     monkeypatch.setattr(jax, "default_backend", lambda: "gpu")
     monkeypatch.setattr(runner, "devices", lambda: jax.devices()[:1] * 2)
-    monkeypatch.setattr(threading.Thread, "start", lambda _: pytest.fail("a thread was started"))
     assert Engine().tile_width is None
     assert Engine(3).run(jobs) == expected
     learner, (question, answer) = jobs[0].make_learner(), jobs[0].examples[0]
     learner.learn(question, answer)
     found = learner.predict(jobs[0].examples[1][0]).output
     np.testing.assert_allclose(found, expected[0][1].output, atol=1e-3)
+
+
+def test_each_host_encodes_only_its_own_unfinished_sessions(tiny_model, tmp_path, monkeypatch):
+    jobs = [job(tiny_model, seed, 3 + seed) for seed in range(6)]
+    expected = Engine(3).run(jobs)
+    Engine(3, Journal(tmp_path)).run(jobs[-1:])
+    host, encoded, encode = threading.local(), ([], []), Program.encode
+
+    def counted(program, examples):
+        encoded[host.index].append(len(examples))
+        return encode(program, examples)
+
+    def run(index):
+        host.index = index
+        return Engine(3, Journal(tmp_path)).run(jobs)
+
+    monkeypatch.setattr(Program, "encode", counted)
+    monkeypatch.setattr(runner, "_this_hosts", lambda work: work[host.index :: 2])
+    with futures.ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(run, range(2))) == [expected] * 2
+    assert encoded == ([6, 4], [7, 5, 3])

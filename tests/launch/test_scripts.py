@@ -84,6 +84,7 @@ FIGURES = {
     "table3": (("rows", "all/encoder", "turns"), 24),
     "accelerator": (("runs", "sweep", "turns"), 12),
     "engine": (("memory", 1), 0.01),
+    "host_work": (("undone_turn",), 2),
     "live_turn": (("late",), 4),
     "main_job": (("speakers",), 1),
     "play": (("rows", 0, 1), 2),
@@ -123,7 +124,7 @@ def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
 @pytest.mark.parametrize(
     "name",
     [
-        *("accelerator", "engine", "live_turn", "main_job", "scaling", "speed"),
+        *("accelerator", "engine", "host_work", "live_turn", "main_job", "scaling", "speed"),
         *("t5_speed", "t5_memory", "play"),
     ],
 )

@@ -4,6 +4,7 @@ import runpy
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.meta import composition
 from fastflex_jax.meta.alignment import parse
 from fastflex_jax.meta.proposals import History
 from tests import helpers
@@ -53,6 +54,14 @@ def test_edits_compose_on_a_new_state():
 def test_a_turn_that_does_one_known_edit_shows_no_rule():
     history = taught(*PARTS, ("", "hop please", "h"))
     assert "jj" not in proposed(history, "", "jog please")
+
+
+def test_the_work_on_a_repeated_word_is_bounded(monkeypatch):
+    applied, apply = [], composition.apply
+    monkeypatch.setattr(composition, "apply", lambda *a: applied.append(0) or apply(*a))
+    history = taught(*(("", "hop " * n, "h" * n) for n in (1, 2, 3, 4, 5, 9, 12)))
+    assert proposed(history, "", "hop " * 16)
+    assert 0 < len(applied) <= 2 * composition._MOST_WORK
 
 
 def test_no_simulated_grammar_is_the_one_held_out():

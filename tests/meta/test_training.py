@@ -1,5 +1,6 @@
 """Training a model further on people."""
 
+import dataclasses
 import itertools
 
 import jax
@@ -98,13 +99,57 @@ def test_bad_options_are_named(model, options, message):
         ff.pretrain(model and ff.load_model(model), **options)
 
 
+def small_problem(batch_size=2):
+    recipe = simulators.RECIPES["general"].with_options(turns=4, batch_size=batch_size)
+    return simulators.training(simulators.untrained("general", 8), recipe, 1).problem()
+
+
+def are_equal(first, second):
+    return jax.tree.all(jax.tree.map(np.array_equal, first, second))
+
+
 def test_a_batch_depends_only_on_its_step():
-    recipe = simulators.RECIPES["general"].with_options(turns=4)
-    start = simulators.untrained("general", 8)
-    first, second = (simulators.training(start, recipe, 1)._problem() for _ in "ab")
-    earlier, later = first.training_batch(3), first.training_batch(40)
-    assert jax.tree.all(jax.tree.map(np.array_equal, later, second.training_batch(40)))
-    assert not jax.tree.all(jax.tree.map(np.array_equal, earlier, later))
+    first, second = (small_problem().training_batch for _ in "ab")
+    earlier, later = helpers.batch_at(first, 3), helpers.batch_at(first, 40)
+    assert are_equal(later, helpers.batch_at(second, 40))
+    assert not are_equal(earlier, later)
+
+
+@pytest.mark.slow
+def test_workers_make_the_same_batches():
+    source = small_problem().training_batch
+    alone, helped = (list(source.batches(range(5, 30), range(2), count)) for count in (0, 2))
+    assert len(alone) == 25
+    assert are_equal(alone, helped)
+
+
+def test_a_host_makes_only_its_own_rows():
+    source, made = small_problem(4).training_batch, []
+    counting = dataclasses.replace(source, make=lambda n: made.append(n) or source.make(n))
+    batch = next(counting.batches(range(1), [2, 3], 0))
+    assert made == [2, 3]
+    assert batch["labels"].any((1, 2)).tolist() == [False, False, True, True]
+
+
+def test_a_turn_of_any_size_is_trained_on_and_validated():
+    large = ff.Turn(((1,),) * 30, "word " * 200, ((1,),) * 30)
+    people = [
+        ff.Session(s.name, (*s.turns[:2], large._replace(utterance=f"{n} " * 200)))
+        for n, s in enumerate(PEOPLE)
+    ]
+    training = trainings.choose(ff.load_model("meta"), data=people, turns=3, simulated=0)
+    problem = training.problem()
+    assert helpers.batch_at(problem.training_batch, 0)["labels"].any(-1).all()
+    scored = sum(batch["labels"].any(-1).sum() for batch in problem.validation_batches())
+    assert scored == sum(len(each.turns) for each in training.speakers.validation)
+
+
+def test_the_default_batch_fills_the_devices_and_a_given_one_stands():
+    sizes = [
+        trainings.choose(arch="meta", devices=8, held_out_size=1, **given).recipe.batch_size
+        for given in ({}, {"batch_size": 2})
+    ]
+    assert sizes == [8, 2]
 
 
 def test_every_training_target_can_be_written_though_some_spellings_are_dropped():

@@ -9,7 +9,6 @@ import numpy as np
 import optax
 import pytest
 import safetensors.numpy
-from flax import serialization, traverse_util
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import t5, t5_folders, tokenizers, torch_files
@@ -18,7 +17,7 @@ from fastflex_jax.tasks.regset import byt5_recipe
 from fastflex_jax.tasks.regset.examples import Example
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
-from tests import helpers
+from tests import byt5_folders, helpers
 
 try:
     import torch
@@ -130,13 +129,7 @@ def test_every_format_of_weights_is_read(model, folder, form):
     weights = t5_folders.torch_weights(model.params)
     whole = (folder / "model.safetensors").rename(folder / "part-1.safetensors")
     if form == "msgpack":
-        tree = {}
-        for name, weight in weights.items():
-            leaf = "embedding" if "shared" in name or "bias" in name else "kernel"
-            leaf = leaf if weight.ndim == 2 else "weight"
-            tree[*name.split(".")[:-1], leaf] = weight.T.copy() if leaf == "kernel" else weight
-        content = serialization.msgpack_serialize(traverse_util.unflatten_dict(tree))
-        (folder / "flax_model.msgpack").write_bytes(content)
+        byt5_folders.write_weights(folder, model.params, "flax_model.msgpack")
     elif form == "shards":
         index = {"weight_map": dict.fromkeys(weights, whole.name)}
         (folder / "model.safetensors.index.json").write_text(json.dumps(index))
@@ -148,6 +141,22 @@ def test_every_format_of_weights_is_read(model, folder, form):
         torch.save(tensors, folder / "pytorch_model.bin", **new_format)
     for name, weight in t5_folders.torch_weights(t5_folders.load_t5(folder).params).items():
         np.testing.assert_array_equal(weight, weights[name])
+
+
+@pytest.mark.slow
+@needs_torch
+def test_googles_layout_loads_matches_and_is_fine_tuned(model, fastflex, tmp_path):
+    forms = "flax_model.msgpack", "pytorch_model.bin"
+    first, second = (byt5_folders.write(tmp_path / f, SHAPE, model.params, f) for f in forms)
+    ours = t5_folders.load_t5(first)
+    assert ours.fingerprint() == t5_folders.load_t5(second).fingerprint()
+    assert_same_logits(
+        ours, transformers.AutoModelForSeq2SeqLM.from_pretrained(second), BATCH, 1e-4
+    )
+    rows = helpers.write_regset(tmp_path) / "hard"
+    fastflex(f"regset train --arch byt5 --pretrained {first} --data {rows} --steps 2 --out tuned")
+    assert helpers.read_json(tmp_path / "tuned/results.json")["config"]["size"] is None
+    assert "ccuracy" in fastflex(f"regset evaluate --model tuned --data {rows} --out scored")
 
 
 @needs_torch

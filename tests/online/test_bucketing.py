@@ -42,9 +42,19 @@ def test_every_lane_takes_its_own_steps_in_order(monkeypatch, copy_back, lanes, 
         assert np.asarray(alone(fits[0], own[0], 9)).astype(np.uint32) == expected[0]
 
 
+def count_rounds(fits, shapes):
+    """How many rounds the lanes take at each shape."""
+
+    def count(taken, _, counts):
+        return counts + (jnp.arange(shapes) == taken.shape)
+
+    fits = jnp.pad(fits, [(0, 0), (0, 1)], constant_values=bucketing._END)
+    return bucketing._over_rounds(count, fits, shapes, jnp.zeros(shapes, jnp.int32))
+
+
 def test_one_long_example_costs_one_round_and_idle_lanes_cost_none():
     fits = np.full((6, 10), -1)
     fits[:2] = 0
-    assert bucketing.count_rounds(jnp.array(fits), 3).tolist() == [10, 0, 0]
+    assert count_rounds(jnp.array(fits), 3).tolist() == [10, 0, 0]
     fits[0, 4] = 2
-    assert bucketing.count_rounds(jnp.array(fits), 3).tolist()[1:] == [0, 1]
+    assert count_rounds(jnp.array(fits), 3).tolist()[1:] == [0, 1]

@@ -5,6 +5,7 @@ import re
 from xml.etree import ElementTree
 
 import pytest
+from scipy import stats
 
 from fastflex_jax.reports import exports, groups, page, plots, statistics
 from fastflex_jax.sessions import comparison, outcomes, report
@@ -63,6 +64,26 @@ def test_seeds_share_a_row_whose_interval_holds_their_spread():
     half = 4.3027 * 0.02 / 3**0.5
     for found, mean in ((rows[0]["online_accuracy"], 0.42), (rows[1]["difference"], 0.18)):
         assert list(found.values()) == pytest.approx([mean, mean - half, mean + half], abs=1e-4)
+
+
+@pytest.mark.parametrize("seeds", [1, 2])
+def test_a_p_value_is_called_a_paired_t_test_only_if_it_is_one(seeds):
+    rights = {"a": [1, 2, 5], "b": [3, 3, 5]}
+    rows = compared(
+        {
+            f"{name} {seed}": (
+                {"k": name, "seed": seed},
+                [
+                    outcome(str(n), [1] * (r + seed) + [0] * (8 - r - seed), str(n))
+                    for n, r in enumerate(each)
+                ],
+            )
+            for name, each in rights.items()
+            for seed in range(seeds)
+        }
+    )
+    is_that_test = rows[1]["p_value"] == pytest.approx(stats.ttest_rel(*rights.values()).pvalue)
+    assert is_that_test == (seeds == 1) == ("p (paired t-test)" in comparison.table(rows)[0])
 
 
 def test_names_stay_text_in_latex():

@@ -51,12 +51,27 @@ def test_a_users_file_is_never_replaced(name):
 
 
 def test_a_model_that_has_changed_replaces_its_own_earlier_save(tiny_model):
-    tiny_model.save("mine")
-    model = ff.load_model("mine")
+    tiny_model.save("original")
+    model = ff.load_model("original")
+    refused(other(model).save, "original", "holds another model")
     for _ in range(2):
         model.params["words"] = model.params["words"] + 1
         model.save("mine")
     assert ff.load_model("mine").fingerprint() == model.fingerprint()
+    refused(model.save, "original", "holds another model")
+
+
+def test_a_learner_is_saved_again_after_undo():
+    learner = ff.make_learner("memory")
+    for turn in TURNS[:2]:
+        learner.learn(*turn)
+    learner.save("saved")
+    for each in (learner, ff.load_learner("saved")):
+        each.save("saved", overwrite=True)
+        each.undo()
+        each.learn(*TURNS[2])
+        each.save("saved")
+        assert ff.load_learner("saved").turns == (TURNS[0], TURNS[2])
 
 
 @pytest.mark.slow

@@ -72,6 +72,9 @@ def test_a_file_that_has_one_reading(tmp_path, name, text, expected):
         ("a.csv", "a;b,c;d,e\n", "commas or at semicolons"),
         ("a.csv", f'{HEADER}a,open,"(a\nb,add s,bs\nc,close,c"\n', r"a\.csv:2: a quotation mark"),
         ("a.csv", f"{HEADER}pen,add s,pens\n{HEADER}", r"a\.csv:3: .*second header"),
+        ("a.csv", f"{HEADER}a,cut,b\nc,add d,c,\ne,cut,f\n", r"a\.csv:3: .*found 4"),
+        ("a.csv", f"{HEADER}thé,cut,th\na,b,c".encode("utf-8-sig") + b"\xe9", r"csv:3: .*column 6"),
+        ("a.csv", f"{HEADER}thé,été,th\na,b,c".encode() + b"\xe9", r"csv:3: .*column 6"),
         ("a.csv", f"turn,{HEADER}2,a,b,c\n1,a,b,c\n2,a,b,c\n", "turn 2 twice"),
         ("a.csv", f"user,{HEADER}Bo,a,b,c\nBO,a,b,c\n", "'Bo' and 'BO' may be one speaker"),
         ("a.csv", f"user,{HEADER}Zoe\u0308,a,b,c\nZo\u00eb,a,b,c\n", "may be one speaker"),
@@ -191,3 +194,9 @@ def test_random_turns_read_back_exactly_or_are_refused(tmp_path, name):
             assert turns(tmp_path, name, WRITERS[name](rows)) == rows
             read_back += 1
     assert read_back > 380
+
+
+@pytest.mark.parametrize("name", ["columns.json", "split.json", "lists.json"])
+def test_one_line_may_hold_thousands_of_turns(tmp_path, name):
+    rows = [(f"{'a' * 40}{n}", "add s", f"{'a' * 40}{n}s") for n in range(2500)]
+    assert turns(tmp_path, name, WRITERS[name](rows)) == rows

@@ -14,11 +14,11 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax import trainings
 from fastflex_jax.errors import StoppedError
+from fastflex_jax.sessions.splits import hold_out, rows_of
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.tasks.text import batches
 from fastflex_jax.tasks.text.simulation.row_speakers import RowSpeakers
 from fastflex_jax.tasks.text.simulation.string_editors import Rule
-from fastflex_jax.tasks.text.splits import hold_out
 from fastflex_jax.training.loop import Hooks
 from tests import helpers
 
@@ -66,8 +66,8 @@ def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
 def test_a_batch_depends_only_on_its_step(rows):
     model = trainings.choose(data=rows, **SMALL).model({})
     first, second = (batches.Batches(model, ROWS, 8, 0) for _ in range(2))
-    earlier, later = first.rows(3), first.rows(40)
-    assert jax.tree.all(jax.tree.map(np.array_equal, later, second.rows(40)))
+    earlier, later = (helpers.batch_at(first.pools(), step) for step in (3, 40))
+    assert jax.tree.all(jax.tree.map(np.array_equal, later, helpers.batch_at(second.pools(), 40)))
     assert not jax.tree.all(jax.tree.map(np.array_equal, earlier, later))
 
 
@@ -101,8 +101,8 @@ def test_speakers_made_from_rows_have_something_to_learn():
     "sessions", [[ROWS * 2], [[row] for row in ROWS]], ids=["rows", "speakers"]
 )
 def test_what_is_held_out_is_not_trained_on(sessions):
-    splits = hold_out(sessions, [], seed=0)
-    train, validation, test = (list(itertools.chain(*split)) for split in splits[:3])
+    splits = hold_out([ff.Session(str(n), tuple(s)) for n, s in enumerate(sessions)], [], seed=0)
+    train, validation, test = (list(rows_of(split)) for split in splits[:3])
     assert splits.by_speaker == (len(sessions) > 1)
     assert sorted(train + validation + test) == sorted(itertools.chain(*sessions))
     assert validation

@@ -37,7 +37,7 @@ from fastflex_jax.tasks.regset import (
 )
 from fastflex_jax.tasks.regset.byt5_pretraining import Pretraining
 from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.training import logs, optimizers
+from fastflex_jax.training import held_out, logs, mesh, optimizers
 
 _ONLY_FOR = {
     "byt5": ("size", "pretrained", "dropout", "dtype", "remat"),
@@ -85,6 +85,10 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     recipe: Any = _recipe(values)
     shell.start_devices(values, online=False)
+    devices = runs.devices_of(shell.out_folder(call), values.overwrite)
+    if values.batch_size is None:
+        size = mesh.filling(recipe.batch_size, devices.get("devices", 1))
+        recipe = dataclasses.replace(recipe, batch_size=size)
     train_file = inputs.data_file(values, "train")
     read = [train_file, _dev_file(values, train_file)]
     train, dev = map(readers.read_examples, read)
@@ -93,11 +97,13 @@ def main(call: shell.Call) -> None:
         read.append(paths.locate(recipe.pretrained) / folders.CONFIG)
     if isinstance(recipe, Pretraining):
         train, recipe = [], dataclasses.replace(recipe, excluded=_test_regexes(train_file.parent))
-    training = classifiers.Training(recipe, train, dev)
+    scored = _unseen(train, dev)
+    training = classifiers.Training(recipe, train, scored)
     config = {
         "arch": values.arch,
         **dataclasses.asdict(recipe),
-        **({"pretrained": values.pretrained} if values.pretrained else {}),
+        **devices,
+        **({"size": None, "pretrained": values.pretrained} if values.pretrained else {}),
         **({"excluded": examples.digest(recipe.excluded)} if values.pretrain else {}),
         "seed": recipe.schedule.seed,
         "start": training.untrained.fingerprint(),
@@ -111,11 +117,19 @@ def main(call: shell.Call) -> None:
         *logs.FILES,
     ]
     with shell.open_run(call, "regset train", config, outputs, read) as run:
-        results = run.results or _train(call, training, run, train, dev)
+        results = run.results or _train(call, training, run, train, scored)
     shell.say(
         f"On dev, at step {results['best_step']:,}:\n{regex_report.summary(results)}\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
+
+
+def _unseen(train: Sequence[Example], dev: Sequence[Example]) -> Sequence[Example]:
+    trained = {row.context for row in train}
+    new = [row for row in dev if row.context not in trained]
+    if note := held_out.note("dev", len(new), len(dev)):
+        files.warn(note)
+    return new if held_out.are_enough(len(new), len(dev)) else dev
 
 
 def _dev_file(values: flags.FlagValues, train_file: Path) -> Path:

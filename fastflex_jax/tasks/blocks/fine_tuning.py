@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import itertools
 import random
 from collections.abc import Callable, Sequence
@@ -14,7 +15,7 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
 from fastflex_jax.models.prior import PriorModel
-from fastflex_jax.sessions import speakers
+from fastflex_jax.sessions import speakers, splits
 from fastflex_jax.sessions.adaptation import played_here
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.meta_training import Recipe
@@ -42,12 +43,21 @@ class _FineTuning:
     start: Any
     training: Sequence[Session]
     validation: Sequence[Session]
+    note: str
     recipe: Recipe
     simulated: float
     trains: Callable[[str], bool] | None = None
     inputs: Sequence[Path] = ()
     domain: ClassVar[Domain] = BLOCKS
-    held_out_note: ClassVar[str] = speakers.HELD_OUT_NOTE
+    estimates_accuracy: ClassVar[bool] = False
+
+    @property
+    def held_out_note(self) -> str:
+        return f"{self.note} {splits.unseen(self.training, self.validation)[1]}".strip()
+
+    @functools.cached_property
+    def _scored(self) -> Sequence[Session]:
+        return splits.unseen(self.training, self.validation)[0][0]
 
     @property
     def schedule(self) -> loop.Schedule:
@@ -83,7 +93,7 @@ class EncoderDecoderTuning(_FineTuning):
     def train(self, checkpoints: Path, hooks: loop.Hooks) -> loop.Trained:
         turns, held_out = (
             _usable(each, lambda turn: encoding.can_express(turn.state, turn.target))
-            for each in (self.training, self.validation)
+            for each in (self.training, self._scored)
         )
         if set(grammar.WORDS) <= set(self.start.vocabulary):
             corpus = Corpus().split("train")
@@ -97,7 +107,7 @@ class EncoderDecoderTuning(_FineTuning):
         model = self._with_every_word(model)
         return [
             Outcome(each, tuple(pretraining.predict_offline(model, each.turns)))
-            for each in self.validation
+            for each in self._scored
         ]
 
     def _vocabulary(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -122,6 +132,8 @@ class EncoderDecoderTuning(_FineTuning):
 class PriorTuning(_FineTuning):
     """Only the reader is trained, since the executor is exact."""
 
+    estimates_accuracy = True
+
     def model(self, params: Params) -> PriorModel:
         return dataclasses.replace(self.start, params={**self.start.params, "reader": params})
 
@@ -130,7 +142,7 @@ class PriorTuning(_FineTuning):
             _usable(sessions, _is_one_move)
             return [Session("", tuple(filter(_is_one_move, each.turns))) for each in sessions]
 
-        train, held_out = map(single_moves, (self.training, self.validation))
+        train, held_out = map(single_moves, (self.training, self._scored))
         count = (
             self._how_many_simulated(sum(len(each.turns) for each in train)) // self.recipe.turns
         )
@@ -147,7 +159,7 @@ class PriorTuning(_FineTuning):
         return self._fit(problem, self.start.params["reader"], trains, checkpoints, hooks)
 
     def test(self, model: PriorModel) -> list[Outcome]:
-        return [played_here(PriorMethod(model), session) for session in self.validation]
+        return [played_here(PriorMethod(model), session) for session in self._scored]
 
 
 def _is_one_move(turn: Turn) -> bool:

@@ -26,7 +26,7 @@ from fastflex_jax.tasks.blocks.corpus import Corpus
 from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.tasks.blocks.readers import BLOCKS
 from fastflex_jax.tasks.blocks.world import State
-from fastflex_jax.training import batches, loop
+from fastflex_jax.training import batches, loop, mesh
 from fastflex_jax.training.steps import Total
 
 OPTIONS = (
@@ -62,8 +62,9 @@ class Pretraining:
             raise InputError(f"learning_rate must be above 0, not {self.learning_rate}")
 
     @classmethod
-    def of(cls, **options: Any) -> "Pretraining":
+    def of(cls, devices: int = 1, **options: Any) -> "Pretraining":
         """From options named as the flags of `fastflex pretrain`."""
+        options.setdefault("batch_size", mesh.filling(cls.batch_size, devices))
         if unknown := options.keys() - OPTIONS:
             raise InputError(f"pre-training has no option {min(unknown)!r}")
         options["name"] = options.pop("arch", Architecture.name)
@@ -111,6 +112,7 @@ class Training:
     domain: ClassVar[Domain] = BLOCKS
     inputs: ClassVar[Sequence[Path]] = ()
     held_out_note: ClassVar[str] = "Neither split shares an instruction or a pile with training."
+    estimates_accuracy: ClassVar[bool] = False
 
     @classmethod
     def of(

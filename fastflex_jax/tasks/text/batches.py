@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import math
 import random
 from collections.abc import Iterator, Sequence
 
@@ -15,9 +16,10 @@ from fastflex_jax.tasks.text import texts
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.model import LENGTHS, TextModel
 from fastflex_jax.tasks.text.vocabulary import Vocabulary
-from fastflex_jax.training import batches
+from fastflex_jax.training import batches, pools
+from fastflex_jax.training.pools import Pools, Shapes
 
-_POOL, _SCORING_BATCH = 16, 128
+_MOST_COLUMNS, _SCORING_BATCH = 8, 128
 # In this share of rows, some words and tokens are shown as unknown ones.
 _DISGUISED_ROWS = 0.3
 
@@ -51,31 +53,35 @@ class Batches:
 
     def __init__(self, model: TextModel, turns: Sequence[Turn], batch_size: int, seed: int) -> None:
         self._model, self._turns, self._size, self._seed = model, turns, batch_size, seed
-        self._pool = functools.lru_cache(maxsize=1)(self._make_pool)
 
-    def rows(self, step: int) -> Arrays:
-        number, place = divmod(step, _POOL)
-        return self._pool(number)[place]
+    def pools(self) -> Pools:
+        columns = math.gcd(self._size, _MOST_COLUMNS)
+        column = functools.partial(self._column, self._size // columns)
+        return Pools(column, columns, self._size // columns, self._padded)
 
     def held_out(self) -> Iterator[Arrays]:
         """Every turn once."""
         for start in range(0, len(self._turns), _SCORING_BATCH):
             turns = self._turns[start : start + _SCORING_BATCH]
             rows = [encode(self._model.vocabulary, turn) for turn in turns]
-            yield _stacked(rows, self._model.shapes[-1:], _SCORING_BATCH)
+            shape = _shape_for(_longest(rows, self._model), self._model.shapes[-1:])
+            yield padding.stack(rows, padding.template(rows[:1], shape), _SCORING_BATCH)
 
-    def _make_pool(self, number: int) -> list[Arrays]:
-        """Rows of about one size share a batch, so that little of it is padding."""
+    def _column(self, size: int, number: int) -> list[Arrays]:
         rng, shapes = random.Random(f"{self._seed} rows {number}"), self._model.shapes
-        size, vocabulary = self._size, self._model.vocabulary
         chosen = batches.rows_at(
-            number, size=len(self._turns), batch_size=_POOL * size, seed=self._seed
+            number, size=len(self._turns), batch_size=pools.SIZE * size, seed=self._seed
         )
-        rows = [disguised(rng, vocabulary, self._turns[index]) for index in chosen]
+        rows = [disguised(rng, self._model.vocabulary, self._turns[index]) for index in chosen]
         rows = [{name: row[name] for name in row if name != "labels"} for row in rows]
         rows.sort(key=lambda row: sum(not _fits(row, shape) for shape in shapes))
-        starts = rng.sample(range(0, len(rows), size), _POOL)
-        return [_stacked(rows[start : start + size], shapes, size) for start in starts]
+        parts = (rows[start : start + size] for start in range(0, len(rows), size))
+        return [padding.stack(p, padding.template(p[:1], _longest(p, self._model))) for p in parts]
+
+    def _padded(self, needs: Shapes) -> Shapes:
+        shapes = self._model.shapes
+        shape = _shape_for({name: needs[name][0] for name in shapes[-1]}, shapes)
+        return {n: (shape[n], *sizes[1:]) if n in shape else sizes for n, sizes in needs.items()}
 
 
 def _disguises(rng: random.Random, encoded: EncodedRequest, target: str) -> dict[str, str]:
@@ -106,10 +112,11 @@ def _fits(row: Arrays, shape: Shape) -> bool:
     return all(len(row[name]) <= shape[name] for name in LENGTHS)
 
 
-def _stacked(rows: Sequence[Arrays], shapes: Sequence[Shape], count: int) -> Arrays:
-    longest = {name: max(len(row[name]) for row in rows) for name in shapes[-1]}
-    fitting = (s for s in shapes if all(longest[name] <= s[name] for name in s))
+def _longest(rows: Sequence[Arrays], model: TextModel) -> Shape:
+    return {name: max(len(row[name]) for row in rows) for name in model.shapes[-1]}
+
+
+def _shape_for(longest: Shape, shapes: Sequence[Shape]) -> Shape:
     # A rare longer row doubles every length, so that such rows compile few further shapes.
-    times = max(padding.bucket(-(-longest[name] // n), [1]) for name, n in shapes[-1].items())
-    shape = next(fitting, {name: times * length for name, length in shapes[-1].items()})
-    return padding.stack(rows, padding.template(rows[:1], shape), count)
+    holding = (shape for shape in shapes if padding.holds(shape, longest))
+    return next(holding, padding.doubled_together(shapes[-1], longest))

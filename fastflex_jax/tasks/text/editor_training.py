@@ -2,10 +2,9 @@
 
 import dataclasses
 import functools
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -19,12 +18,12 @@ from fastflex_jax.online.padding import Arrays
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.meta_training import Recipe
 from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.sessions.splits import Splits, rows_of
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.tasks.text import ensemble_task, in_context
 from fastflex_jax.tasks.text.batches import Batches
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.model import TextModel
-from fastflex_jax.tasks.text.splits import Splits
 from fastflex_jax.training import loop
 from fastflex_jax.training.steps import Total
 
@@ -35,10 +34,12 @@ class EditorTraining:
 
     start: TextModel
     splits: Splits
+    note: str
     recipe: Recipe
     record: Mapping[str, Any]
     trains: Callable[[str], bool] | None = None
     inputs: Sequence[Path] = ()
+    estimates_accuracy: ClassVar[bool] = True
 
     @property
     def domain(self) -> Domain:
@@ -50,8 +51,7 @@ class EditorTraining:
 
     @property
     def held_out_note(self) -> str:
-        held_out = "Whole speakers" if self.splits.by_speaker else "Rows"
-        return f"{held_out} were held out, and the test learns nothing online."
+        return f"{self.note} The test learns nothing online."
 
     def describe_run(self) -> dict[str, Any]:
         initial = functools.partial(editor.initial_params, self.start.module)
@@ -64,7 +64,7 @@ class EditorTraining:
 
     def train(self, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Trained:
         recipe, params = self.recipe, self.start.params or None
-        rows = (list(itertools.chain(*split)) for split in self.splits[:2])
+        rows = (list(rows_of(split)) for split in self.splits[:2])
         data = (Batches(self.start, each, recipe.batch_size, recipe.seed) for each in rows)
         problem, optimizer = _Problem(self.start.module, *data), recipe.built_optimizer(self.trains)
         return loop.train(
@@ -72,7 +72,7 @@ class EditorTraining:
         )
 
     def test(self, model: TextModel) -> list[Outcome]:
-        turns = tuple(itertools.chain(*self.splits.test))
+        turns = tuple(rows_of(self.splits.test))
         return [Outcome(Session("test", turns), tuple(_predict_offline(model, turns)))]
 
 
@@ -92,7 +92,7 @@ def _search(module: Editor, params: Params, row: Arrays) -> Any:
 
 class _Problem:
     def __init__(self, module: Editor, train: Batches, validation: Batches) -> None:
-        self._module, self._train = module, train
+        self._module, self.training_batch = module, train.pools()
         self.validation_batches = functools.cache(lambda: list(validation.held_out()))
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
@@ -108,6 +108,3 @@ class _Problem:
         losses, is_right = in_context.score_rows(sources, target := batch["target"])  # type: ignore[arg-type]
         count = (real := target[:, 0] > 0).sum()
         return Total((is_right & real).sum(), count), Total(losses.sum(), count.clip(1))
-
-    def training_batch(self, step: int) -> Arrays:
-        return self._train.rows(step)

@@ -9,18 +9,19 @@ from typing import Any
 from fastflex_jax.errors import require_range
 from fastflex_jax.meta.training import cost_of
 from fastflex_jax.models.encoder_decoder import Architecture
-from fastflex_jax.sessions import speakers
+from fastflex_jax.sessions import speakers, splits
 from fastflex_jax.sessions.meta_training import Recipe
 from fastflex_jax.sessions.run_folders import Training
 from fastflex_jax.sessions.training_data import Data
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.text import batches, meta_training, splits, texts
+from fastflex_jax.tasks.text import batches, meta_training, texts
 from fastflex_jax.tasks.text.editor_training import EditorTraining
 from fastflex_jax.tasks.text.encoding import EncodedRequest
 from fastflex_jax.tasks.text.model import WINDOW, TextModel
 from fastflex_jax.tasks.text.simulation.row_speakers import RowSpeakers
 from fastflex_jax.tasks.text.vocabulary import MAX_ENTRIES, Vocabulary
+from fastflex_jax.training import mesh
 
 META = "meta"
 _SHAPE = ("width", "lstm_layers", "conv_layers", "dropout")
@@ -50,25 +51,32 @@ def training(
     if start is None:
         start = _first_model(arch, shape, tokens, general)
     both = [each.parsed(texts.domain(tokens)).sessions for each in (data, validation)]
-    given, held_out = ([session.turns for session in each] for each in both)
-    split = splits.hold_out(given, held_out, seed)
-    rows = list(itertools.chain(*split.train))
+    split = splits.hold_out(both[0], both[1], seed)
+    rows = list(splits.rows_of(split.train))
     model = _fitted(start.with_tokens(tokens).upgraded(), rows, seed)
     record = {
         "data": speakers.digest(itertools.chain(*both)),
-        "rows": {name: sum(map(len, getattr(split, name))) for name in split._fields[:3]},
+        "rows": {
+            name: sum(len(session.turns) for session in getattr(split, name))
+            for name in ("train", "validation", "test")
+        },
         "architecture": model.architecture.describe(),
     }
+    (scored, test), recall = splits.unseen(split.train, split.validation, split.test)
+    split = split._replace(validation=scored, test=test)
+    note = f"{splits.what_was_held_out(split.by_speaker)} {recall}".strip()
     inputs, usual = [*data.files, *validation.files], model.shapes[-2:][0]
     if not model.window:
-        size = options.get("batch_size", 64)
+        size = options.get("batch_size", mesh.filling(64, options.get("devices", 1)))
         require_range("batch_size", size, 1, 2**16)
         cost = usual["words"] + usual["cells"] + usual["target"] + usual["pieces"] / 4
         passes = max(_MOST_EPOCHS * len(rows) // size, _FEWEST_STEPS)
         steps = max(min(passes, int(_EDITOR_BUDGET / cost / size)), 1)
         recipe = Recipe(steps, -(-steps // 20), size, 1, 5e-3, patience=6, weight_decay=0.1)
-        return EditorTraining(model, split, recipe.with_options(**options), record, trains, inputs)
+        recipe = recipe.with_options(**options)
+        return EditorTraining(model, split, note, recipe, record, trains, inputs)
 
+    devices = 1 if "batch_size" in options else options.get("devices", 1)
     require_range("batch_size", size := options.pop("batch_size", 2 * _TURNS), 1, 2**16)
     length = options.pop("turns", min(_TURNS, size))
     require_range("turns", length, 1, 1024)
@@ -80,8 +88,9 @@ def training(
     steps = max(int(turns / count / length), 1)
     rate = 3e-3 if model.params else 5e-3
     recipe = Recipe(steps, -(-steps // 10), count, length, rate, patience=4, weight_decay=0.1)
-    made = _made_speakers(split, tokens, length, seed, record)
-    return meta_training.training(model, made, recipe.with_options(**options), trains, inputs)
+    recipe = recipe.with_options(**options | {"devices": devices})
+    made = _made_speakers(split, note, tokens, length, seed, record)
+    return meta_training.training(model, made, recipe, trains, inputs)
 
 
 def _first_model(
@@ -115,9 +124,12 @@ def _fitted(model: TextModel, rows: Sequence[Turn], seed: int) -> TextModel:
 
 
 def _made_speakers(
-    split: splits.Splits, tokens: str, turns: int, seed: int, record: dict[str, Any]
+    split: splits.Splits, note: str, tokens: str, turns: int, seed: int, record: dict[str, Any]
 ) -> speakers.Speakers:
-    train, held_out = (RowSpeakers(each, tokens, turns) for each in split[:2])
+    train, held_out = (
+        RowSpeakers([session.turns for session in each], tokens, turns)
+        for each in (split.train, split.validation)
+    )
 
     def draw(pool: int, count: int) -> list[Session]:
         rng = random.Random(f"{seed} {pool}")
@@ -125,12 +137,12 @@ def _made_speakers(
 
     rng = random.Random(seed)
     validation = [held_out.speaker(rng, n % 3 == 0) for n in range(_VALIDATION_SPEAKERS)]
-    test = [Session("test", tuple(itertools.chain(*split.test)))]
+    test = [Session("test", tuple(splits.rows_of(split.test)))]
     if split.by_speaker:
-        test = [Session(f"test {n}", tuple(each)) for n, each in enumerate(split.test, start=1)]
-    note = (
-        f"{'Whole speakers' if split.by_speaker else 'Rows'} were held out. The test plays them as "
-        "they are. Validation is harder: two thirds of its speakers get words and habits to learn."
+        test = [Session(f"test {n}", each.turns) for n, each in enumerate(split.test, start=1)]
+    note += (
+        " The test plays its rows as they are. Validation is harder: two thirds of its speakers "
+        "get words and habits to learn."
     )
     return speakers.Speakers(draw, validation, test, note, record)
 

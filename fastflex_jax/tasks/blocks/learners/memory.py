@@ -6,8 +6,9 @@
 ((0,), (3,))
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
+from fastflex_jax.engine.learners import copy_with
 from fastflex_jax.sessions.baselines import OneGuess
 from fastflex_jax.sessions.turns import Request
 from fastflex_jax.sessions.utterances import split_words
@@ -49,3 +50,6 @@ class MemoryLearner(OneGuess):
         words = frozenset(split_words(request.utterance))
         self._changes.pop(words, None)  # So that it moves to the end.
         self._changes[words] = list(map(_Change.between, request.state, target))
+
+    def copy(self) -> Self:
+        return copy_with(super().copy(), "_changes")

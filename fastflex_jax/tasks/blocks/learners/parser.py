@@ -10,11 +10,11 @@ import collections
 import functools
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from fastflex_jax.engine.learners import Example, Prediction, ReplayingLearner, Snapshot
+from fastflex_jax.engine.learners import Example, Prediction, ReplayingLearner, Snapshot, copy_with
 from fastflex_jax.sessions.turns import Guess, Meaning, Request
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.blocks.world import COLOURS, State
@@ -122,6 +122,9 @@ class ParserLearner(ReplayingLearner):
             self._squares[gram] = self._squares.get(gram, 0) + gradient**2
             step = _STEP_SIZE * gradient / (np.sqrt(self._squares[gram]) + 1e-8)
             self._weights[gram] = self._weights.get(gram, 0) + step
+
+    def copy(self) -> Self:
+        return copy_with(self, "_weights", "_squares")
 
     def snapshot(self) -> Snapshot:
         if not self._weights:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files
-from fastflex_jax.storage.schemas import MAX_LINE_CHARACTERS, MAX_NESTING
+from fastflex_jax.storage.schemas import MAX_NESTING, MAX_RECORD_CHARACTERS
 
 _TOKEN = re.compile(r'[()]|"(?:[^"\\]++|\\.)*+"|(?:[^\s()"\\]++|\\.)++|\S', re.DOTALL)
 _ESCAPE = re.compile(r"\\(u[0-9a-fA-F]{4}|.)", re.DOTALL)
@@ -96,7 +96,7 @@ def _top_level_lists(path: Path) -> Iterator[_List]:
         counted, token = match.start(), match[0]
         if not open_lists:
             started = counted
-        if counted - started > MAX_LINE_CHARACTERS:
+        if counted - started > MAX_RECORD_CHARACTERS:
             break
         if token == "(":
             if len(open_lists) == MAX_NESTING:
@@ -115,7 +115,7 @@ def _top_level_lists(path: Path) -> Iterator[_List]:
     if open_lists:
         raise InputError(
             f"{path}:{open_lists[0].line}: the example is never closed "
-            f"(or is over the limit of {MAX_LINE_CHARACTERS:,} characters)"
+            f"(or is over the limit of {MAX_RECORD_CHARACTERS:,} characters)"
         )
 
 

@@ -16,7 +16,6 @@ from fastflex_jax.sessions import invented_words
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.tasks.text import texts
-from fastflex_jax.tasks.text.splits import Sessions
 
 # Of the speakers, those who talk exactly as the rows do.
 _SHARE_PLAIN = 0.55
@@ -26,7 +25,7 @@ _TRIES, _WITNESSES = 5, 4
 class RowSpeakers:
     """`tokens` is the kind of token, and `turns` the length of each session."""
 
-    def __init__(self, sessions: Sessions, tokens: str, turns: int) -> None:
+    def __init__(self, sessions: Sequence[Sequence[Turn]], tokens: str, turns: int) -> None:
         self._tokens, self._length = tokens, turns
         self._rows = list(itertools.chain(*sessions))
         # People's sessions are kept together, since they have habits already. One file is not.

@@ -2,12 +2,12 @@
 
 import collections
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 
-from fastflex_jax.engine.learners import Snapshot
+from fastflex_jax.engine.learners import Snapshot, copy_with
 from fastflex_jax.models import prior
 from fastflex_jax.tasks.blocks.learners.prior import candidates, codes
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPTS, TRAITS, Candidates, Change
@@ -103,6 +103,9 @@ class History:
         self._surprise += _HABIT_RATES[:, 0] * (np.log1p(better) / 2 - self._surprise)
         coded = candidates.candidates_of(self._model, state).offers(change)
         self._remember(state, words, change, seen.candidates.concepts()[place], coded)
+
+    def copy(self) -> Self:
+        return copy_with(self, "lexicon", "own_changes", "_found", "_past", "_habits", "_surprise")
 
     def snapshot(self) -> dict[str, np.ndarray]:
         concepts, coded = (np.array(column) for column in zip(*self._found, strict=True))

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Self
 
 import jax
 import numpy as np
@@ -18,6 +18,7 @@ from fastflex_jax.engine.learners import (
     ReplayingLearner,
     Snapshot,
     best_of,
+    copy_with,
 )
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import prior
@@ -121,6 +122,9 @@ class PriorLearner(ReplayingLearner):
             self.rank(Request(((0,),), "x " * count), 1)
         for piles in range(1, len(request.state) + 1):
             candidates.candidates_of(self._model, ((0,),) * piles)
+
+    def copy(self) -> Self:
+        return copy_with(self, "_history", "_correction")
 
     def snapshot(self) -> Snapshot:
         if not (self._parts.correction and self._history.lexicon.rows):

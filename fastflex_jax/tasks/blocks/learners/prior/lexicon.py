@@ -7,12 +7,13 @@ Silence is evidence too: if the word for red is not said, the change is unlikely
 
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 from scipy import special
 
+from fastflex_jax.engine.learners import copy_with
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPTS
 from fastflex_jax.tasks.blocks.world import COLOURS
 
@@ -60,6 +61,9 @@ class Lexicon:
         self._together[said] += concepts
         self._turns, self._held = self._turns + 1, self._held + concepts
         vars(self).pop("beliefs", None)
+
+    def copy(self) -> Self:
+        return copy_with(self, "rows")
 
     def names(self) -> Float[np.ndarray, "words concepts"]:
         """The posterior over the concepts that a word could name: those that make it likelier.

@@ -8,12 +8,12 @@ vector of concepts for each turn, combined through a kernel, so a vocabulary's s
 import dataclasses
 import itertools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from jaxtyping import Float
 
-from fastflex_jax.engine.learners import Snapshot
+from fastflex_jax.engine.learners import Snapshot, copy_with
 from fastflex_jax.online import padding
 from fastflex_jax.tasks.blocks.learners.prior.candidates import CONCEPT_GRID, CONCEPTS, Candidates
 from fastflex_jax.tasks.blocks.learners.prior.evidence import HINTS, REMEMBERED_TURNS
@@ -99,6 +99,9 @@ class Correction:
         self._kernel = kernel[kept, kept]
         by_turn = np.pad(self._point.by_turn, ((0, 1), (0, 0)))[kept]
         self._point = self._fit(self._point._replace(by_turn=by_turn))
+
+    def copy(self) -> Self:
+        return copy_with(self, "_phrases", "_turns")
 
     def snapshot(self) -> dict[str, np.ndarray]:
         turns = map(np.concatenate, zip(*self._turns, strict=True))
