@@ -39,12 +39,12 @@ class Size:
       sessions: the repetitive sessions that the search for the slowest turn tries.
     """
 
-    batches: int = 240
+    batches: int = 132
     turns: int = 48
     workers: tuple[int, ...] = (0, 2)
     undone: tuple[str, ...] = tuple(UNDONE)
     undone_turn: int = 2000
-    sessions: int = 150
+    sessions: int = 60
 
 
 def making_batches(size: Size, workers: int) -> dict[str, float]:

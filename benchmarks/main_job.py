@@ -2,7 +2,7 @@
 
     python benchmarks/main_job.py --out runs/main_job
 
-About 20 minutes on two idle cores. It needs this repository's history, to check that release out.
+About 5 minutes on two idle cores. It needs this repository's history, to check that release out.
 """
 
 import dataclasses
@@ -19,10 +19,10 @@ class Size:
     """`release` is the commit to compare with. None compares this checkout with itself."""
 
     release: str | None = releases.LAST_RELEASE
-    speakers: int = 16
+    speakers: int = 8
     steps: int = 100
     learner: str = "ensemble"
-    rounds: int = 6
+    rounds: int = 3
 
 
 def measure(context: Context, size: Size) -> Figures:

@@ -84,7 +84,8 @@ def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Re
         raise InputError(f"{path}:{rows[0][0]}: {doubt}; {_add_a_header(schema)}")
     # Some programs end every row with a separator. In only some rows, it may be part of a cell.
     widths = [len(cells) for _, cells in rows if not any(map(str.strip, cells[-1:]))]
-    all_end_empty = len(set(widths)) == 1 and len(widths) >= max(len(rows) - bool(header), 2)
+    fewest = max(len(rows) - bool(header), 1 if schema.count_data else 2)
+    all_end_empty = len(set(widths)) == 1 and len(widths) >= fewest
     for number, cells in rows:
         is_too_wide = len(cells) > len(columns) and not all_end_empty
         if not schema.missing(names := list(map(schema.name, cells))):

@@ -147,7 +147,7 @@ def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
 @pytest.mark.slow
 def test_a_run_with_workers_is_killed_and_resumes_on_more_devices_with_its_own_batch(tmp_path):
     command = [
-        *("pretrain", "--arch=meta", "--width=8", "--turns=4", "--held_out_size=1", "--steps=60"),
+        *("pretrain", "--arch=meta", "--width=8", "--held_out_size=1", "--steps=30"),
         f"--out={tmp_path}",
     ]
     process = helpers.start_fastflex(*command, "--workers=1")

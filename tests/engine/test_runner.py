@@ -173,7 +173,7 @@ def test_rules_with_one_name_keep_their_own_results(tiny_model, width):
 
 
 def test_accelerators_whose_calls_block_work_at_the_same_time(tiny_model, monkeypatch):
-    jobs = [job(tiny_model, seed, 3) for seed in range(6)]
+    jobs = [job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, seed=n)) for n in range(6)]
     expected, both_inside, run_chunk = (
         Engine(3).run(jobs),
         threading.Barrier(2),

@@ -83,7 +83,7 @@ def test_a_p_value_is_called_a_paired_t_test_only_if_it_is_one(seeds):
         }
     )
     is_that_test = rows[1]["p_value"] == pytest.approx(stats.ttest_rel(*rights.values()).pvalue)
-    assert is_that_test == (seeds == 1) == ("p (paired t-test)" in comparison.table(rows)[0])
+    assert is_that_test == (seeds == 1) == ("p (paired t-test)" in comparison.table(rows).header)
 
 
 def test_names_stay_text_in_latex():
