@@ -21,8 +21,8 @@ setup(
         "fastflex_jax": ["py.typed"],
         "fastflex_jax.bundled": ["tuned.json", "*/*.json", "*/*.safetensors", "*/*.txt"],
         "fastflex_jax.play": ["static/*"],
-        "fastflex_jax.reports": ["page.html"],
-        "fastflex_jax.tasks.regset": ["*.txt"],
+        "fastflex_jax.evaluation": ["page.html"],
+        "fastflex_jax.regset": ["*.txt"],
     },
     install_requires=[
         "absl-py>=2.1",

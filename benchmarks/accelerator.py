@@ -28,13 +28,13 @@ from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.engine.runner import devices as engine_devices
 from fastflex_jax.errors import FastflexError
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.ensemble import encoding
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import SHAPES
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.sessions.utterances import split_words
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.model import SHAPES
 
 _TOLERANCE = 1e-3
 

@@ -13,7 +13,7 @@ import numpy as np
 import releases
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.evaluation.page import Section, Table
 from fastflex_jax.storage import files
 
 LEARNERS = {

@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 
 import fastflex_jax as ff
-from fastflex_jax import simulators
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.learners.in_context import simulators
 
 UNDONE = {
     "general": ("meta", "general", "general"),
@@ -78,7 +78,7 @@ def undoing(name: str, turns: int) -> dict[str, float]:
             (learner.undo, ()),
             (learner.rank, last[:2]),
         ):
-            call(*arguments)  # type: ignore[operator]
+            call(*arguments)
             marks.append(time.perf_counter())
         times.append(np.diff(marks))
     return dict(zip(("learn", "undo", "predict"), 1e3 * np.median(times, axis=0), strict=True))

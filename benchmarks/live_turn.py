@@ -15,7 +15,7 @@ from rounds import spread
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.evaluation.page import Section, Table
 
 # For each bundled model, its task and its data.
 MODELS = {"meta": ("blocks", "shrdlurn"), "strings": ("text", "strings")}

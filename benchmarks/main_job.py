@@ -11,7 +11,7 @@ import releases
 from rounds import spread
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
+from fastflex_jax.evaluation.page import Section, Table
 
 
 @dataclasses.dataclass(frozen=True)

@@ -20,8 +20,8 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.tasks.blocks.simulation import speakers
+from fastflex_jax.domains.blocks.simulation import speakers
+from fastflex_jax.evaluation.page import Section, Table
 
 
 @dataclasses.dataclass(frozen=True)

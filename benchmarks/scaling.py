@@ -13,11 +13,11 @@ import workers
 
 from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 FACTOR = 10
 

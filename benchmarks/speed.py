@@ -26,17 +26,17 @@ from workloads import Work
 
 from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.domains.blocks import grammar
 from fastflex_jax.engine import packing
 from fastflex_jax.errors import FastflexError, StoppedError
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models.encoder_decoder import Architecture, initial_params
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks import grammar
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
 
 _TOLERANCE = 1e-3
 

@@ -14,9 +14,10 @@ import jax
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.models import folders, t5
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.tasks.regset import byt5_recipe
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.models import folders
+from fastflex_jax.regset import byt5_recipe
+from fastflex_jax.regset.models import t5
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 

@@ -12,10 +12,10 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from fastflex_jax.learners.ensemble.model import OWN_WORDS, SHAPES
 from fastflex_jax.models.encoder_decoder import EncoderDecoder
 from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES
 
 Arrays = Mapping[str, np.ndarray]
 Tensors = dict[str, torch.Tensor]

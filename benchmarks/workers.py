@@ -14,10 +14,11 @@ import jax
 import numpy as np
 import workloads
 
-from fastflex_jax import runtime
 from fastflex_jax.engine.runner import Engine, Job
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
+from fastflex_jax.storage.cache import cache_compilation
+from fastflex_jax.system import runtime
 
 # A worker's own copy of the method. Sending it anew would make the engine set it up anew.
 _held: dict[str, EnsembleMethod] = {}
@@ -39,7 +40,7 @@ def _set_up(method: EnsembleMethod, cores: Sequence[int], caches: str) -> None:
     for thread in Path("/proc/self/task").iterdir():
         os.sched_setaffinity(int(thread.name), cores)
     os.environ["FASTFLEX_CACHE"] = os.environ["TORCHINDUCTOR_CACHE_DIR"] = caches
-    runtime.cache_compilation()
+    cache_compilation()
     runtime.one_core_per_program()
     runtime.repeat_exactly_on_gpus()
     _held["method"] = method

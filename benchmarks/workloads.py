@@ -10,10 +10,10 @@ import numpy as np
 from fastflex_jax.engine.codecs import Template
 from fastflex_jax.engine.ensemble_program import loop_of
 from fastflex_jax.engine.programs import Layout
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import OWN_WORDS, SHAPES, Word, own_row
 from fastflex_jax.online import descent, padding, replay
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES, Word, own_row
 
 Arrays = dict[str, np.ndarray]
 
@@ -117,7 +117,7 @@ def our_update(method: EnsembleMethod, work: Work) -> Arrays:
 
     @jax.jit
     def train(frozen: Arrays, copies: Any, examples: Arrays, fits: Any) -> Arrays:
-        start = descent.Training(copies, loop.fresh_optimizer(copies))
+        start = descent.Descent(copies, loop.fresh_optimizer(copies))
         return loop.descend(
             frozen, start, replay.Draws.in_order(examples), SHAPES[:-1], fits
         ).adapted

@@ -2,7 +2,6 @@
 
 import csv
 import random
-import sys
 
 THINGS = "cup jar book lamp key bowl pen clock vase map comb ring sock coin bell rope".split()
 SHELVES = ["top", "middle", "bottom"]
@@ -81,4 +80,4 @@ def main(train="train.csv", users="users.csv"):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

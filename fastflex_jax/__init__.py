@@ -17,8 +17,13 @@ if TYPE_CHECKING:
     from fastflex_jax.api import read_sessions as read_sessions
     from fastflex_jax.api import run_sessions as run_sessions
     from fastflex_jax.api import sweep as sweep
+    from fastflex_jax.engine.user_tasks import Task as Task
+    from fastflex_jax.engine.user_tasks import TaskLearner as TaskLearner
+    from fastflex_jax.engine.user_tasks import run_algorithm as run_algorithm
     from fastflex_jax.errors import FastflexError as FastflexError
     from fastflex_jax.errors import InputError as InputError
+    from fastflex_jax.evaluation.outcomes import Outcome as Outcome
+    from fastflex_jax.learners.in_context.simulators import simulate as simulate
     from fastflex_jax.online.algorithm import Algorithm as Algorithm
     from fastflex_jax.online.algorithm import Trace as Trace
     from fastflex_jax.online.algorithm import rollout as rollout
@@ -30,27 +35,22 @@ if TYPE_CHECKING:
     from fastflex_jax.online.ensemble import ensemble as ensemble
     from fastflex_jax.online.selection import Rule as Rule
     from fastflex_jax.online.settings import Settings as Settings
-    from fastflex_jax.runtime import one_core_per_program as one_core_per_program
     from fastflex_jax.sessions.invented_words import replace_words as replace_words
-    from fastflex_jax.sessions.outcomes import Outcome as Outcome
     from fastflex_jax.sessions.turns import Guess as Guess
     from fastflex_jax.sessions.turns import Meaning as Meaning
     from fastflex_jax.sessions.turns import Session as Session
     from fastflex_jax.sessions.turns import Turn as Turn
-    from fastflex_jax.simulators import simulate as simulate
-    from fastflex_jax.user_tasks import Task as Task
-    from fastflex_jax.user_tasks import TaskLearner as TaskLearner
-    from fastflex_jax.user_tasks import run_algorithm as run_algorithm
+    from fastflex_jax.system.runtime import one_core_per_program as one_core_per_program
 
 __version__ = "0.4.0"
 
 _EXPORTS = {
     "api": "Learner load_learner load_model make_learner match_regexes pretrain read_sessions "
     "run_sessions sweep",
-    "sessions.outcomes": "Outcome",
+    "evaluation.outcomes": "Outcome",
     "sessions.turns": "Guess Meaning Session Turn",
     "sessions.invented_words": "replace_words",
-    "simulators": "simulate",
+    "learners.in_context.simulators": "simulate",
     "errors": "FastflexError InputError",
     "online.selection": "Rule",
     "online.settings": "Settings",
@@ -58,8 +58,8 @@ _EXPORTS = {
     "online.descent": "Rates",
     "online.algorithm": "Algorithm Trace rollout",
     "online.ensemble": "ensemble",
-    "user_tasks": "Task TaskLearner run_algorithm",
-    "runtime": "one_core_per_program",
+    "engine.user_tasks": "Task TaskLearner run_algorithm",
+    "system.runtime": "one_core_per_program",
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 __all__ = sorted(_HOMES)

@@ -10,24 +10,28 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import catalog, hosts, trainings
+from fastflex_jax import catalog, trainings
 from fastflex_jax.catalog import Model
+from fastflex_jax.domains.blocks.world import State
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.runner import Engine, default_width
 from fastflex_jax.errors import InputError, UnreachableError, require_choice, require_range
+from fastflex_jax.evaluation import adaptation, offline, run_folders
+from fastflex_jax.evaluation.methods import Method, OutsideMethod, SessionLearner
+from fastflex_jax.evaluation.outcomes import Outcome
+from fastflex_jax.learners.baselines.methods import baselines
+from fastflex_jax.learners.ensemble.model import BlocksModel
 from fastflex_jax.models import folders, layer_names
 from fastflex_jax.online.selection import RULES, Rule
 from fastflex_jax.online.settings import CUSTOM
-from fastflex_jax.sessions import adaptation, discovery, run_folders, training_data
+from fastflex_jax.regset import classifiers, syntax
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.sessions import discovery, training_data
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Guess, Meaning, Session, Turn
 from fastflex_jax.storage import files, records, runs, saves, snapshots
 from fastflex_jax.storage.paths import PathLike, in_bucket, locate, reaching
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.world import State
-from fastflex_jax.tasks.regset import classifiers, syntax
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Hooks
 from fastflex_jax.training.workers import MAX_WORKERS
 
@@ -82,7 +86,7 @@ def pretrain(
     with reaching():
         devices = runs.devices_of(locate(folder) if folder else None, overwrite)
         training = trainings.choose(model, encoder, trains, **options | devices)
-    config, outputs = training.describe_run() | devices, run_folders.PRETRAINING_OUTPUTS
+    config, outputs = training.describe_run() | devices, offline.OUTPUTS
     with contextlib.ExitStack() as stack:
         place = locate(folder or stack.enter_context(tempfile.TemporaryDirectory()))
         if config.get("optimizer") == CUSTOM and runs.read_record(place) and not overwrite:
@@ -94,7 +98,7 @@ def pretrain(
             place, "pretrain", config, overwrite=overwrite, outputs=outputs, inputs=training.inputs
         ) as run:
             if run.results is None:
-                run_folders.pretrain(run, training, Hooks(on_progress=callback, workers=workers))
+                offline.pretrain(run, training, Hooks(on_progress=callback, workers=workers))
         hosts.wait_for_all()
         trained: Any
         if isinstance(start := getattr(training, "start", None), BlocksModel):
@@ -114,11 +118,11 @@ class Learner:
     session files take. In the text task it is a string.
     """
 
-    def __init__(self, method: adaptation.Method) -> None:
+    def __init__(self, method: Method) -> None:
         self._method = method
         self._inner = method.learner()
         self._turns: list[Turn] = []
-        self._before = collections.deque[adaptation.SessionLearner](maxlen=_QUICK_UNDOS)
+        self._before = collections.deque[SessionLearner](maxlen=_QUICK_UNDOS)
         # Digests of the turns with which it has been saved or loaded, for `save` after `undo`.
         self._saved_as: set[str] = set()
 
@@ -214,7 +218,7 @@ class Learner:
         return _restored, (self._method, self._turns, dict(self._inner.snapshot()))
 
 
-def _restored(method: adaptation.Method, turns: Sequence[Any], snapshot: Snapshot) -> Learner:
+def _restored(method: Method, turns: Sequence[Any], snapshot: Snapshot) -> Learner:
     learner = Learner(method)
     learner._turns = [method.domain.parse_turn(*turn) for turn in turns]
     learner._saved_as.add(records.digest(learner._turns))
@@ -242,7 +246,7 @@ def make_learner(
         if model or options:
             raise InputError("give your own learner its options with functools.partial")
         name = getattr(getattr(kind, "func", kind), "__name__", type(kind).__name__)
-        return Learner(adaptation.OutsideMethod(domain, kind, name))
+        return Learner(OutsideMethod(domain, kind, name))
     task = options.pop("task", None) or catalog.task_of(model) or "blocks"
     tokens = options.pop("tokens", None)
     kind = (
@@ -337,7 +341,9 @@ def run_sessions(
         (played,), batches = run_folders.play(run, [method], sessions, Engine())
         if run.results is None:
             name = catalog.bundled_name(method.model) or (method.model and repr(method.model))
-            run_folders.finish_adaptation(run, method.domain, played, name, batches)
+            run_folders.finish_adaptation(
+                run, method.domain, played, name, batches, baselines(method.domain)
+            )
     return played
 
 
@@ -354,7 +360,7 @@ def sweep(sessions: Iterable[Session], learners: Iterable[Learner]) -> list[list
     return [played[number] for number in range(len(methods))]
 
 
-def _methods(learners: Iterable[Learner]) -> list[adaptation.Method]:
+def _methods(learners: Iterable[Learner]) -> list[Method]:
     _require_each("each learner", learners := list(learners), Learner, "one that make_learner gave")
     if len({learner._method.domain.record.get("task") for learner in learners}) > 1:
         raise InputError("the learners of a sweep must have one task")

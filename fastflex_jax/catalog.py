@@ -9,29 +9,29 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastflex_jax import bundled
+from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice
-from fastflex_jax.models import folders, prior
+from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.learners.baselines.methods import Baseline, FrozenMethod, baselines
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.in_context.blocks import model as meta_model
+from fastflex_jax.learners.in_context.method import MetaMethod
+from fastflex_jax.learners.in_context.text import ensemble_method as text_methods
+from fastflex_jax.learners.in_context.text import model as text_model
+from fastflex_jax.learners.in_context.text.model import TextModel
+from fastflex_jax.learners.parser import ParserLearner
+from fastflex_jax.learners.prior import network
+from fastflex_jax.learners.prior.method import PriorMethod
+from fastflex_jax.models import folders
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import DEFAULT_RATE, Settings
-from fastflex_jax.sessions import adaptation
+from fastflex_jax.regset import classifiers
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.in_context import MetaMethod
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.blocks import meta_model
-from fastflex_jax.tasks.blocks.learners.parser import ParserLearner
-from fastflex_jax.tasks.blocks.methods import (
-    EnsembleMethod,
-    PriorMethod,
-)
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.readers import BLOCKS
-from fastflex_jax.tasks.regset import classifiers
-from fastflex_jax.tasks.text import methods as text_methods
-from fastflex_jax.tasks.text import model as text_model
-from fastflex_jax.tasks.text import texts
-from fastflex_jax.tasks.text.model import TextModel
 
-Model = BlocksModel | prior.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
+Model = BlocksModel | network.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
 
 
 class ModelKind(NamedTuple):
@@ -51,7 +51,7 @@ class LearnerKind(NamedTuple):
     """
 
     description: str
-    method: Callable[..., adaptation.Method]
+    method: Callable[..., Method]
     model: ModelKind | None = None
     options: tuple[str, ...] = ()
     takes: Callable[[Any], object] = bool
@@ -70,22 +70,22 @@ _ENSEMBLE_OPTIONS = ("reuse", "adapt", *(field.name for field in dataclasses.fie
 
 
 def _ensemble(
-    method: Callable[..., adaptation.Method],
+    method: Callable[..., Method],
     defaults: Callable[[Regime], Settings],
     model: Model,
     reuse: str = "all",
     **options: Any,
-) -> adaptation.Method:
+) -> Method:
     regime = Regime(reuse, options.pop("adapt")) if "adapt" in options else Regime.default(reuse)
     if not isinstance(options.get("optimizer", ""), str):  # The tuned rate is for ours.
         options.setdefault("learning_rate", DEFAULT_RATE)
     return method(model, regime, dataclasses.replace(defaults(regime), **options))
 
 
-def _frozen(model: Model) -> adaptation.Method:
+def _frozen(model: Model) -> Method:
     learner, task = learner_for(model) or "", task_of(model) or ""
     options = {"copies": 1, "steps": 0} if learner == "ensemble" else {}
-    return adaptation.FrozenMethod(method_of(learner, model, options, task))
+    return FrozenMethod(method_of(learner, model, options, task))
 
 
 def _baselines(default: ModelKind) -> dict[str, LearnerKind]:
@@ -93,7 +93,7 @@ def _baselines(default: ModelKind) -> dict[str, LearnerKind]:
         "memory": LEARNERS["memory"]
         if default.task == "blocks"
         else LEARNERS["memory"]._replace(description=_TEXT_MEMORY),
-        "unchanged": LearnerKind("", lambda _, domain: adaptation.baselines(domain)["unchanged"]),
+        "unchanged": LearnerKind("", lambda _, domain: baselines(domain)["unchanged"]),
         "frozen": LearnerKind("", _frozen, default, takes_any_kind=True),
     }
 
@@ -107,7 +107,7 @@ def _blocks_domain(tokens: str | None) -> Domain:
 # By the `kind` in a model folder's config.json. Any other model classifies strings for RegSet.
 MODELS = {
     folders.KIND: ModelKind(BlocksModel, BlocksModel.load, bundled.model),
-    prior.KIND: ModelKind(prior.PriorModel, prior.load_prior, bundled.prior_model),
+    network.KIND: ModelKind(network.PriorModel, network.load_prior, bundled.prior_model),
     meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
     text_model.KIND: ModelKind(TextModel, TextModel.load, bundled.general_model, texts.TASK),
 }
@@ -117,13 +117,14 @@ LEARNERS = {
         "Knows the game's kinds of move, and some English. It is quick to learn your words, but it "
         "cannot learn a turn that both adds and removes, or that adds two colours.",
         PriorMethod,
-        MODELS[prior.KIND],
+        MODELS[network.KIND],
     ),
     "meta": LearnerKind(
         "A network that practised on simulated players. It knows some English, is quick to learn "
         "your words, and can learn moves that you invent.",
         MetaMethod,
         MODELS[meta_model.KIND],
+        ("without",),
     ),
     "ensemble": LearnerKind(
         "The paper's method: seven networks that train on your turns. It needs many examples.",
@@ -133,11 +134,11 @@ LEARNERS = {
     ),
     "parser": LearnerKind(
         "The original game's parser. It starts with no words, and knows only single moves.",
-        lambda _, domain: adaptation.Baseline(domain, "parser", ParserLearner),
+        lambda _, domain: Baseline(domain, "parser", ParserLearner),
     ),
     "memory": LearnerKind(
         "Repeats, pile by pile, what your most similar instruction did. It makes one guess.",
-        lambda _, domain: adaptation.baselines(domain)["memory"],
+        lambda _, domain: baselines(domain)["memory"],
     ),
 }
 _TEXT_LEARNERS = {
@@ -145,6 +146,7 @@ _TEXT_LEARNERS = {
         "A network that practised on simulated speakers. It learns your words as you use them.",
         MetaMethod,
         MODELS[text_model.KIND],
+        ("without",),
         takes=lambda model: model.window,
     ),
     "ensemble": LearnerKind(
@@ -224,7 +226,7 @@ def method_of(
     options: Mapping[str, Any],
     task: str = "blocks",
     tokens: str | None = None,
-) -> adaptation.Method:
+) -> Method:
     kind, domain = learner_kind(learner, task), TASKS[task].domain(tokens)
     if not isinstance(model, Model | None):
         raise InputError(f"model must be one that load_model gave, not {reprlib.repr(model)}")

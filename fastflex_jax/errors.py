@@ -36,3 +36,15 @@ def require_range(name: str, value: object, low: float, high: float) -> None:
     if isinstance(value, bool) or not is_number or not low <= value <= high:  # type: ignore[operator]
         kind = "a whole number" if whole else "a number"
         raise InputError(f"{name} must be {kind} from {low:,} to {high:,}, not {value!r}")
+
+
+def require_names(name: str, values: object, choices: Collection[str]) -> tuple[str, ...]:
+    """Some of `choices`, as a list or as text with commas. They come back in that order."""
+    given = (
+        [each.strip() for each in values.split(",") if each] if isinstance(values, str) else values
+    )
+    if not isinstance(given, Collection):
+        raise InputError(f"{name} must be a list of names, not {values!r:.60}")
+    for value in given:
+        require_choice(f"each of {name}", value, choices)
+    return tuple(choice for choice in choices if choice in given)

@@ -4,22 +4,29 @@ import dataclasses
 import itertools
 from typing import Any
 
-from fastflex_jax import bundled, catalog, simulators
+from fastflex_jax import bundled, catalog
+from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.evaluation import fine_tuning
+from fastflex_jax.evaluation.offline import Training
+from fastflex_jax.learners.ensemble import pretraining
+from fastflex_jax.learners.ensemble.fine_tuning import EncoderDecoderTuning
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.in_context import simulators
+from fastflex_jax.learners.in_context.blocks import model as meta_model
+from fastflex_jax.learners.in_context.method import InContextModel
+from fastflex_jax.learners.in_context.text import meta_training
+from fastflex_jax.learners.in_context.text import pretraining as text_pretraining
+from fastflex_jax.learners.in_context.text.model import TextModel
+from fastflex_jax.learners.in_context.text.vocabulary import EITHER
+from fastflex_jax.learners.in_context.training import FINE_TUNING, MetaTraining
+from fastflex_jax.learners.prior.fine_tuning import PriorTuning
+from fastflex_jax.learners.prior.network import PriorModel
 from fastflex_jax.models import encoder_decoder
-from fastflex_jax.models.prior import PriorModel
 from fastflex_jax.sessions import speakers, training_data
-from fastflex_jax.sessions.in_context import InContextModel
-from fastflex_jax.sessions.meta_training import FINE_TUNING, MetaTraining, Trains
-from fastflex_jax.sessions.run_folders import Training
 from fastflex_jax.sessions.training_data import Data
-from fastflex_jax.tasks.blocks import fine_tuning, meta_model, pretraining
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.readers import BLOCKS
-from fastflex_jax.tasks.text import meta_training, texts
-from fastflex_jax.tasks.text import pretraining as text_pretraining
-from fastflex_jax.tasks.text.model import TextModel
-from fastflex_jax.tasks.text.vocabulary import EITHER
+from fastflex_jax.training.recipes import Trains
 
 ARCHITECTURES = (*encoder_decoder.ARCHITECTURES, meta_model.KIND)
 _SHAPE_OPTIONS = {"arch", "width", "lstm_layers", "conv_layers", "dropout"}
@@ -50,6 +57,8 @@ def choose(
     if options.get("tokens"):
         raise InputError("tokens is only for the text task")
     if options.keys() & {"data", "validation"}:
+        if model is None and options.pop("arch", None) == meta_model.KIND:
+            model = simulators.untrained("blocks", options.pop("width", 64))
         if model is None:
             raise InputError("in the blocks world, data trains a model further; add --start meta")
         if encoder is not None:
@@ -65,7 +74,7 @@ def choose(
         return _simulated(model, "blocks", trains, options)
     if isinstance(model, PriorModel):
         raise InputError("the prior is trained further only on data")
-    return pretraining.Training.of(model, encoder, trains, **options)
+    return pretraining.CorpusTraining.of(model, encoder, trains, **options)
 
 
 def _for_text(model: TextModel | None, trains: Trains, options: dict[str, Any]) -> Training:
@@ -81,7 +90,8 @@ def _for_text(model: TextModel | None, trains: Trains, options: dict[str, Any]) 
         domain, tokens = model.domain, model.vocabulary.kind
     data, validation = both = _data(options, domain)
     if data.rest and options.get("arch", meta_model.KIND) == meta_model.KIND:
-        model = model or bundled.general_model()
+        shape = {name: options.pop(name) for name in _SHAPE_OPTIONS & options.keys()}
+        model = model or text_pretraining.first_model(shape, None, bundled.general_model)
         model = model.with_tokens(tokens) if tokens else model
         both = data.parsed(model.domain), validation.parsed(model.domain)
     if model and model.window and (data.rest or not is_general):
@@ -112,19 +122,23 @@ def _simulated(model: InContextModel, name: str, trains: Trains, options: dict) 
 
 
 def _further(model: Any, both: tuple[Data, Data], trains: Trains, options: dict) -> Training:
-    """Gentle training on people's sessions."""
+    """Training on people's sessions, which is gentle if the model has weights already."""
     (data, validation), inputs = both, [file for each in both for file in each.files]
     require_range("simulated", share := options.pop("simulated", speakers.SIMULATED), 0.0, 0.9)
     if not isinstance(model, InContextModel):
         recipe = fine_tuning.RECIPE.with_options(**options)
-        kind = (
-            fine_tuning.PriorTuning
-            if isinstance(model, PriorModel)
-            else fine_tuning.EncoderDecoderTuning
+        kind = PriorTuning if isinstance(model, PriorModel) else EncoderDecoderTuning
+        return kind.of(
+            data.sessions,
+            validation.sessions,
+            share,
+            recipe,
+            start=model,
+            trains=trains,
+            inputs=inputs,
         )
-        split = speakers.held_out(data.sessions, validation.sessions, recipe.seed)
-        return kind(model, *split, recipe, share, trains, inputs)
-    recipe = FINE_TUNING.with_options(**options)
+    from_scratch = simulators.RECIPES["general" if isinstance(model, TextModel) else "blocks"]
+    recipe = (FINE_TUNING if model.params else from_scratch).with_options(**options)
     if data.rest:
         stream = itertools.chain(data.sessions, data.rest)
         people = speakers.streamed(stream, validation.sessions, recipe.turns, _HELD_OUT_OF_A_STREAM)
@@ -132,7 +146,7 @@ def _further(model: Any, both: tuple[Data, Data], trains: Trains, options: dict)
         people = speakers.real(data.sessions, validation.sessions, recipe.turns, recipe.seed)
     people = speakers.mixed(people, model.simulator, share, recipe.turns, recipe.seed)
     if not isinstance(model, TextModel):
-        return MetaTraining(model, people, recipe, trains, inputs)
+        return MetaTraining.of(model, people, recipe, trains=trains, inputs=inputs)
     if not model.is_general:
         held_out = {session.turns for session in people.validation}
         turns = [t for each in data.sessions if each.turns not in held_out for t in each.turns]

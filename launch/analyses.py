@@ -14,16 +14,15 @@ import numpy as np
 
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import plots, statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation, outcomes, report
-from fastflex_jax.sessions.outcomes import Outcome
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.sessions.turn_tables import draw_turns
-from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.readers import BLOCKS
+from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.evaluation import adaptation, outcomes, plots, report, statistics
+from fastflex_jax.evaluation.outcomes import Outcome
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.turn_tables import draw_turns
+from fastflex_jax.learners.ensemble import tuning
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.online.regimes import Regime
 
 FIGURE_3A_SESSION = "remove_brown_every"
 ORIGINALS = {"braun": "brown", "rmv": "remove", "evr": "every"}

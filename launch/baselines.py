@@ -12,11 +12,10 @@ import table2
 
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.sessions.outcomes import accuracies
+from fastflex_jax.evaluation import adaptation, statistics
+from fastflex_jax.evaluation.outcomes import accuracies
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
 
 BASELINES = ("parser", "memory")
 

@@ -12,22 +12,15 @@ from collections.abc import Collection, Iterator, Sequence
 
 import cells
 
-from fastflex_jax import hosts
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.regset import (
-    classifiers,
-    enumeration,
-    metrics,
-    regex_report,
-    strings,
-    syntax,
-)
-from fastflex_jax.tasks.regset.automaton_recipe import Recipe
-from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.tasks.regset.languages import Language
+from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.regset import classifiers, enumeration, metrics, regex_report, strings, syntax
+from fastflex_jax.regset.automaton_recipe import Recipe
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.languages import Language
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Schedule
 
 ALPHABETS = ("ab", "ab", "ab", "abc", "abcd")

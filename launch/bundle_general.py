@@ -3,13 +3,13 @@
     python launch/bundle_general.py --out runs/bundle_general
     cp runs/bundle_general/model/* fastflex_jax/bundled/general/
 
-About an hour on one core. It resumes, and uses every core or device. With --model it goes on
-from that model, as the bundled one did from one that had 17,000 steps.
+Several hours on two cores. It resumes, and uses every core or device. With --model it trains that
+model further, at a lower rate.
 """
 
 import bundling
 
-from fastflex_jax.sessions.meta_training import Recipe
+from fastflex_jax.training.recipes import Recipe
 
 EXPERIMENT = bundling.experiment(
     "launch/bundle_general.py",

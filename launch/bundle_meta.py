@@ -3,13 +3,13 @@
     python launch/bundle_meta.py --out runs/bundle_meta
     cp runs/bundle_meta/model/* fastflex_jax/bundled/meta/
 
-From scratch that takes several hours on one core. The bundled model went on, with --model, from one
-that had 17,200 steps on nearly the same speakers.
+Several hours on two cores. It resumes, and uses every core or device. With --model it trains that
+model further, at a lower rate.
 """
 
 import bundling
 
-from fastflex_jax.sessions.meta_training import Recipe
+from fastflex_jax.training.recipes import Recipe
 
 EXPERIMENT = bundling.experiment(
     "launch/bundle_meta.py",

@@ -8,11 +8,11 @@ About 2 minutes on two cores. Expect over 98% of whole states right on every spl
 
 import common
 
-from fastflex_jax import hosts
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.ensemble.pretraining import Pretraining, offline_accuracy
 from fastflex_jax.models import folders
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.blocks.pretraining import Pretraining, offline_accuracy
+from fastflex_jax.system import hosts
 
 
 def measure(context: Context, recipe: Pretraining) -> Figures:

@@ -7,11 +7,11 @@ About 12 minutes on one core. Expect the executor to be exact, and the reader ri
 turns of held-out simulated speakers.
 """
 
-from fastflex_jax import hosts
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.prior import training
 from fastflex_jax.models import folders
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.blocks.simulation import training
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Schedule
 
 

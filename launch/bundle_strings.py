@@ -3,13 +3,13 @@
     python launch/bundle_strings.py --out runs/bundle_strings
     cp runs/bundle_strings/model/* fastflex_jax/bundled/strings/
 
-From scratch that takes a few hours on one core. The bundled model went on, with --model, from one
-that had 10,200 steps on nearly the same speakers.
+Several hours on two cores. It resumes, and uses every core or device. With --model it trains that
+model further, at a lower rate.
 """
 
 import bundling
 
-from fastflex_jax.sessions.meta_training import Recipe
+from fastflex_jax.training.recipes import Recipe
 
 EXPERIMENT = bundling.experiment(
     "launch/bundle_strings.py",

@@ -4,16 +4,20 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import catalog, hosts, simulators
+from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.in_context import simulators
+from fastflex_jax.learners.in_context.text.model import TextModel
 from fastflex_jax.models import folders
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions.meta_training import Recipe
-from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Hooks, Trained
+from fastflex_jax.training.recipes import Recipe
 
+# As many as each bundled model has had in all.
+STEPS = {"blocks": 23_200, "strings": 12_600, "general": 22_600}
 TINY = Recipe(1, 1, 1, 4, 1e-3)
 
 
@@ -28,10 +32,19 @@ class Size:
     held_out_size: int = simulators.HELD_OUT
 
 
+def untrained(simulator: str, width: int) -> Any:
+    """The bundled model's network and vocabulary, at this width and with no weights."""
+    if simulator == "blocks":
+        return simulators.untrained(simulator, width)
+    model: Any = catalog.load_model(bundled.FOLDERS[simulator])
+    architecture = dataclasses.replace(model.architecture, width=width)
+    return dataclasses.replace(model, architecture=architecture, params={})
+
+
 def measure(context: Context, size: Size) -> Figures:
-    start: Any = context.model or simulators.untrained(size.simulator, size.width)
+    start: Any = context.model or untrained(size.simulator, size.width)
     if isinstance(start, TextModel) and context.model:
-        lengths = simulators.untrained(size.simulator).lengths  # type: ignore[attr-defined]
+        lengths = untrained(size.simulator, size.width).lengths
         start = dataclasses.replace(start, trained_on=size.simulator, lengths=lengths)
     recipe = (size.further if context.model else size.recipe).with_options(context.devices)
     training = simulators.training(start, recipe, size.held_out_size)
@@ -79,7 +92,7 @@ def present(figures: Figures) -> list[Section]:
 
 
 def experiment(script: str, title: str, text: str, simulator: str, further: Recipe) -> Experiment:
-    recipe = simulators.RECIPES[simulator]
+    recipe = dataclasses.replace(simulators.RECIPES[simulator], steps=STEPS[simulator])
     large = Recipe(100_000, 5000, 16, 80, 4e-3)
     sizes = {
         "two_cores": Size(simulator, recipe, further),

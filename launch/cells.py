@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Figures
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.regset import attributes, classifiers, metrics, regex_report
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.regset import attributes, classifiers, metrics, regex_report
+from fastflex_jax.regset.examples import Example
 from fastflex_jax.training.loop import Hooks
 
 SETS = {"explore": "Exploration", "hard": "Hard"}
@@ -45,7 +45,7 @@ def train_one(
     context: Context, recipe: classifiers.Recipe, rows: Sequence[Example], dev: Sequence[Example]
 ) -> classifiers.Fitted:
     def fit(_: classifiers.Recipe, folder: Path, hooks: Hooks) -> classifiers.Fitted:
-        return classifiers.Training(recipe, rows, dev).run(folder, hooks)
+        return classifiers.Trainer(recipe, rows, dev).run(folder, hooks)
 
     return context.train_each(fit, [recipe])[0]
 
@@ -57,7 +57,7 @@ def train(
     data = {each: (context.examples(each, "train"), context.examples(each, "dev")) for each in SETS}
 
     def fit(job: Job, folder: Path, hooks: Hooks) -> classifiers.Fitted:
-        return classifiers.Training(job.recipe, *data[job.training_set]).run(folder, hooks)
+        return classifiers.Trainer(job.recipe, *data[job.training_set]).run(folder, hooks)
 
     fitted = context.train_each(fit, [Job(recipe, each) for recipe in recipes for each in SETS])
     return {each: fitted[index :: len(SETS)] for index, each in enumerate(SETS)}

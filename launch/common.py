@@ -5,16 +5,16 @@ from collections.abc import Sequence
 
 from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Figures
+from fastflex_jax.domains.blocks.corpus import Corpus
+from fastflex_jax.evaluation import outcomes
+from fastflex_jax.evaluation.page import Table, percent
+from fastflex_jax.learners.ensemble import tuning
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models.encoder_decoder import Architecture
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.reports.page import Table, percent
-from fastflex_jax.sessions import outcomes
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
 from fastflex_jax.training.loop import Schedule
 
 # The game has 2 to 7 piles. With always 6, a model cannot tell "rightmost" from "6th".

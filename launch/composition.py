@@ -18,8 +18,9 @@ import fastflex_jax as ff
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation, invented_words, outcomes
+from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.sessions import invented_words
 from fastflex_jax.sessions.turns import Session, Turn, after_studying
 from fastflex_jax.storage import files
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 import fastflex_jax as ff
+from fastflex_jax.domains.blocks.world import COLOURS
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.world import COLOURS
 
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 SONGS = [

@@ -15,11 +15,10 @@ import fastflex_jax as ff
 from fastflex_jax import bundled, catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.sessions.in_context import MetaMethod
+from fastflex_jax.evaluation import adaptation, outcomes, statistics
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import runs
 

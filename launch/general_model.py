@@ -18,12 +18,12 @@ import own_domains
 import fastflex_jax as ff
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, discovery, invented_words, outcomes
+from fastflex_jax.domains.text import texts
+from fastflex_jax.evaluation import adaptation, outcomes, statistics
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.sessions import discovery, invented_words
 from fastflex_jax.sessions.turns import Session, Turn
-from fastflex_jax.tasks.text import texts
 
 BLOCKS = "the blocks speakers, as text, words replaced"
 EDITORS = "the string editors, words replaced"

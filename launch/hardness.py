@@ -7,11 +7,11 @@ import numpy as np
 from scipy import optimize, special
 
 from fastflex_jax.cli.experiments import Figures
-from fastflex_jax.reports.page import Table
-from fastflex_jax.tasks.regset import attributes, enumeration, generated_rows, strings
-from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.tasks.regset.generated_rows import ALPHABET
-from fastflex_jax.tasks.regset.languages import SIZE_LENGTHS, Language
+from fastflex_jax.evaluation.page import Table
+from fastflex_jax.regset import attributes, enumeration, generated_rows, strings
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.generated_rows import ALPHABET
+from fastflex_jax.regset.languages import SIZE_LENGTHS, Language
 
 # Each factor, in the order of `factors`, and what the slides find.
 FACTORS = {

@@ -12,8 +12,8 @@ import table2
 import table3
 
 from fastflex_jax.cli.experiments import Figures
-from fastflex_jax.reports.page import Table, percent
-from fastflex_jax.reports.statistics import Estimate
+from fastflex_jax.evaluation.page import Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
 
 Kept = Mapping[str, Figures]
 

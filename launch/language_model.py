@@ -19,7 +19,7 @@ import numpy as np
 
 import fastflex_jax as ff
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table, percent
+from fastflex_jax.evaluation.page import Section, Table, percent
 
 LEARNERS = ("general", "the language model")
 

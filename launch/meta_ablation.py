@@ -15,22 +15,22 @@ import numpy as np
 import prior_learner
 import rich_starts
 
-from fastflex_jax import bundled, simulators
+from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.domains.blocks.corpus import Corpus
+from fastflex_jax.evaluation import adaptation, outcomes, statistics
+from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.in_context import simulators
+from fastflex_jax.learners.in_context.method import MetaMethod
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.sessions.adaptation import Method
-from fastflex_jax.sessions.in_context import MetaMethod
-from fastflex_jax.sessions.meta_training import Recipe
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.model import BlocksModel
 from fastflex_jax.training.loop import Hooks, Schedule, Trained
+from fastflex_jax.training.recipes import Recipe
 
 # Each row, and the one from which it differs in one thing.
 ROWS = {

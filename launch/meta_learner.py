@@ -18,12 +18,11 @@ import table2
 import fastflex_jax as ff
 from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.sessions.in_context import MetaMethod
-from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.evaluation import adaptation, outcomes, statistics
+from fastflex_jax.evaluation.outcomes import Outcome
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.sessions.turns import Session, Turn
 
 _PHRASE, _USES, _FIRST_SCORED_USE = "do the usual thing", 10, 4

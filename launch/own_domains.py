@@ -17,9 +17,9 @@ import fastflex_jax as ff
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.sessions.outcomes import FAMILIARITIES, Outcome
+from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.evaluation.outcomes import FAMILIARITIES, Outcome
+from fastflex_jax.evaluation.page import Section, Table, percent
 from fastflex_jax.storage import files, runs
 
 DEFAULT, GENERAL = "the default learner", "general, with no training"

@@ -16,17 +16,16 @@ import table2
 
 from fastflex_jax import bundled, catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, outcomes, report
+from fastflex_jax.domains.blocks.simulation import speakers
+from fastflex_jax.evaluation import adaptation, outcomes, report, statistics
+from fastflex_jax.evaluation.outcomes import accuracies
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.prior.learner import Parts, PriorLearner
+from fastflex_jax.learners.prior.method import PriorMethod
+from fastflex_jax.learners.prior.refit import Variances
 from fastflex_jax.sessions.invented_words import replace_words
-from fastflex_jax.sessions.outcomes import accuracies
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
-from fastflex_jax.tasks.blocks.learners.prior.refit import Variances
-from fastflex_jax.tasks.blocks.methods import PriorMethod
-from fastflex_jax.tasks.blocks.simulation import speakers
 
 TYPED, RANDOM, WHOLE = "as typed", "random words", "the whole learner"
 PUBLISHED_PARSER = 33.3

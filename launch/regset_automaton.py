@@ -12,10 +12,10 @@ import cells
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation.page import Section, Table, percent
 from fastflex_jax.models import folders
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.regset import automaton_plots, classifiers, metrics
-from fastflex_jax.tasks.regset.automaton_recipe import Recipe
+from fastflex_jax.regset import automaton_plots, classifiers, metrics
+from fastflex_jax.regset.automaton_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 
 DRAWN = ("(a|bab)*b", "(ab*a|b)*")

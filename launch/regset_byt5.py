@@ -15,11 +15,11 @@ import dataclasses
 import cells
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.page import Item, Section
 from fastflex_jax.models import folders
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Item, Section
-from fastflex_jax.tasks.regset import regex_report
-from fastflex_jax.tasks.regset.byt5_recipe import Recipe
+from fastflex_jax.regset import regex_report
+from fastflex_jax.regset.byt5_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 

@@ -12,9 +12,9 @@ import random
 import cells
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.evaluation.page import Section, Table, percent
 from fastflex_jax.models import folders
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.tasks.regset.byt5_recipe import Recipe
+from fastflex_jax.regset.byt5_recipe import Recipe
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 

@@ -14,10 +14,10 @@ import time
 import cells
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.tasks.regset import attributes, enumeration, readers
-from fastflex_jax.tasks.regset.examples import SPLITS, Example
-from fastflex_jax.tasks.regset.generation import HardFilter
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.regset import attributes, enumeration, readers
+from fastflex_jax.regset.examples import SPLITS, Example
+from fastflex_jax.regset.generation import HardFilter
 
 PUBLISHED = (2, 7, 33, 172, 968, 5_773, 36_430)
 PUBLISHED_STAR_FREE = 34_252

@@ -13,16 +13,17 @@ import dataclasses
 import cells
 import hardness
 
-from fastflex_jax import hosts
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.models import folders, tokenizers
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Item, Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.tasks.regset import attributes, classifiers, metrics, regex_report
-from fastflex_jax.tasks.regset.byt5_pretraining import Pretraining
-from fastflex_jax.tasks.regset.byt5_recipe import Recipe
-from fastflex_jax.tasks.regset.examples import SPLITS
+from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.page import Item, Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.models import folders
+from fastflex_jax.regset import attributes, classifiers, metrics, regex_report
+from fastflex_jax.regset.byt5_pretraining import Pretraining
+from fastflex_jax.regset.byt5_recipe import Recipe
+from fastflex_jax.regset.examples import SPLITS
+from fastflex_jax.regset.models import tokenizers
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Schedule
 from fastflex_jax.training.optimizers import Optimizer
 

@@ -14,16 +14,16 @@ from collections.abc import Sequence
 import cells
 import numpy as np
 
-from fastflex_jax import bundled, user_tasks
+from fastflex_jax import bundled
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.models import automaton_folders
+from fastflex_jax.engine import user_tasks
+from fastflex_jax.evaluation import report, statistics
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.evaluation.statistics import Estimate
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import report
-from fastflex_jax.tasks.regset import classifiers, metrics, renaming
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.regset import classifiers, metrics, renaming
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.models import automaton_folders
 
 # Longer regexes would double the compiled shape.
 MOST_CHARACTERS = 12

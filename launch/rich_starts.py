@@ -15,14 +15,14 @@ import optax
 from jaxtyping import PRNGKeyArray
 
 import fastflex_jax as ff
+from fastflex_jax.domains.blocks.simulation import simulator
+from fastflex_jax.learners.ensemble import encoding
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models.encoder_decoder import Params
 from fastflex_jax.online.padding import stack_padded
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.sessions.utterances import split_words
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.blocks.simulation import simulator
 from fastflex_jax.training import loop
 from fastflex_jax.training.steps import Total
 

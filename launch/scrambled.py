@@ -10,13 +10,13 @@ import dataclasses
 import common
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions.outcomes import accuracies
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
+from fastflex_jax.evaluation import statistics
+from fastflex_jax.evaluation.outcomes import accuracies
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.ensemble import tuning
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 
 PUBLISHED = {"the grammar": 23.0, "a scrambled language": 20.7}
 

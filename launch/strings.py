@@ -11,14 +11,14 @@ from typing import Any
 
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import statistics
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions import adaptation, discovery, outcomes, report
+from fastflex_jax.evaluation import adaptation, outcomes, report, statistics
+from fastflex_jax.evaluation.outcomes import Outcome, accuracies
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.in_context.text.model import TextModel
+from fastflex_jax.sessions import discovery
 from fastflex_jax.sessions.invented_words import replace_words
-from fastflex_jax.sessions.outcomes import Outcome, accuracies
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.text.model import TextModel
 
 FROZEN, META = "pre-trained and frozen", "the meta-learner"
 # Each online row's learner and options. All else is as `fastflex adapt` has it.

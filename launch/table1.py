@@ -12,11 +12,11 @@ from collections.abc import Sequence
 import common
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.domains.blocks.corpus import Corpus
+from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.page import Item, Section, Table, percent
+from fastflex_jax.learners.ensemble.pretraining import Pretrained, Pretraining, offline_accuracy
 from fastflex_jax.models.encoder_decoder import Architecture
-from fastflex_jax.reports import plots
-from fastflex_jax.reports.page import Item, Section, Table, percent
-from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.pretraining import Pretrained, Pretraining, offline_accuracy
 from fastflex_jax.training.loop import Schedule
 
 PUBLISHED = {

@@ -13,14 +13,13 @@ import common
 import numpy as np
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import plots, statistics
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.sessions.outcomes import accuracies
-from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.domains.blocks import corruption
+from fastflex_jax.evaluation import adaptation, plots, statistics
+from fastflex_jax.evaluation.outcomes import accuracies
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.sessions.turns import Session
-from fastflex_jax.tasks.blocks import corruption
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 
 CONDITIONS = ("1 word", "2 words", "3 words", "all words")
 FIRST, SINGLE = "1. reuse all, adapt new words", "4. as row 1, with k = 1"

@@ -11,13 +11,13 @@ from collections.abc import Sequence
 import common
 
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports import plots, statistics
-from fastflex_jax.reports.page import Section, Table
-from fastflex_jax.reports.statistics import Estimate
-from fastflex_jax.sessions.outcomes import Outcome, accuracies
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
+from fastflex_jax.evaluation import plots, statistics
+from fastflex_jax.evaluation.outcomes import Outcome, accuracies
+from fastflex_jax.evaluation.page import Section, Table
+from fastflex_jax.evaluation.statistics import Estimate
+from fastflex_jax.learners.ensemble import tuning
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 
 SCRATCH = "none/all"
 # Accuracy and Pearson's r, by reuse/adapt.

@@ -14,9 +14,9 @@ import own_domains
 import fastflex_jax as ff
 from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
-from fastflex_jax.reports.page import Section, Table, percent
-from fastflex_jax.sessions import adaptation, outcomes
-from fastflex_jax.tasks.text.model import TextModel
+from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.in_context.text.model import TextModel
 
 STARTS = ("from general", "from scratch")
 

@@ -22,7 +22,7 @@ from absl import flags
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Figures
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports.page import Item, Plot, Table
+from fastflex_jax.evaluation.page import Item, Plot, Table
 from fastflex_jax.storage import files, paths, runs
 
 TAKES_OPERANDS = True

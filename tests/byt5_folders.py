@@ -5,7 +5,7 @@ import json
 import numpy as np
 from flax import serialization, traverse_util
 
-from fastflex_jax.models import t5_folders
+from fastflex_jax.regset.models import t5_folders
 
 
 def write_weights(folder, params, form):

@@ -7,8 +7,9 @@ import hypothesis
 import jax
 import pytest
 
-from fastflex_jax import runtime
 from fastflex_jax.cli import main
+from fastflex_jax.storage.cache import cache_compilation
+from fastflex_jax.system import runtime
 from tests import helpers
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -27,7 +28,7 @@ def pytest_configure(config):
     jax.config.update("jax_disable_most_optimizations", True)
     if jax.__version_info__ < (0, 11):
         os.environ["XLA_FLAGS"] = "--xla_cpu_use_fusion_emitters=false"
-    runtime.cache_compilation()
+    cache_compilation()
     runtime.collect_garbage_seldom()
     runtime.one_core_per_program()
 

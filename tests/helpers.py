@@ -10,11 +10,11 @@ from pathlib import Path
 
 import jax
 
+from fastflex_jax.domains.blocks import corpus, grammar
+from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models.encoder_decoder import Architecture, initial_params
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks import corpus, grammar
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
 
 ROOT = Path(__file__).parent.parent
 

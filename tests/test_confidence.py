@@ -5,7 +5,7 @@ import json
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.sessions import outcomes
+from fastflex_jax.evaluation import outcomes
 from tests import helpers
 
 BLOCKS = helpers.small_session(0, 7).turns

@@ -14,7 +14,7 @@ import pytest
 from flax import nnx
 
 import fastflex_jax as ff
-from fastflex_jax.models import t5, t5_folders, tokenizers
+from fastflex_jax.regset.models import t5, t5_folders, tokenizers
 from tests import helpers
 
 EXAMPLES = helpers.ROOT / "examples"

@@ -88,15 +88,15 @@ for layer in ("models", "online", "cpu", "engine", "training", "meta"):
         importlib.import_module(f"fastflex_jax.{{layer}}.{{module.name}}")
 sys.path.append("benchmarks")
 import accelerator, fastflex_jax.cli.pretrain, fastflex_jax.cli.regset.train
-from fastflex_jax import runtime
+from fastflex_jax.storage import cache
 from fastflex_jax.cli import main
-from fastflex_jax.tasks.regset import readers
+from fastflex_jax.regset import readers
 os.chdir({str(tmp_path)!r})
 assert main.run("adapt --sessions in --learner parser --out out".split()) == 0
 assert len(readers.read_examples(pathlib.Path("hard/dev.jsonl"))) == 6
 del os.environ["FASTFLEX_CACHE"]
-assert runtime.cache_folder().name == "fastflex"
-from fastflex_jax.models import t5_folders
+assert cache.cache_folder().name == "fastflex"
+from fastflex_jax.regset.models import t5_folders
 t5_folders.load_t5("some/model")
 """
     ran = subprocess.run(

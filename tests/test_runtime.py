@@ -8,7 +8,7 @@ from tests import helpers
 
 def test_cores_are_those_that_the_process_may_use():
     code = "import os; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
-    code += "from fastflex_jax import runtime; print(runtime.usable_cores())"
+    code += "from fastflex_jax.system import runtime; print(runtime.usable_cores())"
     assert helpers.finish(helpers.start("-c", code)).split()[-1] == "1"
 
 
@@ -49,7 +49,7 @@ def test_a_slurm_job_passes_on_its_cpus_and_requeues_at_the_time_limit(tmp_path,
 def test_every_kind_of_program_gives_the_same_result_under_the_options_that_users_get(monkeypatch):
     code = """
 import jax, numpy as np, typing, fastflex_jax as ff
-from fastflex_jax import compilation
+from fastflex_jax.system import compilation
 from tests import helpers
 print(sum(map(bool, map(compilation.options, typing.get_args(compilation.Kind)))))
 x = np.arange(4096.0, dtype="f").reshape(64, 64) / 4096

@@ -4,13 +4,14 @@ import functools
 import json
 from pathlib import Path
 
-from fastflex_jax.models import folders, prior
+from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.in_context.blocks.model import MetaModel
+from fastflex_jax.learners.in_context.text.model import TextModel
+from fastflex_jax.learners.prior import network
+from fastflex_jax.models import folders
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.storage import paths
-from fastflex_jax.tasks.blocks.meta_model import MetaModel
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.text.model import TextModel
 
 # The scripts in `launch/` make the models, and `launch/write_docs.py` copies the
 # settings here from the searches of Tables 2 and 3.
@@ -35,8 +36,8 @@ def model() -> BlocksModel:
 
 
 @functools.cache
-def prior_model() -> prior.PriorModel:
-    return prior.load_prior(PRIOR_FOLDER)
+def prior_model() -> network.PriorModel:
+    return network.load_prior(PRIOR_FOLDER)
 
 
 @functools.cache

@@ -20,9 +20,11 @@ from absl import flags
 from fastflex_jax.cli import learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.errors import InputError
-from fastflex_jax.sessions import adaptation, outside, report, run_folders
+from fastflex_jax.evaluation import adaptation, outside, report, run_folders
+from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.evaluation.outcomes import Outcome
+from fastflex_jax.learners.baselines.methods import baselines
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import paths, records, runs
 
@@ -61,7 +63,7 @@ def run_sessions(
     choice: Choice,
     sessions: Sequence[Session],
     inputs: Sequence[Path] = (),
-    beside: Mapping[str, adaptation.Method] | None = None,
+    beside: Mapping[str, Method] | None = None,
     **selection: Any,
 ) -> None:
     """Runs or resumes, writes the three outputs, and prints the result.
@@ -82,7 +84,13 @@ def run_sessions(
                 (played, *others), batches = run_folders.play(run, methods, sessions, engine)
             named = dict(zip(beside or {}, others, strict=True))
             run_folders.finish_adaptation(
-                run, choice.method.domain, played, choice.model_name, batches, named
+                run,
+                choice.method.domain,
+                played,
+                choice.model_name,
+                batches,
+                baselines(choice.method.domain),
+                named,
             )
     _print_result(run.results or {}, run.folder)
 
@@ -102,7 +110,9 @@ def _score(call: shell.Call, domain: Domain, path: Path) -> None:
         "sessions": run_folders.fingerprints(sessions),
     }
     with shell.open_run(call, "adapt", config, inputs=[*read, path]) as run:
-        results = run.results or run_folders.finish_adaptation(run, domain, played, None, {})
+        results = run.results or run_folders.finish_adaptation(
+            run, domain, played, None, {}, baselines(domain)
+        )
     _print_result(results, run.folder)
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import jax
 from absl import flags
 
-from fastflex_jax import extras, hosts
 from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.system import extras, hosts
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -13,14 +13,14 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import catalog, hosts
+from fastflex_jax import catalog
 from fastflex_jax.cli import shell
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports import exports, groups, page
-from fastflex_jax.sessions import comparison as sessions
-from fastflex_jax.sessions import outcomes
+from fastflex_jax.evaluation import comparison as sessions
+from fastflex_jax.evaluation import exports, groups, outcomes, page
+from fastflex_jax.regset import regex_comparison as regset
 from fastflex_jax.storage import files, paths, runs
-from fastflex_jax.tasks.regset import regex_comparison as regset
+from fastflex_jax.system import hosts
 
 TAKES_OPERANDS = True
 TABLES = ("table.csv", "table.tex")

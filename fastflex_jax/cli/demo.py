@@ -10,10 +10,10 @@ from absl import flags
 from fastflex_jax import api, bundled
 from fastflex_jax.cli import adapt, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
-from fastflex_jax.sessions.in_context import MetaMethod
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks import corruption, grammar
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
+from fastflex_jax.domains.blocks import corruption, grammar
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.in_context.method import MetaMethod
+from fastflex_jax.online.regimes import Regime
 
 # The general model has seen neither this domain nor its language.
 _HOME = (

@@ -12,20 +12,22 @@ from typing import Any, TypeVar
 import jax
 from absl import flags
 
-from fastflex_jax import bundled, runtime
+from fastflex_jax import bundled
 from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.datasets import sources
+from fastflex_jax.domains.blocks import readers
 from fastflex_jax.engine.journal import Journal
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import InputError, StoppedError, require_choice
+from fastflex_jax.evaluation import page
+from fastflex_jax.learners.ensemble import pretraining
+from fastflex_jax.learners.ensemble.model import BlocksModel
 from fastflex_jax.models import folders
-from fastflex_jax.reports import page
+from fastflex_jax.regset import readers as regset_readers
+from fastflex_jax.regset.examples import Example
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files, paths, records, runs
-from fastflex_jax.tasks.blocks import pretraining, readers
-from fastflex_jax.tasks.blocks.model import BlocksModel
-from fastflex_jax.tasks.regset import readers as regset_readers
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.system import runtime
 from fastflex_jax.training.loop import Hooks
 
 Figures = dict[str, Any]

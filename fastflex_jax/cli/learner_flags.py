@@ -11,16 +11,17 @@ from absl import flags
 from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import cluster, outside_learners, progress, shell
 from fastflex_jax.datasets import sources
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
+from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.learners.in_context.text.model import TextModel
+from fastflex_jax.learners.in_context.text.vocabulary import EITHER
 from fastflex_jax.models import folders
-from fastflex_jax.online import descent, selection
-from fastflex_jax.sessions import adaptation, discovery, invented_words, regimes
+from fastflex_jax.online import descent, regimes, selection
+from fastflex_jax.sessions import discovery, invented_words
 from fastflex_jax.sessions.domains import SPLITS, Domain
 from fastflex_jax.sessions.turns import Session, after_studying
 from fastflex_jax.storage import paths
-from fastflex_jax.tasks.text import texts
-from fastflex_jax.tasks.text.model import TextModel
-from fastflex_jax.tasks.text.vocabulary import EITHER
 
 
 class _LearnerParser(flags.EnumParser):
@@ -63,6 +64,11 @@ OPTIONS = {
     "learning_rate": Option(_NUMBER, "The optimiser's step size."),
     "l2": Option(_NUMBER, "The weight of the L2 penalty on adapted weights."),
     "select": Option(_choice(selection.RULES), "How the copies make one prediction."),
+    "without": Option(
+        flags.ArgumentParser(),
+        "Parts of the learner to switch off, separated by commas. In a sweep, commas separate "
+        "runs, and + joins the parts of one.",
+    ),
     "seed": Option(_INTEGER, "Seeds new weights and the choice of examples.", 0),
 }
 
@@ -121,7 +127,7 @@ def selection_of(values: flags.FlagValues) -> dict[str, Any]:
 class Choice(NamedTuple):
     """A learner as some flags chose it. `unused` names those that it has no use for."""
 
-    method: adaptation.Method
+    method: Method
     model_name: str | None
     files: list[Path]
     unused: list[str]
@@ -140,7 +146,7 @@ class Chooser:
         require_range("seed", given["seed"], 0, 2**32 - 1)
         others = [option for option in given if option not in ("learner", "seed")]
         domain, (named, folder, model) = self.domain(given), self._model(given)
-        task = domain.record.get("task", "blocks")
+        task = domain.task
         default = "ensemble" if task == "blocks" else catalog.DEFAULT_LEARNER
         name = given.get("learner") or catalog.learner_for(model, others) or default
         if name not in catalog.NAMES:
@@ -149,6 +155,8 @@ class Chooser:
         kind = catalog.learner_kind(name, task)
         folder = folder if kind.model else None
         options = {option: given[option] for option in given if option in kind.options}
+        if "without" in options:
+            options["without"] = options["without"].replace("+", ",")
         if not (kind.takes_any_kind and model):
             model = self._load(kind.model, folder) if folder else None
         tokens = self._values.tokens if kind.model else domain.record.get("tokens")

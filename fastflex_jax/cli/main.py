@@ -6,8 +6,9 @@ import sys
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fastflex_jax import __version__, runtime
+from fastflex_jax import __version__
 from fastflex_jax.cli import shell
+from fastflex_jax.system import runtime
 
 # A command is the module of its name. It is imported only to run, so that each needs only its own
 # libraries.

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.sessions.adaptation import OutsideMethod
+from fastflex_jax.evaluation.methods import OutsideMethod
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.storage import paths
 

@@ -19,12 +19,12 @@ from absl import flags
 
 from fastflex_jax import api, bundled, catalog
 from fastflex_jax.cli import shell
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server, worlds
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
 from fastflex_jax.storage import paths, runs
-from fastflex_jax.tasks.text import texts
 
 _MAX_CONNECTIONS = 1000
 

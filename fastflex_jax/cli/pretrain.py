@@ -20,14 +20,15 @@ from absl import flags
 
 from fastflex_jax import bundled, catalog, trainings
 from fastflex_jax.cli import cluster, progress, shell
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
+from fastflex_jax.evaluation import offline
+from fastflex_jax.learners.ensemble import pretraining
+from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models import folders
-from fastflex_jax.sessions import run_folders, speakers
-from fastflex_jax.sessions.meta_training import Trains
+from fastflex_jax.sessions import speakers
 from fastflex_jax.storage import runs
-from fastflex_jax.tasks.blocks import pretraining
-from fastflex_jax.tasks.blocks.pretraining import Pretraining
-from fastflex_jax.tasks.text import texts
+from fastflex_jax.training.recipes import Trains
 from fastflex_jax.training.workers import MAX_WORKERS
 
 
@@ -96,11 +97,11 @@ def main(call: shell.Call) -> None:
     trains = _all_but(call.flags.freeze, model)
     training = trainings.choose(model or None, None, trains, **given, **devices)
     inputs = [*training.inputs, *(start / name for name in folders.FILES if start)]
-    config, outputs = training.describe_run() | devices, run_folders.PRETRAINING_OUTPUTS
+    config, outputs = training.describe_run() | devices, offline.OUTPUTS
     with shell.open_run(call, "pretrain", config, outputs, inputs) as run:
         if (results := run.results) is None:
             with progress.training_hooks(call, training.schedule.steps) as hooks:
-                results = run_folders.pretrain(
+                results = offline.pretrain(
                     run, training, hooks._replace(workers=call.flags.workers)
                 )
     estimated = "an estimated " * training.estimates_accuracy

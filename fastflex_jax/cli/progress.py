@@ -8,11 +8,11 @@ from typing import Any
 import tqdm
 from absl import flags
 
-from fastflex_jax import hosts
 from fastflex_jax.cli import shell
 from fastflex_jax.engine.journal import Journal
 from fastflex_jax.engine.runner import Engine, default_width
 from fastflex_jax.storage import paths, runs
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Hooks
 
 

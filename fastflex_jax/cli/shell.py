@@ -14,7 +14,6 @@ import jax
 import tqdm
 from absl import flags
 
-from fastflex_jax import hosts, phases, runtime
 from fastflex_jax.cli import cluster
 from fastflex_jax.errors import (
     DataWarning,
@@ -24,6 +23,8 @@ from fastflex_jax.errors import (
     UnreachableError,
 )
 from fastflex_jax.storage import paths, runs
+from fastflex_jax.storage.cache import cache_compilation
+from fastflex_jax.system import hosts, phases, runtime
 
 FAILED, BAD_INPUT, STOPPED = 1, 2, 143
 HELP_FLAGS = ("--help", "-h", "-help", "--helpfull")
@@ -111,7 +112,7 @@ class _ListParser(flags.ListParser):
 
 def start_devices(values: flags.FlagValues, *, online: bool) -> None:
     """Call this before anything that uses a device."""
-    runtime.cache_compilation()
+    cache_compilation()
     runtime.repeat_exactly_on_gpus()
     runtime.compile_without_other_hosts()
     if online:

@@ -13,14 +13,21 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import hosts
 from fastflex_jax.cli import compare, learner_flags, progress, shell
 from fastflex_jax.cli.learner_flags import OPTIONS, Choice
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports import exports, groups, page
-from fastflex_jax.sessions import adaptation, comparison, outcomes, run_folders
-from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.evaluation import (
+    adaptation,
+    comparison,
+    exports,
+    groups,
+    outcomes,
+    page,
+    run_folders,
+)
+from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.storage import files, records, runs
+from fastflex_jax.system import hosts
 
 SWEEP = "sweep.csv"
 

@@ -18,15 +18,15 @@ import numpy as np
 import tensorflow_datasets as tfds
 
 from fastflex_jax.datasets import sources
+from fastflex_jax.domains.blocks import corpus, readers
+from fastflex_jax.domains.text import texts
+from fastflex_jax.regset import examples as regset
+from fastflex_jax.regset import generation
+from fastflex_jax.regset import readers as regset_readers
+from fastflex_jax.regset.generation import Generation, HardFilter
 from fastflex_jax.sessions import discovery
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage.paths import locate
-from fastflex_jax.tasks.blocks import corpus, readers
-from fastflex_jax.tasks.regset import examples as regset
-from fastflex_jax.tasks.regset import generation
-from fastflex_jax.tasks.regset import readers as regset_readers
-from fastflex_jax.tasks.regset.generation import Generation, HardFilter
-from fastflex_jax.tasks.text import texts
 
 __all__ = [
     "BlocksOffline",

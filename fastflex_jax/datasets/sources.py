@@ -15,15 +15,15 @@ from pathlib import Path
 
 import filelock
 
-from fastflex_jax import runtime
+from fastflex_jax.domains.blocks import readers
+from fastflex_jax.domains.blocks.readers import shrdlurn
+from fastflex_jax.domains.text import string_edits, texts
 from fastflex_jax.errors import FastflexError, InputError, require_choice
+from fastflex_jax.regset.examples import SPLITS
 from fastflex_jax.sessions import discovery
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks import readers
-from fastflex_jax.tasks.blocks.readers import shrdlurn
-from fastflex_jax.tasks.regset.examples import SPLITS
-from fastflex_jax.tasks.text import string_edits, texts
+from fastflex_jax.storage.cache import cache_folder
 
 _HOST = "https://raw.githubusercontent.com"
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
@@ -153,7 +153,7 @@ def fetch(name: str) -> Path:
     """
     require_choice("dataset", name, SOURCES)
     source = SOURCES[name]
-    folder = runtime.cache_folder() / "datasets" / source.local_path
+    folder = cache_folder() / "datasets" / source.local_path
     if not _holds_files(folder):
         try:
             _download(name, folder)
@@ -182,13 +182,13 @@ def _check(source: Source, folder: Path, subject: str) -> None:
 
 def _download(name: str, folder: Path) -> None:
     """One process downloads, and the others wait for it. `folder` appears only once checked."""
-    from fastflex_jax.storage import downloads  # Accelerator images may lack its library.
+    from fastflex_jax.storage import downloads
 
     source, host = SOURCES[name], os.environ.get("FASTFLEX_MIRROR") or _HOST
     if urllib.parse.urlsplit(host).scheme not in ("http", "https"):
         raise InputError(f"FASTFLEX_MIRROR must start with http:// or https://, not {host!r}")
     base = f"{host.rstrip('/')}/{source.repository}/{source.commit}/{source.path}"
-    partial = runtime.cache_folder() / "downloads" / name
+    partial = cache_folder() / "downloads" / name
     for parent in (partial.parent, folder.parent):
         parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(partial.with_suffix(".lock")):

@@ -14,7 +14,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, PyTree, UInt32
 
-from fastflex_jax import compilation
 from fastflex_jax.engine import packing
 from fastflex_jax.engine.codecs import Encoded, EncodedSession, Template
 from fastflex_jax.engine.journal import Progress
@@ -22,6 +21,7 @@ from fastflex_jax.engine.learners import Example
 from fastflex_jax.engine.packing import CHUNK, Place
 from fastflex_jax.engine.programs import Layout, Program
 from fastflex_jax.online.algorithm import Algorithm, Fields, play_turn, shapes_of
+from fastflex_jax.system import compilation
 
 
 class Chunk(NamedTuple):
@@ -195,7 +195,7 @@ class Lanes:
             for time, turn in placed.turns_from(start, CHUNK):
                 output = jax.tree.unflatten(structure, [f[time, placed.lane] for f in leaves])
                 question, answer = examples[turn]
-                finished = program.finished(*output)
+                finished = program.postprocess(*output)
                 prediction = program.codec.decode(encoded.asked[turn], question, *finished)
                 progress.add(prediction.recorded(answer))
 

@@ -19,7 +19,7 @@ Encoded = tuple[Arrays, Arrays]
 
 
 class EncodedSession(NamedTuple):
-    """`context` is the one after the last turn, and `asked` has what `Codec.kept` left of each."""
+    """`context` is the one after the last turn, and `asked` has what `decoding_context` kept."""
 
     context: Any
     turns: list[Encoded]
@@ -42,10 +42,10 @@ class Codec:
     def decode(
         self, context: Any, question: Any, probabilities: np.ndarray, info: PyTree
     ) -> Prediction:
-        """`context` is the one that encoding the question gave, or what `kept` left of it."""
+        """`context` is the one that encoding the question gave, or its `decoding_context`."""
         return Prediction(probabilities.tolist())
 
-    def kept(self, context: Any) -> Any:
+    def decoding_context(self, context: Any) -> Any:
         """As much of a question's context as `decode` needs. A batch holds it for every turn."""
         return None
 
@@ -61,7 +61,7 @@ class Codec:
         context, turns, asked = None, [], []
         for question, answer in examples:
             context, inputs = self.encode(context, question)
-            asked.append(self.kept(context))
+            asked.append(self.decoding_context(context))
             context, encoded = self.encode_answer(context, question, answer)
             turns.append((inputs, encoded))
         return EncodedSession(context, turns, asked)

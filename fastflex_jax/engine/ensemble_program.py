@@ -1,95 +1,28 @@
-"""Algorithm 1 as the engine runs it: without most of its padding, and with rules on the host."""
+"""Algorithm 1 as a program: its snapshots, and selection rules that run on the host."""
 
 import dataclasses
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.tree_util import Partial
-from jaxtyping import Array, Float, PRNGKeyArray, PyTree
+from jaxtyping import PyTree
 
 from fastflex_jax.engine.codecs import Codec, Encoded
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.engine.programs import Layout, Program
 from fastflex_jax.errors import InputError
 from fastflex_jax.models import layer_names
-from fastflex_jax.online import bucketing, descent, inner_loop, padding, replay, selection
+from fastflex_jax.online import padding, replay, selection
 from fastflex_jax.online.algorithm import Algorithm, Fields, shapes_of
+from fastflex_jax.online.bucketed_loop import BucketedLoop
 from fastflex_jax.online.ensemble import PredictInfo, State, init, predict, update
-from fastflex_jax.online.inner_loop import InnerLoop, TaskObjective
-from fastflex_jax.online.padding import Shape
 from fastflex_jax.online.settings import Settings
 from fastflex_jax.online.task import TaskSpec
 
 _OPTIMIZER = "optimizer state "
-
-
-@functools.partial(
-    jax.tree_util.register_dataclass,
-    data_fields=["rates", "steps"],
-    meta_fields=[field.name for field in dataclasses.fields(InnerLoop)][2:],
-)
-@dataclasses.dataclass(frozen=True)
-class BucketedLoop(InnerLoop):
-    """Each step runs at the first of the task's shapes that holds its examples.
-
-    The count of steps is data too, so every count shares one program. The price is that this loop
-    cannot be differentiated.
-    """
-
-    def objective(self, shapes: Sequence[Shape] = (), is_batched: bool = False) -> TaskObjective:
-        """A task's `logits` may have a faster equivalent, `on_cpu`."""
-        logits = self.task.logits
-        if jax.default_backend() == "cpu":
-            logits = getattr(logits, "on_cpu", logits)
-        return TaskObjective(self.task, logits, shapes, is_batched)
-
-    def take_steps(
-        self, params: PyTree, start: descent.Training, buffer: replay.Buffer, key: PRNGKeyArray
-    ) -> descent.Training:
-        def take_block(block: Array, state: descent.Training) -> descent.Training:
-            draws, fits = self.plan_block(buffer, key, block)
-            return self.descend(params, state, draws, self.shorter_shapes(buffer), fits)
-
-        blocks = bucketing.max_over_lanes(-(-self.steps // replay.BLOCK))
-        return jax.lax.fori_loop(0, blocks, take_block, start)
-
-    def plan_block(
-        self, buffer: replay.Buffer, key: PRNGKeyArray, block: Array
-    ) -> tuple[replay.Draws, Array]:
-        """A block's draws, and the shape of each of its steps. Steps that are not taken have -1."""
-        rows, keys = self.draw(buffer, key, block)
-        is_taken = block * replay.BLOCK + jnp.arange(replay.BLOCK) < self.steps
-        is_taken &= buffer.size > self.rule.held_out
-        fits = buffer.first_fit(rows, self.shorter_shapes(buffer))
-        return replay.Draws(buffer.examples, rows, keys), jnp.where(is_taken, fits, -1)
-
-    def score_in_pieces(
-        self, score_rows: Callable[[Shape, Array], Array], buffer: replay.Buffer, rows: Array
-    ) -> Float[Array, "scored copies"]:
-        """Scores examples of one size together, and stops at the end of the buffer's examples."""
-        shapes = self.shorter_shapes(buffer)[1::2]  # Scoring is a small part of a turn.
-        size_classes = padding.first_fit(shapes, buffer.lengths[rows])
-        order = jnp.argsort(jnp.where(rows >= 0, size_classes, len(shapes) + 1))
-        pieces = rows[inner_loop.in_pieces(order)]
-        fits = jnp.where(pieces[:, 0] >= 0, buffer.first_fit(pieces.clip(0), shapes), -1)
-
-        def score_piece(shape: Shape, number: Array, losses: Array) -> Array:
-            is_this = jnp.arange(len(pieces))[:, None, None] == number
-            return jnp.where(is_this, score_rows(shape, pieces[number]), losses)
-
-        losses = jnp.zeros((*pieces.shape, self.copies), jnp.float32)
-        losses = bucketing.loop(score_piece, [*shapes, {}], fits, losses)
-        return losses.reshape(-1, self.copies)[jnp.argsort(order)]
-
-    def shorter_shapes(self, buffer: replay.Buffer) -> list[Shape]:
-        """The task's shapes that lie within the buffer's own padding."""
-        whole = {name: buffer.examples[name].shape[1] for name in self.task.shapes[0]}
-        shapes = ({name: shape[name] for name in whole} for shape in self.task.shapes)
-        return [shape for shape in shapes if shape != whole and padding.holds(whole, shape)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -114,7 +47,7 @@ class EnsembleProgram(Program):
         params = task.params_on_device if params is None else params
         return cls(algorithm, params, settings.seed, task.shapes, codec, task, settings)
 
-    def completed(self, turn: Encoded) -> Encoded:
+    def add_lengths(self, turn: Encoded) -> Encoded:
         inputs, answer = turn
         fields = {**inputs, **answer}
         if missing := [name for name in self.shapes[0] if np.ndim(fields.get(name, 0)) == 0]:
@@ -122,7 +55,7 @@ class EnsembleProgram(Program):
         lengths = np.array([len(fields[name]) for name in self.shapes[0]], np.int32)
         return inputs, {**answer, replay.LENGTHS: lengths, replay.IS_REAL: np.array(True)}
 
-    def finished(self, probabilities: np.ndarray, info: PredictInfo) -> tuple[np.ndarray, Any]:
+    def postprocess(self, probabilities: np.ndarray, info: PredictInfo) -> tuple[np.ndarray, Any]:
         if selection.runs_on_device(rule := self.settings.rule):
             return probabilities, info
         weights = selection.weigh_on_host(rule, info.buffer_losses, info.buffer_size)

@@ -9,13 +9,13 @@ import jax
 import numpy as np
 from jaxtyping import PyTree
 
-from fastflex_jax import hosts
 from fastflex_jax.engine.codecs import Encoded, Template
 from fastflex_jax.engine.ensemble_program import EnsembleProgram
 from fastflex_jax.engine.learners import Example
 from fastflex_jax.engine.programs import Layout, Program, key_data
 from fastflex_jax.online import selection
 from fastflex_jax.online.algorithm import Algorithm, rollout, shapes_of
+from fastflex_jax.system import hosts
 
 
 def of_sessions(

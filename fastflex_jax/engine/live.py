@@ -55,7 +55,7 @@ class LiveLearner:
         codec, asked = self.program.codec, self._last_asked(question)
         context, inputs = asked[1:3] if asked else codec.encode(self.context, question)
         context, encoded = codec.encode_answer(context, question, answer)
-        turn = self.program.completed((inputs, encoded))
+        turn = self.program.add_lengths((inputs, encoded))
         longest = self._longest_with(turn)
         layout = self._layout_for([turn], self.padding_for(longest), len(self._turns) + 1)
         prepared = asked.prepared if asked and asked.layout == layout else None

@@ -10,12 +10,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import PyTree
 
-from fastflex_jax import compilation
 from fastflex_jax.engine.codecs import Codec, Encoded, EncodedSession, Template
 from fastflex_jax.engine.learners import Snapshot
 from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Algorithm, shapes_of
 from fastflex_jax.online.padding import Shape
+from fastflex_jax.system import compilation
 
 # What an algorithm's `predict` gives, on the host.
 Output = tuple[np.ndarray, PyTree]
@@ -62,15 +62,15 @@ class Program:
         """The algorithm with NumPy arrays as its leaves."""
         return jax.tree.map(lambda leaf: np.asarray(leaf, jnp.result_type(leaf)), self.algorithm)
 
-    def completed(self, turn: Encoded) -> Encoded:
+    def add_lengths(self, turn: Encoded) -> Encoded:
         """The codec's turn, with any further fields that the algorithm takes."""
         return turn
 
     def encode(self, examples: Sequence[tuple[Any, Any]]) -> EncodedSession:
         session = self.codec.encode_session(examples)
-        return session._replace(turns=list(map(self.completed, session.turns)))
+        return session._replace(turns=list(map(self.add_lengths, session.turns)))
 
-    def finished(self, probabilities: np.ndarray, info: PyTree) -> Output:
+    def postprocess(self, probabilities: np.ndarray, info: PyTree) -> Output:
         """What `predict` gave, after any part of it that runs on the host."""
         return probabilities, info
 
@@ -92,7 +92,7 @@ class Program:
         """The prediction, and any of its work that `learned` can use."""
         predict = compilation.jit(_predict, "inference")
         output = predict(self.on_host.predict, self.params, state, inputs)
-        return self.finished(*jax.device_get(output)), None
+        return self.postprocess(*jax.device_get(output)), None
 
     def snapshot(self, state: PyTree) -> Snapshot:
         """Every array of the state, as bytes, since not every type has a stored form."""

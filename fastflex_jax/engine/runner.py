@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import jax
 
-from fastflex_jax import runtime
 from fastflex_jax.engine import planning
 from fastflex_jax.engine.batched import Entry
 from fastflex_jax.engine.codecs import Template, longest
@@ -20,6 +19,7 @@ from fastflex_jax.engine.journal import Journal, Progress
 from fastflex_jax.engine.learners import Example, OnlineLearner, Prediction, predict_then_learn
 from fastflex_jax.engine.programs import Program
 from fastflex_jax.errors import InputError, StoppedError, require_range
+from fastflex_jax.system import runtime
 
 MAX_WIDTH = 1024
 

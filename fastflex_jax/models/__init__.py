@@ -1,1 +1,1 @@
-"""Linen modules, and the folders that store them."""
+"""Layers that learners share, and model folders."""

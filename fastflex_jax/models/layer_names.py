@@ -1,5 +1,7 @@
 """In files, the layers of transformer blocks and of the editor have the numbers that Flax gave.
 
+Likewise the gate's `proposal_score` is stored as `head`.
+
 A model's fingerprint covers those names, and stored learners and runs know a model by it. So
 models and their checkpoints are written with the numbers, and read back under the names.
 
@@ -31,12 +33,12 @@ _NAMES = {module: {old: new for new, old in each.items()} for module, each in _N
 
 def numbered(path: str) -> str:
     """A weight's path in a file. Most are as they are in `params`."""
-    return _renamed(path, _NUMBERS)
+    return _renamed(re.sub(r"\bproposal_score\b", "head", path), _NUMBERS)
 
 
 def named(path: str) -> str:
     """The inverse, for built-in modules. A user's own may have numbers that stand for no name."""
-    return _renamed(path, _NAMES)
+    return _renamed(re.sub("^gate/head/", "gate/proposal_score/", path), _NAMES)
 
 
 def as_stored(tree: PyTree) -> PyTree:

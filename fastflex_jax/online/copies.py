@@ -42,23 +42,23 @@ def train_copies(
     """Each copy takes one gradient step on each of its own examples.
 
     Args:
-      copies: weights, which get a fresh optimiser. A `descent.Training` brings its optimiser's
-        state, and the result is then a `Training` too.
+      copies: weights, which get a fresh optimiser. A `descent.Descent` brings its optimiser's
+        state, and the result is then a `Descent` too.
       fits: for each step, the index of one of the objective's shapes that holds its examples. The
         step then skips the padding beyond it. An index past the last shape skips none, and a
         negative one ends training. With `fits`, the result cannot be differentiated.
     """
     transform = descent.transform(optimizer, rates)
-    resumes = isinstance(copies, descent.Training)
-    start = copies if resumes else descent.Training(copies, jax.vmap(transform.init)(copies))
+    resumes = isinstance(copies, descent.Descent)
+    start = copies if resumes else descent.Descent(copies, jax.vmap(transform.init)(copies))
     draws = examples if isinstance(examples, replay.Draws) else replay.Draws.in_order(examples)
 
     @jax.vmap
-    def update(state: descent.Training, example: Fields) -> descent.Training:
+    def update(state: descent.Descent, example: Fields) -> descent.Descent:
         loss = functools.partial(_loss, objective, frozen, example=example)
         return descent.take_step(loss, transform, state)
 
-    def step(shape: Shape, number: Array, state: descent.Training) -> descent.Training:
+    def step(shape: Shape, number: Array, state: descent.Descent) -> descent.Descent:
         return update(state, draws.at(number, shape))
 
     if fits is None:
@@ -71,21 +71,11 @@ def train_copies(
 
 
 def score_copies(
-    objective: Objective,
-    frozen: PyTree,
-    copies: PyTree,
-    examples: Fields,
-    fit: Int[Array, ""] | None = None,
+    objective: Objective, frozen: PyTree, copies: PyTree, examples: Fields
 ) -> Float[Array, "copies examples"]:
-    """Every copy's loss on every example. `fit` is as in `train_copies`."""
+    """Every copy's loss on every example."""
     over_examples = jax.vmap(functools.partial(_loss, objective, frozen), in_axes=(None, 0))
-
-    def score(shape: Shape) -> Array:
-        return jax.vmap(over_examples, in_axes=(0, None))(copies, _cut(examples, shape))
-
-    if fit is None:
-        return score({})
-    return jax.lax.switch(fit, [functools.partial(score, s) for s in (*objective.shapes, {})])
+    return jax.vmap(over_examples, in_axes=(0, None))(copies, examples)
 
 
 def predict_copies(
@@ -98,7 +88,3 @@ def predict_copies(
 
 def _loss(objective: Objective, frozen: PyTree, adapted: PyTree, example: Fields) -> Array:
     return objective.loss(objective.logits(frozen, adapted, example), example)
-
-
-def _cut(batch: Fields, shape: Shape) -> Fields:
-    return {**batch, **{name: batch[name][:, :length] for name, length in shape.items()}}

@@ -16,7 +16,7 @@ class Rates(NamedTuple):
     l2: Any
 
 
-class Training(NamedTuple):
+class Descent(NamedTuple):
     """Adapted weights with their optimiser's state."""
 
     adapted: PyTree
@@ -75,11 +75,11 @@ def transform(
 def take_step(
     loss: Callable[[PyTree], Float[Array, ""]],
     optimizer: optax.GradientTransformationExtraArgs,
-    state: Training,
-) -> Training:
+    state: Descent,
+) -> Descent:
     """One gradient step of one copy."""
     value, gradient = jax.value_and_grad(loss)(state.adapted)
     # Line searches and the like ask for these. XLA drops whatever goes unused.
     extra = {"value": value, "grad": gradient, "value_fn": loss}
     updates, moments = optimizer.update(gradient, state.optimizer, state.adapted, **extra)
-    return Training(optax.apply_updates(state.adapted, updates), moments)
+    return Descent(optax.apply_updates(state.adapted, updates), moments)

@@ -48,14 +48,11 @@ class TaskObjective:
         return jnp.mean(loss(logits, example))
 
 
-@functools.partial(
-    jax.tree_util.register_dataclass,
-    data_fields=["rates"],
-    meta_fields=[
-        *("steps", "task", "copies", "batch_size"),
-        *("optimizer", "schedule", "keep_optimizer", "rule"),
-    ],
-)
+def _static() -> Any:
+    return dataclasses.field(metadata={"static": True})
+
+
+@jax.tree_util.register_dataclass
 @dataclasses.dataclass(frozen=True)
 class InnerLoop:
     """A task with its settings. Only the rates are data, so a sweep over them compiles once.
@@ -67,14 +64,14 @@ class InnerLoop:
     """
 
     rates: descent.Rates
-    steps: Any
-    task: TaskSpec
-    copies: int
-    batch_size: int
-    optimizer: str | optax.GradientTransformation
-    schedule: optax.Schedule | None
-    keep_optimizer: bool
-    rule: selection.Rule
+    steps: Any = _static()
+    task: TaskSpec = _static()
+    copies: int = _static()
+    batch_size: int = _static()
+    optimizer: str | optax.GradientTransformation = _static()
+    schedule: optax.Schedule | None = _static()
+    keep_optimizer: bool = _static()
+    rule: selection.Rule = _static()
 
     @classmethod
     def of(cls, task: TaskSpec, settings: Settings) -> Self:
@@ -153,7 +150,7 @@ class InnerLoop:
         self, params: PyTree, copies: Copies, optimizer: PyTree, buffer: replay.Buffer, key: Array
     ) -> tuple[Copies, PyTree]:
         """Each copy takes `steps` gradient steps, on examples that the rule does not hold out."""
-        start = descent.Training(copies, optimizer or self.fresh_optimizer(copies))
+        start = descent.Descent(copies, optimizer or self.fresh_optimizer(copies))
         end = self.take_steps(params, start, buffer, key)
         return end.adapted, end.optimizer if self.keep_optimizer else None
 
@@ -164,8 +161,8 @@ class InnerLoop:
         return losses.reshape(-1, self.copies)[: len(rows)]
 
     def take_steps(
-        self, params: PyTree, start: descent.Training, buffer: replay.Buffer, key: PRNGKeyArray
-    ) -> descent.Training:
+        self, params: PyTree, start: descent.Descent, buffer: replay.Buffer, key: PRNGKeyArray
+    ) -> descent.Descent:
         if self.steps == 0:
             return start
         blocks = jnp.arange(-(-self.steps // replay.BLOCK))
@@ -195,11 +192,11 @@ class InnerLoop:
     def descend(
         self,
         params: PyTree,
-        start: descent.Training,
+        start: descent.Descent,
         draws: replay.Draws,
         shapes: Sequence[Shape] = (),
         fits: Array | None = None,
-    ) -> descent.Training:
+    ) -> descent.Descent:
         objective = self.objective(shapes, is_batched=self.batch_size > 1)
         return train_copies(objective, self.optimizer, params, start, draws, self._rates, fits)
 

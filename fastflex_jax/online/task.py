@@ -42,6 +42,8 @@ class TaskSpec:
       observe: `(params, adapted, inputs, key) -> adapted`, called before each turn, for instance
         to give a new word its embedding. `adapted` is one copy's weights by path, and `key` is the
         same at each of that copy's turns. It may add weights, and lengthen them.
+      logits_on_cpu: a faster equivalent of `logits`, which the engine uses on a CPU. It needs only
+        first derivatives.
     """
 
     params: PyTree
@@ -55,6 +57,7 @@ class TaskSpec:
     training_logits: Callable[[PyTree, Fields, PRNGKeyArray], Array] | None = None
     decode: Callable[[PyTree, Fields], Array | tuple[Array, Array]] | None = None
     observe: Callable[[PyTree, Copies, Fields, PRNGKeyArray], Copies] | None = None
+    logits_on_cpu: Callable[[PyTree, Fields], Array] | None = None
 
     def __post_init__(self) -> None:
         if not self.adapted_paths and self.observe is None:

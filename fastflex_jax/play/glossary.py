@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from scipy import special
 
+from fastflex_jax.domains.blocks.world import COLOURS, State
 from fastflex_jax.sessions.turns import Guess, Request, Turn
 from fastflex_jax.sessions.utterances import spellings_of, split_words
-from fastflex_jax.tasks.blocks.world import COLOURS, State
 
 _RECENT_TURNS, _MOST_ENTRIES = 200, 12
 # A trait must hold in most of a word's turns, must not be common in the others, and must be

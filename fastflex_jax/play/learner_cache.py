@@ -12,13 +12,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fastflex_jax import __version__, catalog
+from fastflex_jax.domains.blocks.readers import BLOCKS
 from fastflex_jax.errors import FastflexError, InputError
+from fastflex_jax.evaluation.methods import Method, SessionLearner
 from fastflex_jax.play.games import Game
-from fastflex_jax.sessions.adaptation import Method, SessionLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import records, snapshots
-from fastflex_jax.tasks.blocks.readers import BLOCKS
 
 _FORMAT_VERSION = 1
 # Snapshots of each game's last turns, and in all. One takes a megabyte or two.
@@ -39,7 +39,7 @@ class LearnerCache:
 
         @functools.cache
         def method(kind: str) -> tuple[Method, str]:
-            model, task = models.get(kind), domain.record.get("task", "blocks")
+            model, task = models.get(kind), domain.task
             tokens = None if model else domain.record.get("tokens")
             made = catalog.method_of(kind, model, {}, task, tokens)
             return made, records.digest([__version__, made.describe()])

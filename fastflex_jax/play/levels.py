@@ -3,8 +3,8 @@
 import random
 from typing import NamedTuple
 
-from fastflex_jax.tasks.blocks.simulation import moves
-from fastflex_jax.tasks.blocks.world import State
+from fastflex_jax.domains.blocks.simulation import moves
+from fastflex_jax.domains.blocks.world import State
 
 # Each level's name, and how many moves its goals are from their starts.
 LEVELS = (

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from fastflex_jax import catalog
+from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
 from fastflex_jax.play import glossary, levels
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Request, State, Turn
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers import BLOCKS
-from fastflex_jax.tasks.text import texts
 
 Rank = Callable[[Request], Sequence[Guess]]
 _EXAMPLES = {

@@ -1,1 +1,1 @@
-"""What every domain of states and instructions shares, from session files to reports."""
+"""Turns and sessions: their files, their splits, and their encoding for the engine."""

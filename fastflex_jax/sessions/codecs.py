@@ -1,5 +1,6 @@
 """What the neural learners of every task share: their codec's duties, and a live learner."""
 
+import collections
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -82,3 +83,13 @@ class NeuralLearner(LiveLearner):
         )
         for shape in {str(shape): shape for shape in paddings}.values():
             self.compile_for(request, shape)
+
+
+def ranked(states: Sequence[State | None], probabilities: np.ndarray) -> list[Guess]:
+    """Each distinct state with its total probability, the likeliest first."""
+    totals = collections.defaultdict[State, float](float)
+    for state, probability in zip(states, probabilities.tolist(), strict=False):
+        if state is not None and probability > 0:
+            totals[state] += probability
+    best_first = sorted(totals.items(), key=lambda pair: -pair[1])
+    return [Guess(state, min(total, 1.0)) for state, total in best_first]

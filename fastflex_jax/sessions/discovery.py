@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from fastflex_jax import phases
 from fastflex_jax.errors import DataWarning, InputError, require_choice
 from fastflex_jax.sessions.domains import SPLITS, Domain, SessionFile
 from fastflex_jax.sessions.session_files import as_text, read_file, suffixes
 from fastflex_jax.sessions.turns import MAX_TURNS, Session
 from fastflex_jax.storage import files, ownership, runs
+from fastflex_jax.system import phases
 
 SUBSETS = ("all", "paper")
 _JSON_TURNS = re.compile(r'"\s*utterance\s*"|\[\s*\[\s*\[', re.IGNORECASE)

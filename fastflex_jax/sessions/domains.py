@@ -34,7 +34,6 @@ class Domain:
       draw: `(state, before)` as HTML, with any change from `before` marked.
       legend: how `draw` marks changes.
       published: the files of one split, if the path is a public data set, and otherwise None.
-      memory: makes its baseline learner that only remembers.
       log_readers: by suffix, for files that are not tables.
     """
 
@@ -45,10 +44,13 @@ class Domain:
     draw: Callable[[State, State], Markup]
     legend: str
     published: Callable[[Path, str], list[SessionFile] | None]
-    memory: Callable[[], Any]
     log_readers: Mapping[str, Callable[[Path], Iterator[Record]]] = dataclasses.field(
         default_factory=dict
     )
+
+    @property
+    def task(self) -> str:
+        return self.record.get("task", "blocks")
 
     def parse_request(self, state: Any, utterance: Any) -> Request:
         return Request(self.parse_state(state), parse_utterance(utterance))

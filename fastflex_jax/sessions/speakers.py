@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.sessions import invented_words, splits
-from fastflex_jax.sessions.in_context import Simulator
-from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.turns import Session, Simulator
 from fastflex_jax.training import pools
 
 # Of the sessions that fine-tuning draws.

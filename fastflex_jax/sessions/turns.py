@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from fastflex_jax.errors import InputError
@@ -81,6 +82,10 @@ class Session:
         ranks = self.live_ranks and tuple(self.live_ranks[index] for index in kept)
         turns = tuple(self.turns[index] for index in kept)
         return dataclasses.replace(self, turns=turns, live_ranks=ranks)
+
+
+# Given a seed and a count of turns, an endless stream of simulated speakers.
+Simulator = Callable[[int | str, int], Iterator[Session]]
 
 
 def after_studying(session: Session, count: int) -> Session:

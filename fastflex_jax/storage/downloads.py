@@ -8,8 +8,8 @@ from pathlib import Path
 
 import urllib3
 
-from fastflex_jax import phases
 from fastflex_jax.storage import files
+from fastflex_jax.system import phases
 
 _TIMEOUT_SECONDS = 20
 _THREADS = 8

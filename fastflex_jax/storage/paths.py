@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import extras
 from fastflex_jax.errors import FastflexError, InputError, UnreachableError
+from fastflex_jax.system import extras
 
 PathLike = str | os.PathLike[str]
 # `pathlib` turns the two slashes of a URL into one.

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import filelock
 import jax
 
-from fastflex_jax import __version__, hosts, runtime
+from fastflex_jax import __version__
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.storage import files, ownership, paths, records, sharing
 from fastflex_jax.storage.ownership import FIGURES, PREDICTIONS, PROGRESS, REPORT, RESULTS, STARTED
+from fastflex_jax.system import hosts, runtime
 
 FORMAT_VERSION = 1
 _RELEASE_BEFORE_THIS_FIELD = "0.1.0"
@@ -130,6 +131,9 @@ class Run:
         was: Any = {name: earlier.get(name) for name in self._identity}
         if self.command == was["command"] == "regset train" and was["config"].get("pretrained"):
             was["config"] = {**was["config"], "size": None}  # Up to 0.3.0, it was stored as "tiny".
+        if frozen := (was["config"] or {}).get("frozen"):  # Up to 0.3.0, this layer was `head`.
+            frozen = [path.replace("gate/head/", "gate/proposal_score/") for path in frozen]
+            was["config"] = {**was["config"], "frozen": sorted(frozen)}
         if changes := list(_differences(was, self._identity)):
             more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
             raise InputError(

@@ -6,9 +6,9 @@ from pathlib import Path
 
 import jax
 
-from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.storage import files
+from fastflex_jax.system import hosts
 
 # An NFS client remembers that a path was missing, by default for up to 60 seconds.
 PATIENCE_SECONDS = 75

@@ -19,16 +19,11 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fastflex_jax import phases
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, json_tables
 from fastflex_jax.storage.rows import QUOTED, Splitter
-from fastflex_jax.storage.schemas import (
-    MAX_TITLE_LINES,
-    Record,
-    Schema,
-    require_short,
-)
+from fastflex_jax.storage.schemas import MAX_TITLE_LINES, Record, Schema, require_short
+from fastflex_jax.system import phases
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "vertical bars"}

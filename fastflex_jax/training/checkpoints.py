@@ -11,10 +11,10 @@ import jax
 import orbax.checkpoint as ocp
 from jaxtyping import PyTree
 
-from fastflex_jax import hosts
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.models import layer_names
 from fastflex_jax.storage import files, ownership, paths
+from fastflex_jax.system import hosts
 
 FORMAT_VERSION = 1
 _TRIES, _SECONDS_BETWEEN_TRIES = 3, 0.5

@@ -9,8 +9,8 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from fastflex_jax import hosts
 from fastflex_jax.storage import files, ownership, paths
+from fastflex_jax.system import hosts
 from fastflex_jax.training.loop import Hooks
 
 METRICS = "metrics.jsonl"

@@ -14,8 +14,8 @@ import numpy as np
 import optax
 from jaxtyping import PyTree
 
-from fastflex_jax import compilation, hosts
 from fastflex_jax.errors import FastflexError, StoppedError, require_range
+from fastflex_jax.system import compilation, hosts
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.pools import Pools
 from fastflex_jax.training.steps import Losses, Stepper, Total

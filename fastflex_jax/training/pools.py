@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from fastflex_jax import hosts
+from fastflex_jax.system import hosts
 from fastflex_jax.training import workers
 
 SIZE = 12

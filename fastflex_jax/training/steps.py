@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray, PyTree
 
-from fastflex_jax import compilation
+from fastflex_jax.system import compilation
 from fastflex_jax.training.mesh import Placement
 
 # Up to this many weights, drawing them with unoptimised code is quicker than optimising it.

@@ -14,8 +14,8 @@ from typing import Any
 
 import cloudpickle
 
-from fastflex_jax import runtime
 from fastflex_jax.errors import FastflexError
+from fastflex_jax.system import runtime
 
 MAX_WORKERS = 256
 _MOST_BY_DEFAULT = 16

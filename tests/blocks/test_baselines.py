@@ -1,13 +1,13 @@
 import pytest
 
 from fastflex_jax import catalog
+from fastflex_jax.domains.blocks import readers
 from fastflex_jax.engine.learners import predict_then_learn
 from fastflex_jax.engine.runner import Engine
-from fastflex_jax.sessions import adaptation, outcomes
+from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.learners import parser
+from fastflex_jax.learners.baselines.blocks_memory import MemoryLearner
 from fastflex_jax.sessions.turns import Request
-from fastflex_jax.tasks.blocks import readers
-from fastflex_jax.tasks.blocks.learners import parser
-from fastflex_jax.tasks.blocks.learners.memory import MemoryLearner
 from tests import helpers
 
 BASELINES = ("parser", "memory")

@@ -1,10 +1,10 @@
 import pytest
 
 from fastflex_jax import bundled
+from fastflex_jax.domains.blocks import corpus, corruption, grammar, readers
+from fastflex_jax.domains.blocks.corpus import Corpus
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.blocks import corpus, corruption, grammar, readers
-from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.pretraining import offline_accuracy
+from fastflex_jax.learners.ensemble.pretraining import offline_accuracy
 
 STATE = ((0,), (1, 2), (), (2, 2, 2), (2,), (3,))
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from hypothesis import strategies as st
 
+from fastflex_jax.learners.ensemble import encoding
 from fastflex_jax.sessions.utterances import split_words
-from fastflex_jax.tasks.blocks import encoding
 
 piles = st.lists(st.integers(0, 3), max_size=6).map(tuple)
 

@@ -10,15 +10,15 @@ from fastflex_jax import bundled
 from fastflex_jax.engine.learners import predict_then_learn
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import InputError
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners.ensemble import encoding
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.learners.ensemble.model import OWN_WORDS, SHAPES
 from fastflex_jax.models import encoder_decoder
-from fastflex_jax.online import padding, replay, selection
+from fastflex_jax.online import padding, regimes, replay, selection
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.sessions import adaptation, regimes
-from fastflex_jax.sessions.regimes import Regime
 from fastflex_jax.sessions.turns import Request, Session, Turn
-from fastflex_jax.tasks.blocks import encoding
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
-from fastflex_jax.tasks.blocks.model import OWN_WORDS, SHAPES
 from tests import helpers, reference
 
 VALID = [

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.tasks.blocks import pile_edits
+from fastflex_jax.learners.in_context.blocks import pile_edits
 
 SESSION = next(ff.simulate("blocks", 0, 12))
 

@@ -10,18 +10,18 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import bundled
+from fastflex_jax.domains.blocks import codes, grammar
+from fastflex_jax.domains.blocks import corruption as paper_speakers
+from fastflex_jax.domains.blocks.readers.states import parse_state
+from fastflex_jax.domains.blocks.simulation import moves, speakers
 from fastflex_jax.engine.runner import Engine
-from fastflex_jax.sessions import adaptation
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners import parser
+from fastflex_jax.learners.prior import candidates, refit
+from fastflex_jax.learners.prior.learner import Parts, PriorLearner
+from fastflex_jax.learners.prior.lexicon import Lexicon
+from fastflex_jax.learners.prior.method import PriorMethod
 from fastflex_jax.sessions.turns import Request, Session
-from fastflex_jax.tasks.blocks import corruption as paper_speakers
-from fastflex_jax.tasks.blocks import grammar
-from fastflex_jax.tasks.blocks.learners import parser
-from fastflex_jax.tasks.blocks.learners.prior import candidates, codes, refit
-from fastflex_jax.tasks.blocks.learners.prior.learner import Parts, PriorLearner
-from fastflex_jax.tasks.blocks.learners.prior.lexicon import Lexicon
-from fastflex_jax.tasks.blocks.methods import PriorMethod
-from fastflex_jax.tasks.blocks.readers.states import parse_state
-from fastflex_jax.tasks.blocks.simulation import moves, speakers
 
 STATES = [moves.any_state(random.Random(seed), 10) for seed in range(40)]
 STATE = ((2,), (0,), (1,), (2,), (3,))
@@ -43,7 +43,7 @@ def simulated_results(state):
 
 def test_the_learner_has_no_hand_written_executor():
     code = (
-        "import sys; from fastflex_jax.tasks.blocks.learners.prior import learner; "
+        "import sys; from fastflex_jax.learners.prior import learner; "
         "print([m for m in sys.modules if 'blocks.' in m and "
         "{'simulation', 'parser', 'grammar'} & set(m.split('.'))])"
     )

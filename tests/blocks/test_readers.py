@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from hypothesis import strategies as st
 
+from fastflex_jax.domains.blocks.readers import read_sessions
 from fastflex_jax.errors import DataWarning, InputError
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage import files
-from fastflex_jax.tasks.blocks.readers import read_sessions
 from tests import helpers
 
 TURNS = (

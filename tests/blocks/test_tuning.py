@@ -3,11 +3,11 @@ import dataclasses
 import pytest
 
 from fastflex_jax.engine.runner import Engine
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners.ensemble import tuning
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks import tuning
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 

@@ -5,7 +5,7 @@ import pytest
 from fastflex_jax import bundled
 from fastflex_jax.cli import main
 from fastflex_jax.models.folders import load_model
-from fastflex_jax.sessions.regimes import Regime
+from fastflex_jax.online.regimes import Regime
 from tests import helpers
 
 

@@ -84,7 +84,7 @@ def test_a_sweep_resumes_and_refuses_bad_values(fastflex, tmp_path, monkeypatch)
     line = "sweep --sessions in --learner memory,parser --seed 0,1 --out out"
     table = fastflex(line)
     (tmp_path / "out" / "results.json").unlink()
-    monkeypatch.setattr("fastflex_jax.tasks.blocks.learners.parser.ParserLearner.predict", None)
+    monkeypatch.setattr("fastflex_jax.learners.parser.ParserLearner.predict", None)
     assert fastflex(line) == table
     assert r"parser & 2 & 41.7" in (tmp_path / "out" / "table.tex").read_text()
     assert "--copies 1,x" in fastflex("sweep --sessions in --copies 1,x --out bad", status=2)

@@ -4,7 +4,7 @@ import signal
 import jax
 import pytest
 
-from fastflex_jax.models import t5, t5_folders, tokenizers
+from fastflex_jax.regset.models import t5, t5_folders, tokenizers
 from tests import helpers
 
 

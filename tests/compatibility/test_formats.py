@@ -11,9 +11,9 @@ import safetensors
 import safetensors.numpy
 
 import fastflex_jax as ff
-from fastflex_jax.models import automaton, t5
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
+from fastflex_jax.regset.models import automaton, t5
 from tests import helpers
 
 STORED = Path(__file__).parent / "version_1"
@@ -76,7 +76,7 @@ def test_results_open_and_their_journal_is_still_used(stored, fastflex, monkeypa
     assert "already holds this run" in fastflex(ADAPT)
     assert "results" in fastflex("compare results")
     (stored / "results" / "results.json").unlink()
-    monkeypatch.setattr("fastflex_jax.tasks.blocks.learners.parser.ParserLearner.predict", None)
+    monkeypatch.setattr("fastflex_jax.learners.parser.ParserLearner.predict", None)
     fastflex(ADAPT)
     path = Path("results", "predictions.jsonl")
     assert (stored / path).read_text() == (STORED / path).read_text()

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.domains.text import texts
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.worlds import Texts
-from fastflex_jax.tasks.text import texts
 from tests import helpers
 
 HERE = Path(__file__).parent

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 
 from fastflex_jax.datasets import builders, sources
+from fastflex_jax.domains.blocks import corpus, readers
 from fastflex_jax.errors import FastflexError, InputError
-from fastflex_jax.models import t5_folders
+from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.regset.models import t5_folders
+from fastflex_jax.regset.readers import read_examples
 from fastflex_jax.storage import downloads
-from fastflex_jax.tasks.blocks import corpus, readers
-from fastflex_jax.tasks.regset.generation import Generation, generate
-from fastflex_jax.tasks.regset.readers import read_examples
 from tests import helpers
 
 

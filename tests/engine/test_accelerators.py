@@ -14,10 +14,11 @@ from fastflex_jax import trainings
 from fastflex_jax.engine import batched, planning, programs
 from fastflex_jax.engine.codecs import Template
 from fastflex_jax.engine.runner import Engine
-from fastflex_jax.models import lookups, t5
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.tasks.regset import automaton_recipe, byt5_recipe, classifiers
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.models import lookups
+from fastflex_jax.regset import automaton_recipe, byt5_recipe, classifiers
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.models import t5
 from fastflex_jax.training import loop
 from tests import helpers
 
@@ -125,7 +126,7 @@ def train(name, folder):
         )
         raise Caught(problem)
     if name == "automaton":
-        classifiers.Training(automaton_recipe.Recipe(), rows, rows).run(folder)
+        classifiers.Trainer(automaton_recipe.Recipe(), rows, rows).run(folder)
     if name == "text":
         turns = [ff.Turn(f"a{n}", "add x", f"a{n}x") for n in range(9)]
         data = helpers.write_session(folder, ff.Session("rows", tuple(turns)))

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax import bundled, runtime
+from fastflex_jax import bundled
 from fastflex_jax.engine import packing, runner
 from fastflex_jax.engine.batched import Lanes
 from fastflex_jax.engine.journal import Journal
@@ -15,11 +15,12 @@ from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.engine.programs import Program
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import StoppedError
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners.ensemble.codec import BlocksCodec
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.models import encoder_decoder
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks.learners.ensemble import BlocksCodec
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
+from fastflex_jax.system import runtime
 from tests import helpers
 
 SETTINGS = ff.Settings(copies=2, steps=5)

@@ -11,10 +11,10 @@ import write_docs
 
 import fastflex_jax as ff
 from fastflex_jax.cli import shell
+from fastflex_jax.domains.blocks.corpus import Corpus
+from fastflex_jax.learners.ensemble.method import EnsembleMethod
+from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
-from fastflex_jax.sessions.regimes import Regime
-from fastflex_jax.tasks.blocks.corpus import Corpus
-from fastflex_jax.tasks.blocks.methods import EnsembleMethod
 from tests import helpers
 
 SCRIPTS = sorted(
@@ -172,7 +172,7 @@ def test_a_run_can_be_extended_with_further_rows(data, tmp_path, capsys, monkeyp
     assert "--extend" in write_docs.provenance(both)
     assert run("again", extend) == 2
     assert "has all/encoder already" in capsys.readouterr().err
-    monkeypatch.setattr("fastflex_jax.tasks.blocks.tuning.staged_search", None)
+    monkeypatch.setattr("fastflex_jax.learners.ensemble.tuning.staged_search", None)
     assert run("same", "--only=all/encoder", f"--settings={tmp_path}/first/results.json") == 0
     assert helpers.read_json(tmp_path / "same/results.json")["figures"] == first["figures"]
 

@@ -4,9 +4,10 @@ import runpy
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.meta import composition
-from fastflex_jax.meta.alignment import parse
-from fastflex_jax.meta.proposals import History
+from fastflex_jax.domains.text.alignment import parse
+from fastflex_jax.domains.text.edit_history import History
+from fastflex_jax.learners.in_context import composition
+from fastflex_jax.learners.in_context.proposals import propose
 from tests import helpers
 
 GRAMMARS = runpy.run_path(str(helpers.ROOT / "examples" / "grammars.py"))
@@ -21,7 +22,7 @@ def taught(*turns):
 
 
 def proposed(history, state, utterance):
-    found = history.recall(tuple(utterance.split()), parse(tuple(state))).proposals
+    found = propose(history, tuple(utterance.split()), parse(tuple(state))).proposals
     return ["".join(each.result.tokens) for each in found]
 
 

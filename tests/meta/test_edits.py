@@ -6,8 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fastflex_jax.meta import alignment, edits, proposals
-from fastflex_jax.meta.proposals import History
+from fastflex_jax.domains.text import alignment, token_edits
+from fastflex_jax.domains.text.edit_history import History
+from fastflex_jax.learners.in_context import proposals
 
 STATES = st.lists(st.sampled_from([*"aab12|||#_", "-3"]), max_size=14).map(tuple)
 
@@ -31,17 +32,17 @@ def first_proposal(history, state, words=("go",)):
 def test_every_description_of_a_turn_gives_its_target(before, after):
     state, changes = alignment.align(alignment.parse(before), alignment.parse(after))
     assert state.changed(changes) == after
-    described = edits.describe(alignment.parse(before), alignment.parse(after))
+    described = token_edits.describe(alignment.parse(before), alignment.parse(after))
     assert described
-    assert all(edits.explains(edit, alignment.parse(before), after) for edit in described)
+    assert all(token_edits.explains(edit, alignment.parse(before), after) for edit in described)
 
 
 @given(STATES, STATES)
 def test_descriptions_do_not_depend_on_what_is_cached(before, after):
     pair = [alignment.parse(each) for each in (before, after)]
-    first = edits.describe(*pair)
-    edits.describe.cache_clear()
-    assert edits.describe(*(each._replace() for each in pair)) == first
+    first = token_edits.describe(*pair)
+    token_edits.describe.cache_clear()
+    assert token_edits.describe(*(each._replace() for each in pair)) == first
 
 
 @given(st.lists(st.tuples(st.sampled_from("xy"), STATES, STATES), max_size=6))

@@ -1,6 +1,6 @@
-from fastflex_jax.meta.alignment import parse
-from fastflex_jax.meta.lexicon import Lexicon
-from fastflex_jax.tasks.text import mentions
+from fastflex_jax.domains.text.alignment import parse
+from fastflex_jax.learners.in_context.lexicon import Lexicon
+from fastflex_jax.learners.in_context.text import mentions
 
 
 def after(*turns):

@@ -9,10 +9,10 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.engine.runner import Engine
-from fastflex_jax.meta.network import TURN
+from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners.in_context.method import MetaMethod
+from fastflex_jax.learners.in_context.network import TURN
 from fastflex_jax.models import folders
-from fastflex_jax.sessions import adaptation
-from fastflex_jax.sessions.in_context import MetaMethod
 
 SIMULATORS = {"meta": "blocks", "general": "general"}
 

@@ -9,7 +9,8 @@ import optax
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax import simulators, trainings
+from fastflex_jax import trainings
+from fastflex_jax.learners.in_context import simulators
 from fastflex_jax.models import folders
 from tests import helpers
 

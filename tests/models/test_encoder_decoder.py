@@ -6,12 +6,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from fastflex_jax.cpu import layers as cpu_layers
+from fastflex_jax.engine.cpu import layers as cpu_layers
 from fastflex_jax.errors import InputError
+from fastflex_jax.learners.ensemble import encoding
 from fastflex_jax.models.encoder_decoder import ARCHITECTURES, Architecture, cell_logits
 from fastflex_jax.models.layers import LSTM
 from fastflex_jax.online.padding import stack_padded
-from fastflex_jax.tasks.blocks import encoding
 from tests import helpers, reference
 
 close = functools.partial(np.testing.assert_allclose, atol=2e-5, rtol=1e-4)

@@ -11,10 +11,10 @@ import pytest
 import safetensors.numpy
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import t5, t5_folders, tokenizers, torch_files
 from fastflex_jax.online.padding import stack_padded
-from fastflex_jax.tasks.regset import byt5_recipe
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.regset import byt5_recipe
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.models import t5, t5_folders, tokenizers, torch_files
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 from tests import byt5_folders, helpers
@@ -295,8 +295,8 @@ def test_byt5_large_traces_and_shards_on_eight_devices():
 import jax, math, numpy as np, sys
 sys.path.append("launch")
 from regset_byt5 import LARGE
-from fastflex_jax.models import t5
-from fastflex_jax.tasks.regset import byt5_recipe
+from fastflex_jax.regset.models import t5
+from fastflex_jax.regset import byt5_recipe
 from fastflex_jax.training import mesh, steps
 objective = byt5_recipe.TokenLosses(LARGE.module(t5.BYT5_SHAPES[LARGE.size]))
 placement = mesh.Placement.over_all_devices(LARGE.schedule.min_sharded_size)

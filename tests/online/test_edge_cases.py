@@ -8,7 +8,7 @@ import optax
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax import user_tasks
+from fastflex_jax.engine import user_tasks
 
 
 def line(params, adapts=lambda path: True):

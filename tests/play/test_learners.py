@@ -8,13 +8,13 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import catalog
+from fastflex_jax.domains.blocks.codes import Selector
+from fastflex_jax.domains.blocks.simulation import moves
+from fastflex_jax.domains.blocks.world import COLOURS
 from fastflex_jax.play import glossary, learner_cache
 from fastflex_jax.play.games import Game
 from fastflex_jax.play.learner_cache import LearnerCache
 from fastflex_jax.sessions.turns import Guess, Turn
-from fastflex_jax.tasks.blocks.learners.prior.codes import Selector
-from fastflex_jax.tasks.blocks.simulation import moves
-from fastflex_jax.tasks.blocks.world import COLOURS
 from tests import helpers
 
 WORDS = {

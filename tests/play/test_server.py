@@ -6,10 +6,10 @@ import httpx
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.domains.blocks.readers.states import parse_state
 from fastflex_jax.play import levels
 from fastflex_jax.play.games import GameStore
 from fastflex_jax.play.host import Host
-from fastflex_jax.tasks.blocks.readers.states import parse_state
 
 
 @pytest.fixture

@@ -9,10 +9,10 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 import fastflex_jax as ff
+from fastflex_jax.domains.text import texts
 from fastflex_jax.play import worlds
 from fastflex_jax.play.games import Game, GameStore
 from fastflex_jax.play.host import Host
-from fastflex_jax.tasks.text import texts
 from tests import helpers
 from tests.engine.test_live import compilations
 from tests.play.test_server import act, new_game

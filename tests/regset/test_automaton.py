@@ -8,8 +8,7 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.errors import DataWarning, InputError
-from fastflex_jax.models import automaton as network
-from fastflex_jax.tasks.regset import (
+from fastflex_jax.regset import (
     attributes,
     automaton_plots,
     automaton_recipe,
@@ -17,8 +16,9 @@ from fastflex_jax.tasks.regset import (
     metrics,
     renaming,
 )
-from fastflex_jax.tasks.regset.examples import Example
-from fastflex_jax.tasks.regset.generation import Generation, generate
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.generation import Generation, generate
+from fastflex_jax.regset.models import automaton as network
 from fastflex_jax.training import loop
 from fastflex_jax.training.loop import Schedule
 from tests.regset.test_languages import strings
@@ -42,7 +42,7 @@ def accuracy(model, rows):
 
 def test_the_network_needs_no_parser_matcher_or_automata_library():
     code = (
-        "import sys; from fastflex_jax.tasks.regset import automaton_recipe; "
+        "import sys; from fastflex_jax.regset import automaton_recipe; "
         "print([m for m in sys.modules if m.split('.')[0] == 'automata' or "
         "m.endswith(('regset.syntax', 'regset.languages', 'regset.attributes'))])"
     )
@@ -53,7 +53,7 @@ def test_the_network_needs_no_parser_matcher_or_automata_library():
 def test_it_learns_from_labels_alone_and_is_stored_whole(small_set, tmp_path):
     train, dev, test = ([r for r in rows if len(r.regex) <= 8] for rows in small_set.values())
     recipe = automaton_recipe.Recipe(16, Schedule(500, 500), starts=1)
-    trained = classifiers.Training(recipe, train, dev).run(tmp_path / "progress").model
+    trained = classifiers.Trainer(recipe, train, dev).run(tmp_path / "progress").model
     assert accuracy(trained, test) > 0.85
     trained.save(tmp_path / "model")
     loaded = classifiers.load(tmp_path / "model")
@@ -75,7 +75,7 @@ def test_the_start_that_does_best_on_dev_is_kept(monkeypatch, tmp_path):
 
     monkeypatch.setattr(loop, "train", train)
     rows = [Example("a*", "aa", True)]
-    training = classifiers.Training(
+    training = classifiers.Trainer(
         automaton_recipe.Recipe(schedule=Schedule(10, 10, seed=1)), rows, rows
     )
     hooks = loop.Hooks(on_progress=lambda metrics: steps.append(metrics["step"]))

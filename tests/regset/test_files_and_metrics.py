@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 
 from fastflex_jax.errors import DataWarning, InputError
-from fastflex_jax.tasks.regset import attributes, metrics, readers
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.regset import attributes, metrics, readers
+from fastflex_jax.regset.examples import Example
 
 ROWS = [Example("a*", "", True), Example("a|b", "ab", False), Example("(ab)*", "abab", True)]
 

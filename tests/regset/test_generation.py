@@ -6,8 +6,8 @@ import pytest
 from rapidfuzz.distance import Levenshtein
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.regset import attributes
-from fastflex_jax.tasks.regset.generation import Generation, HardFilter, generate
+from fastflex_jax.regset import attributes
+from fastflex_jax.regset.generation import Generation, HardFilter, generate
 from tests.regset.test_languages import strings
 
 PLAN = Generation(
@@ -72,7 +72,7 @@ def test_near_misses_are_one_edit_from_a_match():
 
 
 def test_other_alphabets_and_sizes_beyond_enumeration(monkeypatch):
-    monkeypatch.setattr("fastflex_jax.tasks.regset.enumeration.MAX_CANDIDATES", 200)
+    monkeypatch.setattr("fastflex_jax.regset.enumeration.MAX_CANDIDATES", 200)
     plan = Generation(("explore",), "xyz", 9, 10, 20, 30, (4, 2, 2), (4, 4, 4))
     for regex, string, answer in generate(plan)["explore"]["train"]:
         assert attributes.of_regex(regex).operators in (9, 10)

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fastflex_jax.errors import InputError
-from fastflex_jax.tasks.regset import attributes, enumeration, languages, readers, syntax
-from fastflex_jax.tasks.regset.examples import SPLITS, Example
-from fastflex_jax.tasks.regset.generation import HardFilter
-from fastflex_jax.tasks.regset.languages import Language
+from fastflex_jax.regset import attributes, enumeration, languages, readers, syntax
+from fastflex_jax.regset.examples import SPLITS, Example
+from fastflex_jax.regset.generation import HardFilter
+from fastflex_jax.regset.languages import Language
 
 regexes = st.recursive(
     st.sampled_from("ab"),

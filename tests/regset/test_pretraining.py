@@ -8,9 +8,9 @@ import pytest
 from scipy import special
 
 import fastflex_jax as ff
-from fastflex_jax.models import tokenizers
-from fastflex_jax.tasks.regset import attributes, classifiers, generated_rows, metrics, readers
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.regset import attributes, classifiers, generated_rows, metrics, readers
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.models import tokenizers
 from tests import helpers
 
 
@@ -67,7 +67,7 @@ def test_pretrain_and_bundled_names_on_the_command_line(fastflex, tmp_path, monk
     (tmp_path / "explore/test.jsonl").write_text('{"context": "ba b", "answer": "False"}')
     excluded, real = [], generated_rows.GeneratedRows
     monkeypatch.setattr(
-        "fastflex_jax.tasks.regset.byt5_pretraining.GeneratedRows",
+        "fastflex_jax.regset.byt5_pretraining.GeneratedRows",
         lambda _, languages: excluded.append(languages) or real(2, languages),
     )
     train = "regset train --data explore --steps 1 --batch_size 4"

@@ -7,11 +7,19 @@ from xml.etree import ElementTree
 import pytest
 from scipy import stats
 
-from fastflex_jax.reports import exports, groups, page, plots, statistics
-from fastflex_jax.sessions import comparison, outcomes, report
-from fastflex_jax.sessions.outcomes import Outcome
+from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.evaluation import (
+    comparison,
+    exports,
+    groups,
+    outcomes,
+    page,
+    plots,
+    report,
+    statistics,
+)
+from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.sessions.turns import Session, Turn
-from fastflex_jax.tasks.blocks.readers import BLOCKS
 
 MARKUP = '<script>alert("$x^$ & 語")</script>'
 

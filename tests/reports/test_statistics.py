@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from fastflex_jax.reports import statistics
+from fastflex_jax.evaluation import statistics
 
 
 def speakers(rng, shape, count):

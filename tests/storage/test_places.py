@@ -212,7 +212,9 @@ def test_a_host_waits_for_a_folder_as_long_as_nfs_may_hide_it(tmp_path, monkeypa
     )
     monkeypatch.setattr("jax.process_count", lambda: 2)
     monkeypatch.setattr("jax.process_index", lambda: 1)
-    monkeypatch.setattr("fastflex_jax.hosts.from_each", lambda text: [next(answers) or "", text])
+    monkeypatch.setattr(
+        "fastflex_jax.system.hosts.from_each", lambda text: [next(answers) or "", text]
+    )
     sharing.require_shared(tmp_path)
     assert 61 < clock[0] < 62
 

@@ -11,11 +11,12 @@ import pandas as pd
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import DataWarning
-from fastflex_jax.sessions import discovery, outside
-from fastflex_jax.tasks.text import texts
-from fastflex_jax.tasks.text.encoding import EncodedRequest
-from fastflex_jax.tasks.text.vocabulary import Vocabulary
+from fastflex_jax.evaluation import outside
+from fastflex_jax.learners.in_context.text.encoding import EncodedRequest
+from fastflex_jax.learners.in_context.text.vocabulary import Vocabulary
+from fastflex_jax.sessions import discovery
 
 HEADER = "state,utterance,target\n"
 PLURALS = [("pen", "add s", "pens"), ("cup", "add s", "cups")]

@@ -7,7 +7,7 @@ import random
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.tasks.text.simulation import random_speakers, worlds
+from fastflex_jax.domains.text.simulation import random_speakers, worlds
 
 pytestmark = pytest.mark.slow
 ROOMS = {"küche": "מטבח", "flur": "廊下", "bad": "ванная"}

@@ -5,8 +5,8 @@ import random
 import numpy as np
 
 import fastflex_jax as ff
-from fastflex_jax.sessions.meta_training import encoded_run
-from fastflex_jax.tasks.text import keys
+from fastflex_jax.learners.in_context.text import keys
+from fastflex_jax.learners.in_context.training import encoded_run
 
 
 def encoded(*turns):

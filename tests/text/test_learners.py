@@ -8,7 +8,7 @@ from fastflex_jax import catalog
 from fastflex_jax.engine.journal import Journal
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.errors import StoppedError
-from fastflex_jax.sessions import adaptation
+from fastflex_jax.evaluation import adaptation
 from fastflex_jax.sessions.turns import Session, Turn
 from tests import helpers
 

@@ -13,12 +13,12 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import trainings
+from fastflex_jax.domains.text.simulation.row_speakers import RowSpeakers
+from fastflex_jax.domains.text.simulation.string_editors import Rule
 from fastflex_jax.errors import StoppedError
+from fastflex_jax.learners.in_context.text import batches
 from fastflex_jax.sessions.splits import hold_out, rows_of
 from fastflex_jax.sessions.turns import Turn
-from fastflex_jax.tasks.text import batches
-from fastflex_jax.tasks.text.simulation.row_speakers import RowSpeakers
-from fastflex_jax.tasks.text.simulation.string_editors import Rule
 from fastflex_jax.training.loop import Hooks
 from tests import helpers
 

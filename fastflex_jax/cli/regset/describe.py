@@ -12,8 +12,8 @@ from absl import flags
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
+from fastflex_jax.regset import attributes, readers
 from fastflex_jax.storage import paths
-from fastflex_jax.tasks.regset import attributes, readers
 
 
 def define_flags(values: flags.FlagValues) -> None:

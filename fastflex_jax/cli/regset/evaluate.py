@@ -12,9 +12,8 @@ from fastflex_jax import bundled
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports import page
-from fastflex_jax.storage import paths, runs
-from fastflex_jax.tasks.regset import (
+from fastflex_jax.evaluation import page
+from fastflex_jax.regset import (
     attributes,
     automaton_plots,
     classifiers,
@@ -23,6 +22,7 @@ from fastflex_jax.tasks.regset import (
     readers,
     regex_report,
 )
+from fastflex_jax.storage import paths, runs
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -13,10 +13,10 @@ from absl import flags
 
 from fastflex_jax.cli import progress, shell
 from fastflex_jax.errors import InputError
-from fastflex_jax.reports import page
+from fastflex_jax.evaluation import page
+from fastflex_jax.regset import generation, regex_report
+from fastflex_jax.regset.generation import Generation, HardFilter
 from fastflex_jax.storage import files, runs
-from fastflex_jax.tasks.regset import generation, regex_report
-from fastflex_jax.tasks.regset.generation import Generation, HardFilter
 
 
 def define_flags(values: flags.FlagValues) -> None:

@@ -7,8 +7,8 @@ from absl import flags
 from fastflex_jax import bundled
 from fastflex_jax.datasets import sources
 from fastflex_jax.errors import InputError
+from fastflex_jax.regset import readers
 from fastflex_jax.storage import files, paths
-from fastflex_jax.tasks.regset import readers
 
 # Beside a trained model, one a line.
 TRAINING_REGEXES = "training_regexes.txt"

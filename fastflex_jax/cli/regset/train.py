@@ -17,14 +17,12 @@ from typing import Any
 
 from absl import flags
 
-from fastflex_jax import hosts
 from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.cli.regset import inputs
 from fastflex_jax.errors import InputError
-from fastflex_jax.models import folders, t5
-from fastflex_jax.reports import page
-from fastflex_jax.storage import files, paths, runs
-from fastflex_jax.tasks.regset import (
+from fastflex_jax.evaluation import page
+from fastflex_jax.models import folders
+from fastflex_jax.regset import (
     attributes,
     automaton_plots,
     automaton_recipe,
@@ -35,8 +33,11 @@ from fastflex_jax.tasks.regset import (
     readers,
     regex_report,
 )
-from fastflex_jax.tasks.regset.byt5_pretraining import Pretraining
-from fastflex_jax.tasks.regset.examples import Example
+from fastflex_jax.regset.byt5_pretraining import Pretraining
+from fastflex_jax.regset.examples import Example
+from fastflex_jax.regset.models import t5
+from fastflex_jax.storage import files, paths, runs
+from fastflex_jax.system import hosts
 from fastflex_jax.training import held_out, logs, mesh, optimizers
 
 _ONLY_FOR = {
@@ -98,7 +99,7 @@ def main(call: shell.Call) -> None:
     if isinstance(recipe, Pretraining):
         train, recipe = [], dataclasses.replace(recipe, excluded=_test_regexes(train_file.parent))
     scored = _unseen(train, dev)
-    training = classifiers.Training(recipe, train, scored)
+    training = classifiers.Trainer(recipe, train, scored)
     config = {
         "arch": values.arch,
         **dataclasses.asdict(recipe),
@@ -176,7 +177,7 @@ def _recipe(values: flags.FlagValues) -> classifiers.Recipe:
 
 def _train(
     call: shell.Call,
-    training: classifiers.Training,
+    training: classifiers.Trainer,
     run: runs.Run,
     train: Sequence[Example],
     dev: Sequence[Example],

@@ -1,0 +1,206 @@
+"""What a learner predicted in a session, the figures that follow, and `predictions.jsonl`."""
+
+import collections
+import dataclasses
+import itertools
+import unicodedata
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fastflex_jax.engine.learners import Prediction
+from fastflex_jax.errors import InputError
+from fastflex_jax.evaluation import confidence
+from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.turns import Guess, Session, State
+from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.storage import tables
+from fastflex_jax.storage.schemas import Schema
+
+# What a turn's utterance is to a learner that has heard the session so far.
+FAMILIARITIES = ("repeated", "new, of heard words", "with a new word")
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A session, and the prediction made before each of its targets was seen.
+
+    Attributes:
+      guesses: for a learner that ranks states, its first few at each turn.
+      details: for each turn, what else the learner reported, such as its confidence.
+    """
+
+    session: Session
+    predictions: tuple[State | None, ...]
+    guesses: tuple[tuple[Guess, ...], ...] | None = None
+    details: tuple[Mapping[str, Any], ...] | None = dataclasses.field(default=None, compare=False)
+
+    @classmethod
+    def of(cls, session: Session, predictions: Sequence[Prediction]) -> "Outcome":
+        """From predictions that have been through JSON, which turns tuples into lists."""
+        guesses = tuple(
+            tuple(Guess(_state(state), chance) for state, chance in prediction.guesses or ())
+            for prediction in predictions
+        )
+        states = tuple(_state(prediction.output) for prediction in predictions)
+        details = tuple(prediction.details or {} for prediction in predictions)
+        return cls(session, states, guesses if any(guesses) else None, details)
+
+    def records(self) -> list[dict[str, Any]]:
+        """A dict for each turn, as in `predictions.jsonl`. `pandas.DataFrame` takes the list."""
+        records = []
+        for n, (turn, predicted) in enumerate(
+            zip(self.session.turns, self.predictions, strict=True)
+        ):
+            ranked = self.guesses and [guess._asdict() for guess in self.guesses[n]]
+            records.append(
+                {
+                    "session": self.session.name,
+                    "turn": len(self.session.studied or ()) + n + 1,
+                    "utterance": turn.utterance,
+                    "state": turn.state,
+                    "target": turn.target,
+                    "predicted": predicted,
+                    "correct": predicted == turn.target,
+                    **({"candidates": ranked} if ranked else {}),
+                    **(self.details[n] if self.details else {}),
+                }
+            )
+        return records
+
+    @property
+    def correct(self) -> list[bool]:
+        pairs = zip(self.session.turns, self.predictions, strict=True)
+        return [turn.target == predicted for turn, predicted in pairs]
+
+    @property
+    def accuracy(self) -> float:
+        return float(np.mean(self.correct))
+
+    @property
+    def top_5_accuracy(self) -> float:
+        if self.guesses is None:
+            raise InputError(
+                "only the prior's and the meta-learner's outcomes have a top-5 accuracy"
+            )
+        pairs = zip(self.session.turns, self.guesses, strict=True)
+        return float(np.mean([turn.target in dict(ranked) for turn, ranked in pairs]))
+
+    @property
+    def repeated(self) -> list[bool]:
+        """For each turn, whether the speaker had said the same words before."""
+        return [kind == FAMILIARITIES[0] for kind in self._familiarities()]
+
+    def _familiarities(self) -> Iterator[str]:
+        """One of `FAMILIARITIES` for each turn. After any that were studied, none is heard."""
+        studied, utterances, words = self.session.studied, set(), set[str]()
+        for number, turn in enumerate((*(studied or ()), *self.session.turns)):
+            said = tuple(split_words(turn.utterance))
+            if number >= len(studied or ()):
+                yield FAMILIARITIES[0 if said in utterances else 1 if words >= set(said) else 2]
+            if studied is None or number < len(studied):
+                utterances.add(said)
+                words.update(said)
+
+
+def accuracies(outcomes: Sequence[Outcome]) -> list[float]:
+    return [outcome.accuracy for outcome in outcomes]
+
+
+def online_accuracy(outcomes: Sequence[Outcome]) -> float:
+    """The mean over sessions, so that each speaker counts once."""
+    return float(np.mean(accuracies(outcomes)))
+
+
+def accuracy_by_turn(outcomes: Sequence[Outcome]) -> list[float]:
+    return mean_by_turn([outcome.correct for outcome in outcomes])
+
+
+def mean_by_turn(sessions: Sequence[Sequence[float]]) -> list[float]:
+    """The mean at each turn that at least a quarter of the sessions reach."""
+    columns = itertools.zip_longest(*sessions)
+    reached = ([score for score in column if score is not None] for column in columns)
+    return [float(np.mean(scores)) for scores in reached if 4 * len(scores) >= len(sessions)]
+
+
+def accuracy_by_novelty(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
+    """Accuracy over all turns whose utterance is new to its session, and over the others."""
+    correct = np.concatenate([outcome.correct for outcome in outcomes])
+    repeated = np.concatenate([outcome.repeated for outcome in outcomes])
+    return {"new": _part(correct[~repeated]), "repeated": _part(correct[repeated])}
+
+
+def accuracy_by_familiarity(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
+    correct = np.concatenate([outcome.correct for outcome in outcomes])
+    kinds = np.array([kind for outcome in outcomes for kind in outcome._familiarities()])
+    return {kind: _part(correct[kinds == kind]) for kind in FAMILIARITIES}
+
+
+def confidences(outcomes: Sequence[Outcome]) -> tuple[list[float], list[bool]] | None:
+    """Each turn's confidence, and whether it was right, if the learner gave one at every turn."""
+    given = [turn.get("confidence") for each in outcomes for turn in each.details or [{}]]
+    correct = [is_right for outcome in outcomes for is_right in outcome.correct]
+    return None if None in given else (given, correct)  # type: ignore[return-value]
+
+
+def _part(correct: np.ndarray) -> dict[str, Any]:
+    return {"turns": len(correct), "accuracy": float(correct.mean()) if len(correct) else None}
+
+
+def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
+    later = [np.mean(outcome.correct[len(outcome.correct) // 2 :]) for outcome in outcomes]
+    ranked = [outcome.top_5_accuracy for outcome in outcomes if outcome.guesses]
+    sure = confidences(outcomes)
+    return {
+        "online_accuracy": online_accuracy(outcomes),
+        **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
+        "second_half_accuracy": float(np.mean(later)),
+        "turns": sum(len(outcome.predictions) for outcome in outcomes),
+        "invalid_outputs": sum(outcome.predictions.count(None) for outcome in outcomes),
+        "by_novelty": accuracy_by_novelty(outcomes),
+        "by_familiarity": accuracy_by_familiarity(outcomes),
+        **({"calibration_error": confidence.reliability(*sure).calibration_error} if sure else {}),
+        "sessions": {
+            outcome.session.name: {
+                "turns": len(outcome.predictions),
+                "accuracy": outcome.accuracy,
+                "live_parser_accuracy": outcome.session.live_accuracy(),
+            }
+            for outcome in outcomes
+        },
+        "skipped": [note for outcome in outcomes for note in outcome.session.skipped],
+    }
+
+
+def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
+    return (record for outcome in outcomes for record in outcome.records())
+
+
+def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
+    """Those that a `predictions.jsonl` holds, for each of its runs. Only a sweep has several."""
+    runs: dict[Any, dict[str, list[Any]]] = collections.defaultdict(dict)
+    fields = ("session", "state", "utterance", "target", "predicted")
+    for line, row in tables.read_records(path, Schema((fields,))):
+        try:
+            if row is None:
+                raise InputError("not a prediction")
+            name, *turn, predicted = (row[field] for field in fields)
+            pair = domain.parse_turn(*turn), _state(predicted)
+            runs[row.get("run")].setdefault(str(name), []).append(pair)
+        except (InputError, TypeError) as error:
+            raise InputError(f"{path}:{line}: {error}") from None
+    columns = (
+        {name: tuple(zip(*p, strict=True)) for name, p in run.items()} for run in runs.values()
+    )
+    return [
+        [Outcome(Session(name, turns), states) for name, (turns, states) in run.items()]
+        for run in columns
+    ]
+
+
+def _state(stored: Any) -> State:
+    if isinstance(stored, str):
+        return unicodedata.normalize("NFC", stored)  # As targets are, when they are parsed.
+    return None if stored is None else tuple(map(tuple, stored))

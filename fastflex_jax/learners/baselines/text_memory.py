@@ -1,0 +1,47 @@
+"""A baseline that only remembers. It shows how much of a score is plain recall.
+
+>>> learner = MemoryLearner("words")
+>>> learner.learn(Request("hall off | den off", "movie time"), "hall off | den on")
+>>> learner.predict(Request("hall on | den off", "Movie time")).output
+'hall on | den on'
+"""
+
+import unicodedata
+
+from fastflex_jax.domains.text import alignment
+from fastflex_jax.domains.text.alignment import Segmented
+from fastflex_jax.domains.text.edit_history import History
+from fastflex_jax.learners.baselines.one_guess import OneGuess
+from fastflex_jax.sessions.turns import Request
+from fastflex_jax.sessions.utterances import split_words
+
+
+class MemoryLearner(OneGuess):
+    """Replays the edit last made under the same utterance. After a new one it changes nothing.
+
+    Of the ways to describe that edit, it takes the one that best fits the utterance's earlier uses.
+    Without `tokens`, they are characters until a state or target has a space, and then words.
+    """
+
+    def __init__(self, tokens: str | None = None) -> None:
+        super().__init__()
+        self._tokens, self._has_words, self._history = tokens, tokens == "words", History()
+
+    def guess(self, request: Request) -> tuple[str, bool]:
+        joiner, words = self._joiner(request.state), tuple(split_words(request.utterance))
+        replayed = self._history.replayed(words, _parse(request.state, joiner))
+        if replayed is None:
+            return request.state, False
+        return unicodedata.normalize("NFC", joiner.join(replayed)), True
+
+    def remember(self, request: Request, target: str) -> None:
+        self._has_words = bool(joiner := self._joiner(request.state + target))
+        states = (_parse(state, joiner) for state in (request.state, target))
+        self._history = self._history.learned(tuple(split_words(request.utterance)), *states)
+
+    def _joiner(self, text: str) -> str:
+        return " " * (self._has_words or (self._tokens is None and " " in text))
+
+
+def _parse(state: str, joiner: str) -> Segmented:
+    return alignment.parse(tuple(state.split() if joiner else state))

@@ -1,0 +1,1 @@
+"""The meta-learner's head and codec for the blocks world."""

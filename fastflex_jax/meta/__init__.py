@@ -1,1 +1,0 @@
-"""The in-context learner, for every task. `network.py` puts its parts together."""

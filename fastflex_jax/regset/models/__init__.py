@@ -1,0 +1,1 @@
+"""The soft automaton and T5, with their folders."""

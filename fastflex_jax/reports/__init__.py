@@ -1,1 +1,0 @@
-"""Tables and plots, as one self-contained HTML page or as Markdown."""

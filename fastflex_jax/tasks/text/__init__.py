@@ -1,1 +1,0 @@
-"""The text task: any domain whose states are sequences of words or of characters."""
