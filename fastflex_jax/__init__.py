@@ -8,15 +8,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from fastflex_jax.api import Learner as Learner
-    from fastflex_jax.api import load_learner as load_learner
-    from fastflex_jax.api import load_model as load_model
-    from fastflex_jax.api import make_learner as make_learner
-    from fastflex_jax.api import match_regexes as match_regexes
-    from fastflex_jax.api import pretrain as pretrain
-    from fastflex_jax.api import read_sessions as read_sessions
-    from fastflex_jax.api import run_sessions as run_sessions
-    from fastflex_jax.api import sweep as sweep
+    from fastflex_jax.api.learners import Learner as Learner
+    from fastflex_jax.api.learners import load_learner as load_learner
+    from fastflex_jax.api.learners import make_learner as make_learner
+    from fastflex_jax.api.models import load_model as load_model
+    from fastflex_jax.api.models import match_regexes as match_regexes
+    from fastflex_jax.api.models import pretrain as pretrain
+    from fastflex_jax.api.runs import read_sessions as read_sessions
+    from fastflex_jax.api.runs import run_sessions as run_sessions
+    from fastflex_jax.api.runs import sweep as sweep
     from fastflex_jax.engine.user_tasks import Task as Task
     from fastflex_jax.engine.user_tasks import TaskLearner as TaskLearner
     from fastflex_jax.engine.user_tasks import run_algorithm as run_algorithm
@@ -45,8 +45,9 @@ if TYPE_CHECKING:
 __version__ = "0.4.0"
 
 _EXPORTS = {
-    "api": "Learner load_learner load_model make_learner match_regexes pretrain read_sessions "
-    "run_sessions sweep",
+    "api.learners": "Learner load_learner make_learner",
+    "api.models": "load_model match_regexes pretrain",
+    "api.runs": "read_sessions run_sessions sweep",
     "evaluation.outcomes": "Outcome",
     "sessions.turns": "Guess Meaning Session Turn",
     "sessions.invented_words": "replace_words",

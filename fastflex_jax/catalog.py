@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import json
+import re
 import reprlib
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
@@ -10,12 +11,17 @@ from typing import Any, NamedTuple
 
 from fastflex_jax import bundled
 from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.learners.baselines.methods import Baseline, FrozenMethod, baselines
+from fastflex_jax.learners.edits import method as edits
+from fastflex_jax.learners.edits import model as edits_model
+from fastflex_jax.learners.edits.model import EditsModel
 from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.learners.ensemble.model import BlocksModel
+from fastflex_jax.learners.in_context import codec as in_context_codec
 from fastflex_jax.learners.in_context.blocks import model as meta_model
 from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.learners.in_context.text import ensemble_method as text_methods
@@ -31,11 +37,18 @@ from fastflex_jax.regset import classifiers
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.storage import files, paths
 
-Model = BlocksModel | network.PriorModel | meta_model.MetaModel | TextModel | classifiers.Classifier
+Model = (
+    BlocksModel
+    | network.PriorModel
+    | meta_model.MetaModel
+    | TextModel
+    | EditsModel
+    | classifiers.Classifier
+)
 
 
 class ModelKind(NamedTuple):
-    """`bundled` gives the model that a learner takes if it is given none."""
+    """`bundled` gives the model that a learner takes if it is given none. It may give None."""
 
     type: type
     load: Callable[[Path], Any]
@@ -82,7 +95,13 @@ def _ensemble(
     return method(model, regime, dataclasses.replace(defaults(regime), **options))
 
 
-def _frozen(model: Model) -> Method:
+def _edits(model: EditsModel | None, domain: Domain, **options: Any) -> Method:
+    return edits.EditsMethod(model.domain if model else domain, model, **options)
+
+
+def _frozen(model: Model | None, domain: Domain | None = None) -> Method:
+    if domain and model is None:
+        return FrozenMethod(_edits(None, domain))
     learner, task = learner_for(model) or "", task_of(model) or ""
     options = {"copies": 1, "steps": 0} if learner == "ensemble" else {}
     return FrozenMethod(method_of(learner, model, options, task))
@@ -98,10 +117,10 @@ def _baselines(default: ModelKind) -> dict[str, LearnerKind]:
     }
 
 
-def _blocks_domain(tokens: str | None) -> Domain:
+def _without_tokens(domain: Domain, tokens: str | None) -> Domain:
     if tokens:
         raise InputError("tokens is only for the text task")
-    return BLOCKS
+    return domain
 
 
 # By the `kind` in a model folder's config.json. Any other model classifies strings for RegSet.
@@ -110,6 +129,7 @@ MODELS = {
     network.KIND: ModelKind(network.PriorModel, network.load_prior, bundled.prior_model),
     meta_model.KIND: ModelKind(meta_model.MetaModel, meta_model.MetaModel.load, bundled.meta_model),
     text_model.KIND: ModelKind(TextModel, TextModel.load, bundled.general_model, texts.TASK),
+    edits_model.KIND: ModelKind(EditsModel, EditsModel.load, lambda: None, json_states.TASK),
 }
 # The blocks world's, which its game offers.
 LEARNERS = {
@@ -141,7 +161,14 @@ LEARNERS = {
         lambda _, domain: baselines(domain)["memory"],
     ),
 }
+_EDITS = LearnerKind(
+    "Lists the edits that it could make, and learns which of your words call for which.",
+    _edits,
+    MODELS[edits_model.KIND],
+    edits.OPTIONS,
+)
 _TEXT_LEARNERS = {
+    "edits": _EDITS,
     "meta": LearnerKind(
         "A network that practised on simulated speakers. It learns your words as you use them.",
         MetaMethod,
@@ -157,14 +184,24 @@ _TEXT_LEARNERS = {
     ),
 }
 TASKS = {
-    "blocks": TaskKind(_blocks_domain, LEARNERS | _baselines(MODELS[meta_model.KIND])),
+    "blocks": TaskKind(
+        functools.partial(_without_tokens, BLOCKS), LEARNERS | _baselines(MODELS[meta_model.KIND])
+    ),
     texts.TASK: TaskKind(texts.domain, _TEXT_LEARNERS | _baselines(MODELS[text_model.KIND])),
+    json_states.TASK: TaskKind(
+        functools.partial(_without_tokens, json_states.JSON),
+        {"edits": _EDITS, **_baselines(MODELS[edits_model.KIND])},
+    ),
 }
-NAMES = tuple(TASKS["blocks"].learners)
-# In the library and the game, when neither a learner nor a model is named.
-DEFAULT_LEARNER = "meta"
-# The public sessions, with the bundled model that decides their task. None means blocks.
-DATASETS = {"shrdlurn": None, "word_recovery": None, "strings": "strings"}
+NAMES = (*TASKS["blocks"].learners, "edits")
+# The public sessions, with any bundled model that decides their task. By default it is blocks.
+DATASET_TASKS = dict.fromkeys(("alchemy", "scene", "tangrams", "woz"), json_states.TASK)
+DATASETS = {
+    "shrdlurn": None,
+    "word_recovery": None,
+    "strings": "strings",
+    **dict.fromkeys(DATASET_TASKS),
+}
 
 
 def load_model(name: str | Path, **modules: Any) -> Model:
@@ -183,6 +220,8 @@ def kind_in(folder: Path) -> ModelKind | None:
 
 
 def task_of(model: object) -> str | None:
+    if isinstance(model, EditsModel):
+        return model.task
     return next((kind.task for kind in MODELS.values() if isinstance(model, kind.type)), None)
 
 
@@ -201,6 +240,18 @@ def learner_for(model: Model | None, options: Collection[str] = ()) -> str | Non
         if not kind.takes_any_kind
     }
     return min(able, key=lambda name: len({*options} - {*able[name].options}), default=None)
+
+
+def default_learner(task: str, model: Model | None, options: Mapping[str, Any]) -> str:
+    """For text, an option that only `general` has chooses it."""
+    if found := learner_for(model, options.keys() - {"tokens", "model"}):
+        return found
+    without = options.get("without") or ()
+    parts = re.split("[,+]", without) if isinstance(without, str) else without
+    asks_for_general = options.get("tokens") == "characters" or (
+        isinstance(parts, Collection) and any(part in in_context_codec.PARTS for part in parts)
+    )
+    return "meta" if task == "blocks" or (task == texts.TASK and asks_for_general) else "edits"
 
 
 def learner_kind(name: str, task: str) -> LearnerKind:
@@ -237,5 +288,9 @@ def method_of(
         raise InputError(f"the {learner} learner cannot use this model")
     if kind.model is None:
         return kind.method(None, domain)
-    model = model or kind.model.bundled()
-    return kind.method(model.with_tokens(tokens) if tokens else model, **options)  # type: ignore[union-attr]
+    if model is not None and task_of(model) != task:
+        raise InputError(f"this model is not for the {task} task")
+    chosen: Any = model or kind.model.bundled()
+    chosen = chosen.with_tokens(tokens) if chosen and tokens else chosen
+    takes_domain = kind is _EDITS or chosen is None
+    return kind.method(chosen, *[domain] * takes_domain, **options)

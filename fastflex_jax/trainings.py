@@ -6,10 +6,14 @@ from typing import Any
 
 from fastflex_jax import bundled, catalog
 from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.evaluation import fine_tuning
 from fastflex_jax.evaluation.offline import Training
+from fastflex_jax.learners.edits import rows as edits_rows
+from fastflex_jax.learners.edits import training as edits_training
+from fastflex_jax.learners.edits.model import EditsModel
 from fastflex_jax.learners.ensemble import pretraining
 from fastflex_jax.learners.ensemble.fine_tuning import EncoderDecoderTuning
 from fastflex_jax.learners.ensemble.model import BlocksModel
@@ -26,11 +30,15 @@ from fastflex_jax.learners.prior.network import PriorModel
 from fastflex_jax.models import encoder_decoder
 from fastflex_jax.sessions import speakers, training_data
 from fastflex_jax.sessions.training_data import Data
+from fastflex_jax.storage import files
 from fastflex_jax.training.recipes import Trains
 
-ARCHITECTURES = (*encoder_decoder.ARCHITECTURES, meta_model.KIND)
+ARCHITECTURES = (*encoder_decoder.ARCHITECTURES, meta_model.KIND, "edits")
 _SHAPE_OPTIONS = {"arch", "width", "lstm_layers", "conv_layers", "dropout"}
+_IN_CONTEXT_OPTIONS = {"width", "lstm_layers", "conv_layers", "dropout", "turns", "simulated"}
 _HELD_OUT_OF_A_STREAM = 32
+# For text, the edits learner is trained if it lists at least this share of the rows' targets.
+_LEAST_LISTED = 0.7
 
 
 def choose(
@@ -42,7 +50,7 @@ def choose(
     """
     if model is not None and not catalog.task_of(model):
         raise InputError(
-            f"model must be one that load_model gave, for blocks or text, not {model!r:.60}"
+            f"model must be one that load_model gave, for blocks or text or JSON, not {model!r:.60}"
         )
     task = options.pop("task", None) or catalog.task_of(model) or "blocks"
     require_choice("task", task, catalog.TASKS)
@@ -52,6 +60,9 @@ def choose(
         raise InputError(f"the model decides {min(fixed)}; give one or the other")
     if encoder is not None and (task != "blocks" or not isinstance(model, BlocksModel | None)):
         raise InputError("encoder is only for an encoder-decoder of the blocks world")
+    if task == json_states.TASK or (task == texts.TASK and _may_be_edits(model, options)):
+        if found := _for_edits(task, model, trains, options):
+            return found
     if task == texts.TASK:
         return _for_text(model, trains, options)
     if options.get("tokens"):
@@ -64,7 +75,7 @@ def choose(
         if encoder is not None:
             model = model.with_encoder(encoder, options.get("seed", 0))
         return _further(model, _data(options, BLOCKS), trains, options)
-    require_choice("arch", options.get("arch", "seq2conv"), ARCHITECTURES)
+    require_choice("arch", options.get("arch", "seq2conv"), ARCHITECTURES[:-1])
     if options.get("arch") == meta_model.KIND:
         model = simulators.untrained("blocks", options.pop("width", 64))
         return _simulated(
@@ -75,6 +86,43 @@ def choose(
     if isinstance(model, PriorModel):
         raise InputError("the prior is trained further only on data")
     return pretraining.CorpusTraining.of(model, encoder, trains, **options)
+
+
+def _may_be_edits(model: Any, options: dict[str, Any]) -> bool:
+    """An option that only the in-context model has chooses that."""
+    if model is not None or "arch" in options:
+        return isinstance(model, EditsModel) or options.get("arch") == "edits"
+    return options.get("tokens") != "characters" and not options.keys() & _IN_CONTEXT_OPTIONS
+
+
+def _for_edits(
+    task: str, model: EditsModel | None, trains: Trains, options: dict[str, Any]
+) -> Training | None:
+    """None if the in-context model suits these rows better. `options` then holds their `Data`."""
+    may_decline = task == texts.TASK and not model and "arch" not in options
+    require_choice("arch", options.pop("arch", "edits"), ["edits"])
+    tokens = options.get("tokens")
+    domain = model.domain if model else catalog.domain_of({"task": task, "tokens": tokens})
+    data, validation = _data(options, domain)
+    if may_decline:
+        listed = None if data.rest else edits_rows.share_listed(domain, data.sessions)
+        is_unsuited = listed is not None and listed < _LEAST_LISTED
+        if is_unsuited:
+            files.warn(
+                f"the edits give only {listed:.0%} of these targets, so this trains the in-context model"
+            )
+        if data.rest or is_unsuited:
+            options |= {"data": data, "validation": validation}
+            return None
+    if data.rest:
+        raise InputError(
+            "the edits learner trains on a list of sessions, not on an endless iterator"
+        )
+    options.pop("tokens", None)
+    inputs = [*data.files, *validation.files]
+    return edits_training.training(
+        domain, data.sessions, validation.sessions, model, trains, inputs, options
+    )
 
 
 def _for_text(model: TextModel | None, trains: Trains, options: dict[str, Any]) -> Training:

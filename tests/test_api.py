@@ -84,7 +84,7 @@ def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp
         (lambda: ff.make_learner("prior", model="runs/prior"), "load_model gave"),
         (lambda: ff.read_sessions(), "at least one"),
         (lambda: ff.read_sessions(["my.csv"]), "each path"),
-        (lambda: ff.Outcome(SESSION, ()).top_5_accuracy, "only the prior"),
+        (lambda: ff.Outcome(SESSION, ()).top_5_accuracy, "only a learner that ranks"),
         (lambda: ff.match_regexes([("a(", "a")]), "column"),
         (lambda: ff.match_regexes(("a*", "aa")), "pairs, not 'a"),
         (

@@ -3,6 +3,7 @@
     fastflex adapt --sessions FILE_OR_FOLDER --out DIR
     fastflex adapt --dataset shrdlurn --split validation --out DIR
     fastflex adapt --task text --sessions PATH --out DIR
+    fastflex adapt --task json --sessions PATH --out DIR
     fastflex adapt --model DIR --sessions PATH --out DIR
     fastflex adapt --sessions PATH --learner my_learner.py:Name --out DIR
     fastflex adapt --sessions PATH --predictions FILE --out DIR
@@ -128,6 +129,10 @@ def _print_result(results: Mapping[str, Any], folder: Path) -> None:
     )
     if (error := results.get("calibration_error")) is not None:
         shell.say(f"Its confidence has a calibration error of {error:.3f}.")
+    if share := results.get("inexpressible_share"):
+        shell.say(f"In {share:.1%} of the turns, no edit could give the target.")
+    if "by_position" in results:
+        shell.say(report.position_table(results).text())
     if beside := results.get("beside"):
         shell.say(report.beside_table(results["config"]["learner"], results, beside).text())
     shell.say(f"Report: {folder / runs.REPORT}")

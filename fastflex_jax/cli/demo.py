@@ -7,7 +7,8 @@ import dataclasses
 
 from absl import flags
 
-from fastflex_jax import api, bundled
+from fastflex_jax import bundled
+from fastflex_jax.api.learners import make_learner
 from fastflex_jax.cli import adapt, progress, shell
 from fastflex_jax.cli.learner_flags import Choice
 from fastflex_jax.domains.blocks import corruption, grammar
@@ -54,7 +55,7 @@ def main(call: shell.Call) -> None:
 
 def _show_a_new_domain() -> None:
     shell.say("The general model meets a smart home. It guesses each result, and is then shown it.")
-    learner = api.make_learner(task="text")
+    learner = make_learner(task="text")
     for state, utterance, target in _HOME:
         guess, confidence = learner.rank(state, utterance)[0]
         verdict = "right" if guess == target else "wrong"

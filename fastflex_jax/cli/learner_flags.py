@@ -14,13 +14,14 @@ from fastflex_jax.datasets import sources
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.learners.edits.model import EditsModel
 from fastflex_jax.learners.in_context.text.model import TextModel
 from fastflex_jax.learners.in_context.text.vocabulary import EITHER
 from fastflex_jax.models import folders
 from fastflex_jax.online import descent, regimes, selection
 from fastflex_jax.sessions import discovery, invented_words
 from fastflex_jax.sessions.domains import SPLITS, Domain
-from fastflex_jax.sessions.turns import Session, after_studying
+from fastflex_jax.sessions.turns import FREE_RUNNING, YES_NO, Session, after_studying
 from fastflex_jax.storage import paths
 
 
@@ -44,7 +45,7 @@ OPTIONS = {
     "learner": Option(
         _LearnerParser(list(catalog.NAMES)),
         "Who learns, or your own class as FILE.py:Name or module:Name. --model also decides it, "
-        "and for text it is meta.",
+        "and for text and JSON it is edits.",
         "ensemble",
     ),
     "model": Option(
@@ -80,7 +81,7 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
         "sessions", None, "A session file or a folder of them. Repeatable.", flag_values=values
     )
     choice("dataset", None, list(catalog.DATASETS), "Public data to download instead.")
-    choice("split", "all", SPLITS, "Which speakers of shrdlurn or strings.")
+    choice("split", "all", SPLITS, "Which part of public data.")
     choice("subset", "all", discovery.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     choice("task", None, list(catalog.TASKS), "The kind of state, where no --model decides it.")
     choice("tokens", None, texts.TOKENS, "With --task text. words ignores how words are spaced.")
@@ -89,6 +90,9 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
         "Learn each session's first N turns unscored, then predict the rest without learning."
     )
     flags.DEFINE_integer("study", None, help_text, lower_bound=0, flag_values=values)
+    help_text = "Within a conversation, go on from the learner's own answers, and learn nothing."
+    flags.DEFINE_bool("free_running", False, help_text, values)
+    choice("feedback", "target", ["target", YES_NO], "What a learner is told after each guess.")
     shell.define_output_flags(values)
     for name, (parser, help_text, default) in OPTIONS.items():
         if names := getattr(parser, "enum_values", None):
@@ -114,12 +118,24 @@ def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Sessio
         sessions = list(map(invented_words.replace_words, sessions))
     if values.study is not None:
         sessions = [after_studying(session, values.study) for session in sessions]
+    if values.free_running and values.feedback == YES_NO:
+        raise InputError("--free_running gives no feedback; give it or --feedback, not both")
+    if protocol := _protocol(values):
+        sessions = [dataclasses.replace(session, protocol=protocol) for session in sessions]
     return sessions, [file.path for file in found]
+
+
+def _protocol(values: flags.FlagValues) -> str | None:
+    return FREE_RUNNING if values.free_running else YES_NO if values.feedback == YES_NO else None
 
 
 def selection_of(values: flags.FlagValues) -> dict[str, Any]:
     """What a run records of the flags that choose and alter its sessions."""
-    altered = {"replace_words": values.replace_words or None, "study": values.study}
+    altered = {
+        "replace_words": values.replace_words or None,
+        "study": values.study,
+        "protocol": _protocol(values),
+    }
     given = {name: value for name, value in altered.items() if value is not None}
     return {"split": values.split, "subset": values.subset, **given}
 
@@ -147,19 +163,24 @@ class Chooser:
         others = [option for option in given if option not in ("learner", "seed")]
         domain, (named, folder, model) = self.domain(given), self._model(given)
         task = domain.task
-        default = "ensemble" if task == "blocks" else catalog.DEFAULT_LEARNER
-        name = given.get("learner") or catalog.learner_for(model, others) or default
+        asked = {name: given[name] for name in others} | {"tokens": self._values.tokens}
+        default = "ensemble" if task == "blocks" and not model and "without" not in given else None
+        name = given.get("learner") or default or catalog.default_learner(task, model, asked)
         if name not in catalog.NAMES:
             own = dataclasses.replace(self._own(name, domain), seed=given["seed"])
             return Choice(own, None, [], others)
         kind = catalog.learner_kind(name, task)
-        folder = folder if kind.model else None
+        is_default_model = (
+            "model" not in given and kind.model and not isinstance(model, kind.model.type)
+        )
+        folder = folder if kind.model and (kind.takes_any_kind or not is_default_model) else None
         options = {option: given[option] for option in given if option in kind.options}
         if "without" in options:
             options["without"] = options["without"].replace("+", ",")
         if not (kind.takes_any_kind and model):
             model = self._load(kind.model, folder) if folder else None
-        tokens = self._values.tokens if kind.model else domain.record.get("tokens")
+        is_exact = model is None and _takes_either_tokens(self._model(given)[2])
+        tokens = self._values.tokens if kind.model or is_exact else domain.record.get("tokens")
         method = catalog.method_of(name, model, options, task, tokens)
         return Choice(
             method,
@@ -172,7 +193,10 @@ class Chooser:
         """That of the model, or else the one that the flags name."""
         asked = {name: self._values[name].value for name in ("task", "tokens")}
         named, _, model = self._model(given)
-        if asked["tokens"] and isinstance(model, TextModel) and model.vocabulary.kind == EITHER:
+        asked["task"] = asked["task"] or (
+            None if model else catalog.DATASET_TASKS.get(self._values.dataset)
+        )
+        if asked["tokens"] and _takes_either_tokens(model):
             model = model.with_tokens(asked["tokens"])
         found = {
             "task": catalog.task_of(model),
@@ -189,3 +213,9 @@ class Chooser:
             return None, None, None
         folder = bundled.locate(named) if "model" in given else bundled.FOLDERS[named]
         return named, folder, (kind := catalog.kind_in(folder)) and self._load(kind, folder)
+
+
+def _takes_either_tokens(model: Any) -> bool:
+    if isinstance(model, TextModel):
+        return model.vocabulary.kind == EITHER
+    return isinstance(model, EditsModel) and model.task == texts.TASK and not model.tokens

@@ -17,7 +17,8 @@ import platformdirs
 import uvicorn
 from absl import flags
 
-from fastflex_jax import api, bundled, catalog
+from fastflex_jax import bundled, catalog
+from fastflex_jax.api.models import load_model
 from fastflex_jax.cli import shell
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
@@ -49,8 +50,8 @@ def main(call: shell.Call) -> None:
     require_range("--port", values.port, 0, 65_535)
     require_range("--max_learners", values.max_learners, 1, 10**6)
     shell.start_devices(values, online=True)
-    model: Any = values.model and api.load_model(bundled.locate(values.model))
-    learner = values.learner or catalog.learner_for(model) or catalog.DEFAULT_LEARNER
+    model: Any = values.model and load_model(bundled.locate(values.model))
+    learner = values.learner or catalog.learner_for(model) or "meta"
     world: worlds.World = worlds.Blocks()
     models = {learner: model} if model else {}
     if catalog.task_of(model) == texts.TASK:

@@ -1,15 +1,18 @@
 """Train a model for the blocks world or for your own domain, or train one further on people.
 
+    fastflex pretrain --task json --data PATH --out DIR
     fastflex pretrain --task text --data PATH --out DIR
+    fastflex pretrain --dataset alchemy --out DIR
     fastflex pretrain --start meta --data PATH --out DIR
     fastflex pretrain --arch seq2conv --out DIR
     fastflex pretrain --arch meta --out DIR
 
 DIR becomes a model folder for `fastflex adapt --model DIR`. It holds the model that did best on
 validation so far, even if the run stops early. The defaults below are those of an encoder-decoder
-for the blocks world. The meta-learner has its own, and its examples are whole sessions. The text
-task trains a meta-learner from the general model, for as many steps as its data needs. With
---start and --data, the defaults are gentle. Runs on data stop early, unless --steps is given.
+for the blocks world. The meta-learner has its own, and its examples are whole sessions. For JSON and text
+it gives the edits learner a head start, and for text --arch meta trains a meta-learner from the
+general model. With --start and --data, the defaults are gentle. A meta-learner that trains on data
+stops early, unless --steps is given.
 """
 
 import fnmatch
@@ -20,6 +23,7 @@ from absl import flags
 
 from fastflex_jax import bundled, catalog, trainings
 from fastflex_jax.cli import cluster, progress, shell
+from fastflex_jax.datasets import sources
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
 from fastflex_jax.evaluation import offline
@@ -48,6 +52,9 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     many("data", None, "A session file or a folder of them. Repeatable.")
+    choice(
+        "dataset", None, list(catalog.DATASET_TASKS), "Public data to download, in place of --data."
+    )
     many("validation", None, "The same, to choose the checkpoint. By default, it is held out.")
     many(
         "freeze", [], "A layer to leave as it is, such as reader/spellings or '*/mlp'. Repeatable."
@@ -60,7 +67,7 @@ def define_flags(values: flags.FlagValues) -> None:
         "arch",
         arch.name,
         list(trainings.ARCHITECTURES),
-        "Encoder 2 decoder, or the meta-learner.",
+        "Encoder 2 decoder, the meta-learner, or the edits learner.",
         flag_values=values,
     )
     integer("width", arch.width, "The size of embeddings and hidden layers.")
@@ -91,6 +98,16 @@ def main(call: shell.Call) -> None:
     names = (*pretraining.OPTIONS, "data", "validation", "tokens", "task", "simulated")
     given = {name: call.flags[name].value for name in names if call.flags[name].present}
     shell.start_devices(call.flags, online=False)
+    if name := call.flags.dataset:
+        if given.keys() & {"data", "validation"}:
+            raise InputError("give either --data PATH or --dataset NAME")
+        folder, splits = sources.fetch(name), sources.SOURCES[name].first_files
+        given = {
+            "task": catalog.DATASET_TASKS[name],
+            "data": folder / splits[0],
+            "validation": folder / splits[1],
+            **given,
+        }
     start = call.flags.start and bundled.locate(call.flags.start)
     model = start and catalog.load_model(start)
     devices = runs.devices_of(shell.out_folder(call), call.flags.overwrite)

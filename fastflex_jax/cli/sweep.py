@@ -42,9 +42,12 @@ def main(call: shell.Call) -> None:
     shell.start_devices(values, online=True)
     grid = _grid(values)
     choices = [choice for _, choice in grid]
-    if len({str(choice.method.domain.record) for choice in choices}) > 1:
+    domains = [choice.method.domain for choice in choices]
+    # A model that takes tokens has the stricter domain, and what it accepts suits the others too.
+    splitting = [domain for domain in domains if domain.record.get("tokens")] or domains
+    if len({domain.task for domain in domains}) > 1 or len({str(d.record) for d in splitting}) > 1:
         raise InputError("the models of a sweep must have one task, and split states alike")
-    sessions, read = learner_flags.read_sessions(values, choices[0].method.domain)
+    sessions, read = learner_flags.read_sessions(values, splitting[0])
     adaptation.warn([choice.method for choice in choices], sessions)
     shared = {
         "tile_width": progress.tile_width(values),

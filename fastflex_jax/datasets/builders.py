@@ -1,4 +1,4 @@
-"""TFDS builders for the blocks world, string editing and RegSet. They need no TensorFlow.
+"""TFDS builders for all the public data, and for generated data. They need no TensorFlow.
 
     builder = Shrdlurn()
     builder.download_and_prepare()
@@ -19,29 +19,35 @@ import tensorflow_datasets as tfds
 
 from fastflex_jax.datasets import sources
 from fastflex_jax.domains.blocks import corpus, readers
+from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.domains.text import texts
 from fastflex_jax.regset import examples as regset
 from fastflex_jax.regset import generation
 from fastflex_jax.regset import readers as regset_readers
 from fastflex_jax.regset.generation import Generation, HardFilter
-from fastflex_jax.sessions import discovery
+from fastflex_jax.sessions import discovery, splits
 from fastflex_jax.sessions.turns import Session, Turn
 from fastflex_jax.storage.paths import locate
 
 __all__ = [
+    "Alchemy",
     "BlocksOffline",
     "Generation",
     "HardFilter",
     "Regset",
     "RegsetGenerated",
+    "Scene",
     "Shrdlurn",
     "Strings",
+    "Tangrams",
     "WordRecovery",
+    "Woz",
     "to_examples",
     "to_sessions",
 ]
 
 _Examples = Iterator[tuple[int, dict[str, Any]]]
+_DOMAINS = {each.task: each for each in (readers.BLOCKS, texts.domain(), json_states.JSON)}
 _PAPER = "https://arxiv.org/abs/1809.06194"
 
 
@@ -141,6 +147,40 @@ class Strings(_SessionsBuilder):
         }
 
 
+class _ConversationsBuilder(_SessionsBuilder, skip_registration=True):  # type: ignore[call-arg]
+    """Each conversation is an example."""
+
+    def _info(self) -> tfds.core.DatasetInfo:
+        homepage = f"https://github.com/{sources.SOURCES[self.name].repository}"
+        return self._describe_sessions(homepage, task=tfds.features.Text())
+
+    def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
+        folder = locate(self._folder or sources.fetch(self.name))
+        return {
+            split: self._generate_examples(
+                splits.by_conversation(discovery.read_sessions(json_states.JSON, [folder], split)),
+                task=json_states.TASK,
+            )
+            for split in ("train", "validation", "test")
+        }
+
+
+class Alchemy(_ConversationsBuilder):
+    """People describe pouring and mixing. Collected by Long, Pasupat and Liang (ACL 2016)."""
+
+
+class Scene(_ConversationsBuilder):
+    """People describe figures on a stage. Collected by Long, Pasupat and Liang (ACL 2016)."""
+
+
+class Tangrams(_ConversationsBuilder):
+    """People reorder shapes. Collected by Long, Pasupat and Liang (ACL 2016)."""
+
+
+class Woz(_ConversationsBuilder):
+    """People ask for a restaurant. Collected by Wen and others, and Mrkšić and others (2017)."""
+
+
 class _RowsBuilder(_Builder, skip_registration=True):  # type: ignore[call-arg]
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -186,8 +226,8 @@ class RegsetGenerated(_RowsBuilder):
     def _split_generators(self, dl_manager: Any) -> dict[str, _Examples]:
         return {
             f"{name}_{split}": self._generate_examples(rows)
-            for name, splits in generation.generate(self._plan).items()
-            for split, rows in splits.items()
+            for name, parts in generation.generate(self._plan).items()
+            for split, rows in parts.items()
         }
 
 
@@ -200,19 +240,21 @@ def to_examples(examples: Iterable[Mapping[str, Any]]) -> list[regset.Example]:
 
 
 def to_sessions(examples: Iterable[Mapping[str, Any]]) -> list[Session]:
-    """The sessions of a `WordRecovery`, `Shrdlurn` or `Strings` split, in their first order."""
-    sessions = []
+    """The sessions of a split, in their first order. Conversations come back as one session."""
+    sessions, task = [], "blocks"
     for example in sorted(examples, key=lambda example: example["index"]):
-        columns = example["turns"]
+        columns, task = example["turns"], example.get("task", b"blocks").decode()
         fields = ([text.decode() for text in columns[field]] for field in Turn._fields)
         ranks = tuple(map(int, columns["live_rank"]))
-        turns = tuple(
-            map((texts.domain() if "task" in example else readers.BLOCKS).parse_turn, *fields)
-        )
+        turns = tuple(map(_DOMAINS[task].parse_turn, *fields))
         sessions.append(
             Session(example["name"].decode(), turns, ranks if max(ranks) >= 0 else None)
         )
-    return sessions
+    return (
+        [splits.joined(sessions[0].name.split()[0], sessions)]
+        if task == json_states.TASK
+        else sessions
+    )
 
 
 def _turn_features() -> dict[str, Any]:

@@ -10,13 +10,14 @@ import json
 import os
 import shutil
 import urllib.parse
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 import filelock
 
 from fastflex_jax.domains.blocks import readers
 from fastflex_jax.domains.blocks.readers import shrdlurn
+from fastflex_jax.domains.json import published
 from fastflex_jax.domains.text import string_edits, texts
 from fastflex_jax.errors import FastflexError, InputError, require_choice
 from fastflex_jax.regset.examples import SPLITS
@@ -27,7 +28,8 @@ from fastflex_jax.storage.cache import cache_folder
 
 _HOST = "https://raw.githubusercontent.com"
 _AUTHORS = ("rezkaaufar/fast-and-flexible", "96a4fbc1f8be9efc7f112312d5d3d36717ab625a")
-_ALCHEMY = ("train_sequences.json", "dev_sequences.json")
+_SCONE = ("lil-lab/scone", "333cb2df91aa34ee527abc185198da3292406fe4")
+_WOZ = ("nmrksic/neural-belief-tracker", "63b5933d867fd9dacc2bfadcc5f6be3a3ef8ee77")
 
 
 def _sessions(folder: Path, domain: Domain = readers.BLOCKS) -> object:
@@ -74,6 +76,22 @@ def _regset(name: str, splits: tuple[str, ...], digest: str) -> Source:
     )
 
 
+def _conversations(
+    repository: str, commit: str, name: str, splits: Mapping[str, str], digest: str
+) -> Source:
+    names = tuple(splits.values())
+    return Source(
+        repository,
+        commit,
+        path=f"data/{name}",
+        local_path=name,
+        first_files=names,
+        other_files=lambda _: [],
+        digest=digest,
+        read=lambda folder: [files.read_json(folder / each) for each in names],
+    )
+
+
 def _speaker_logs(folder: Path) -> list[str]:
     return [log.relative_to(folder).as_posix() for log in shrdlurn.speaker_logs(folder)]
 
@@ -114,15 +132,29 @@ SOURCES = {
         digest="a5784786200082fd150504fdb47201763971ddf9504698b48839facaf8a1f29c",
         read=functools.partial(_sessions, domain=texts.domain()),
     ),
-    "alchemy": Source(
-        "lil-lab/scone",
-        "333cb2df91aa34ee527abc185198da3292406fe4",
-        path="data/alchemy",
-        local_path="alchemy",
-        first_files=_ALCHEMY,
-        other_files=lambda _: [],
-        digest="94036985bfa9b93b10e3877c51ea11b03e6ad176078f74ac4defc3ffe44b496f",
-        read=lambda folder: [files.read_json(folder / name) for name in _ALCHEMY],
+    "alchemy": _conversations(
+        *_SCONE,
+        "alchemy",
+        published.SCONE_FILES,
+        "69d78253fc9c4f657754671a3b43881c468a82e38a5206e53a0888a4c6f7eef7",
+    ),
+    "scene": _conversations(
+        *_SCONE,
+        "scene",
+        published.SCONE_FILES,
+        "c00a6c5ea3f946949e4c2a667cd5a93e0919622ea4a7a4dd6625b2cd95d2f99b",
+    ),
+    "tangrams": _conversations(
+        *_SCONE,
+        "tangrams",
+        published.SCONE_FILES,
+        "9c6df96b97011535431d22b94b9fef682f79e52a41703c49e9bd8e92b10ad8b3",
+    ),
+    "woz": _conversations(
+        *_WOZ,
+        "woz",
+        published.WOZ_FILES,
+        "4fd38e1386db2acf2d0d2f919f2e59b490915eedfba553f6abd7a3e69d043b7e",
     ),
     "miniscan": Source(
         "brendenlake/MLC",
@@ -154,7 +186,7 @@ def fetch(name: str) -> Path:
     require_choice("dataset", name, SOURCES)
     source = SOURCES[name]
     folder = cache_folder() / "datasets" / source.local_path
-    if not _holds_files(folder):
+    if not _holds_files(name, folder):
         try:
             _download(name, folder)
             return folder
@@ -168,8 +200,10 @@ def fetch(name: str) -> Path:
     return folder
 
 
-def _holds_files(folder: Path) -> bool:
-    return folder.is_dir() and any(folder.iterdir())
+def _holds_files(name: str, folder: Path) -> bool:
+    """Release 0.3.0 downloaded only two of Alchemy's files."""
+    held = {file.name for file in folder.iterdir()} if folder.is_dir() else set()
+    return bool(held) and not held < set(SOURCES[name].first_files)
 
 
 def _check(source: Source, folder: Path, subject: str) -> None:
@@ -192,7 +226,7 @@ def _download(name: str, folder: Path) -> None:
     for parent in (partial.parent, folder.parent):
         parent.mkdir(parents=True, exist_ok=True)
     with filelock.FileLock(partial.with_suffix(".lock")):
-        if _holds_files(folder):
+        if _holds_files(name, folder):
             return
         try:
             downloads.fetch_files(base, source.first_files, partial)
@@ -201,4 +235,5 @@ def _download(name: str, folder: Path) -> None:
         except InputError:
             shutil.rmtree(partial)
             raise
+        shutil.rmtree(folder, ignore_errors=True)  # It holds at most some of the same files.
         partial.replace(folder)

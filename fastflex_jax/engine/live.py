@@ -118,8 +118,9 @@ class LiveLearner:
 
     def _last_asked(self, question: Any) -> _Asked | None:
         """Only a tuple is recognised, since a dict of arrays may have been changed in place."""
-        is_same = self._asked and isinstance(question, tuple) and self._asked.question == question
-        return self._asked if is_same else None
+        last = self._asked and self._asked.question
+        is_same = isinstance(question, tuple) and type(last) is type(question)
+        return self._asked if is_same and repr(last) == repr(question) else None
 
     def _longest_with(self, turn: Encoded) -> Shape:
         return padding.envelope([self.longest, codecs.longest([turn], self.program.shapes)])

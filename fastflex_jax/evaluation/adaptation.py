@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from fastflex_jax.engine.learners import Prediction, predict_then_learn
 from fastflex_jax.engine.runner import Engine, Job
+from fastflex_jax.evaluation import protocols
 from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.evaluation.outcomes import Outcome
-from fastflex_jax.evaluation.protocols import Frozen
-from fastflex_jax.sessions.turns import Session
+from fastflex_jax.sessions.turns import YES_NO, Session
 from fastflex_jax.storage import files, records
 
 
@@ -16,6 +16,12 @@ def warn(methods: Sequence[Method], sessions: Sequence[Session]) -> None:
     """Says what these learners cannot do in these sessions, in a library as in a command."""
     for note in dict.fromkeys(n for m in methods for s in sessions for n in m.warnings(s)):
         files.warn(note)
+    has_rejections = any(each.rejected or each.protocol == YES_NO for each in sessions)
+    for method in methods if has_rejections else ():
+        if not method.is_conversational:
+            files.warn(
+                f"the {method.describe()['learner']} learner cannot use a rejection, so it learns only from right answers"
+            )
 
 
 def adapt(method: Method, sessions: Sequence[Session], engine: Engine) -> list[Outcome]:
@@ -50,8 +56,7 @@ def run_methods(
 
 def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | None) -> list[Job]:
     contents = [
-        (session.fingerprint(), [(turn.request, turn.target) for turn in session.turns])
-        for session in sessions
+        (session.fingerprint(), session.examples()[-len(session.turns) :]) for session in sessions
     ]
     found = []
     for method in methods:
@@ -59,8 +64,7 @@ def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | No
         for session, (fingerprint, examples) in zip(sessions, contents, strict=True):
             key = None if method.custom_options() else f"{prefix}-{fingerprint}"
             make, program = method.learner, method.program
-            if session.studied is not None:
-                studied = [(turn.request, turn.target) for turn in session.studied]
-                make, program = functools.partial(Frozen, make, studied), None
+            if session.studied is not None or session.rejected or session.protocol:
+                make, program = functools.partial(protocols.player, make, session), None
             found.append(Job(key, examples, make, program, method.is_thread_safe))
     return found

@@ -36,6 +36,8 @@ class Method:
     is_thread_safe = True
     # Whether `warnings` has anything to say of a session that it would not say of a lone turn.
     warns_of_whole_sessions = False
+    # Whether its learners follow conversations, and learn from rejections.
+    is_conversational = False
 
     @property
     def domain(self) -> Domain:

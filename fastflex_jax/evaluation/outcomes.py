@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.errors import InputError
 from fastflex_jax.evaluation import confidence
@@ -17,10 +18,10 @@ from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Session, State
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import tables
-from fastflex_jax.storage.schemas import Schema
 
 # What a turn's utterance is to a learner that has heard the session so far.
 FAMILIARITIES = ("repeated", "new, of heard words", "with a new word")
+_POSITIONS = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,17 +41,18 @@ class Outcome:
     @classmethod
     def of(cls, session: Session, predictions: Sequence[Prediction]) -> "Outcome":
         """From predictions that have been through JSON, which turns tuples into lists."""
+        like = session.turns[0].state
         guesses = tuple(
-            tuple(Guess(_state(state), chance) for state, chance in prediction.guesses or ())
+            tuple(Guess(_state(state, like), chance) for state, chance in prediction.guesses or ())
             for prediction in predictions
         )
-        states = tuple(_state(prediction.output) for prediction in predictions)
+        states = tuple(_state(prediction.output, like) for prediction in predictions)
         details = tuple(prediction.details or {} for prediction in predictions)
         return cls(session, states, guesses if any(guesses) else None, details)
 
     def records(self) -> list[dict[str, Any]]:
         """A dict for each turn, as in `predictions.jsonl`. `pandas.DataFrame` takes the list."""
-        records = []
+        records, positions = [], self.session.positions()
         for n, (turn, predicted) in enumerate(
             zip(self.session.turns, self.predictions, strict=True)
         ):
@@ -59,6 +61,7 @@ class Outcome:
                 {
                     "session": self.session.name,
                     "turn": len(self.session.studied or ()) + n + 1,
+                    **({"position": positions[n]} if self.session.conversations else {}),
                     "utterance": turn.utterance,
                     "state": turn.state,
                     "target": turn.target,
@@ -82,9 +85,7 @@ class Outcome:
     @property
     def top_5_accuracy(self) -> float:
         if self.guesses is None:
-            raise InputError(
-                "only the prior's and the meta-learner's outcomes have a top-5 accuracy"
-            )
+            raise InputError("only a learner that ranks its guesses has a top-5 accuracy")
         pairs = zip(self.session.turns, self.guesses, strict=True)
         return float(np.mean([turn.target in dict(ranked) for turn, ranked in pairs]))
 
@@ -132,6 +133,13 @@ def accuracy_by_novelty(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]
     return {"new": _part(correct[~repeated]), "repeated": _part(correct[repeated])}
 
 
+def accuracy_by_position(outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    """At the first turn of a conversation, at the second, and so on."""
+    correct = np.concatenate([outcome.correct for outcome in outcomes])
+    positions = np.concatenate([outcome.session.positions() for outcome in outcomes])
+    return [_part(correct[positions == n]) for n in range(1, min(positions.max(), _POSITIONS) + 1)]
+
+
 def accuracy_by_familiarity(outcomes: Sequence[Outcome]) -> dict[str, dict[str, Any]]:
     correct = np.concatenate([outcome.correct for outcome in outcomes])
     kinds = np.array([kind for outcome in outcomes for kind in outcome._familiarities()])
@@ -153,6 +161,7 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     later = [np.mean(outcome.correct[len(outcome.correct) // 2 :]) for outcome in outcomes]
     ranked = [outcome.top_5_accuracy for outcome in outcomes if outcome.guesses]
     sure = confidences(outcomes)
+    listed = [turn.get("expressible") for each in outcomes for turn in each.details or [{}]]
     return {
         "online_accuracy": online_accuracy(outcomes),
         **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
@@ -162,6 +171,14 @@ def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
         "by_novelty": accuracy_by_novelty(outcomes),
         "by_familiarity": accuracy_by_familiarity(outcomes),
         **({"calibration_error": confidence.reliability(*sure).calibration_error} if sure else {}),
+        **(
+            {"by_position": accuracy_by_position(outcomes)}
+            if any(o.session.conversations for o in outcomes)
+            else {}
+        ),
+        **(
+            {"inexpressible_share": listed.count(False) / len(listed)} if None not in listed else {}
+        ),
         "sessions": {
             outcome.session.name: {
                 "turns": len(outcome.predictions),
@@ -182,12 +199,20 @@ def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
     """Those that a `predictions.jsonl` holds, for each of its runs. Only a sweep has several."""
     runs: dict[Any, dict[str, list[Any]]] = collections.defaultdict(dict)
     fields = ("session", "state", "utterance", "target", "predicted")
-    for line, row in tables.read_records(path, Schema((fields,))):
+    for line, row in tables.read_records(
+        path,
+        dataclasses.replace(
+            domain.schema,
+            layouts=(fields,),
+            max_characters=8 * domain.schema.max_characters,
+            max_nesting=domain.schema.max_nesting + 2,
+        ),
+    ):
         try:
             if row is None:
                 raise InputError("not a prediction")
             name, *turn, predicted = (row[field] for field in fields)
-            pair = domain.parse_turn(*turn), _state(predicted)
+            pair = (parsed := domain.parse_turn(*turn)), _state(predicted, parsed.state)
             runs[row.get("run")].setdefault(str(name), []).append(pair)
         except (InputError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
@@ -200,7 +225,9 @@ def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
     ]
 
 
-def _state(stored: Any) -> State:
+def _state(stored: Any, like: State) -> State:
+    if stored is not None and isinstance(like, dict | list):
+        return json_states.parse_state(stored)
     if isinstance(stored, str):
         return unicodedata.normalize("NFC", stored)  # As targets are, when they are parsed.
     return None if stored is None else tuple(map(tuple, stored))

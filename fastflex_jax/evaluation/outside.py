@@ -15,6 +15,7 @@ from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Meaning, Request, Session, State, Turn
 from fastflex_jax.storage import files, tables
 from fastflex_jax.storage.rows import QUOTED
+from fastflex_jax.storage.schemas import Schema
 
 _NAMES = ("predicted", "prediction")
 
@@ -28,10 +29,14 @@ class OutsideLearner(ReplayingLearner):
         self._domain, self._learner = domain, learner
 
     def predict(self, request: Request) -> Prediction:
-        return as_prediction(self._domain, self._learner.predict(*request))
+        return as_prediction(
+            self._domain,
+            self._learner.predict(self._domain.exported(request.state), request.utterance),
+        )
 
     def learn(self, request: Request, target: State) -> None:
-        self._learner.learn(*request, target)
+        exported = self._domain.exported
+        self._learner.learn(exported(request.state), request.utterance, exported(target))
 
     def rank(self, request: Request, limit: int) -> list[Guess]:
         return [] if (state := self.predict(request).output) is None else [Guess(state, 1.0)]
@@ -86,21 +91,32 @@ def _rows(domain: Domain, path: Path, turns: int) -> list[tuple[Any, Mapping[str
         optional=(*session_files.OPTIONAL_FIELDS, *Turn._fields),
     )
     lines = _lines(text, turns)
+
+    def is_record(item: Any) -> bool:
+        """In the json task an object may also be a state."""
+        return _is_record(item, schema) if domain.task == "json" else isinstance(item, dict)
+
     if suffix == ".json" and isinstance(listed := _json(text), list):
-        lines, has_records = listed, any(isinstance(item, dict) for item in listed)
+        lines, has_records = listed, any(is_record(item) for item in listed)
     elif suffix in tables.JSON_SUFFIXES:
-        has_records = "{" in "".join(line.lstrip()[:1] for line in lines)
+        has_records = any(
+            is_record(_json(line) or {}) for line in lines if line.lstrip()[:1] == "{"
+        )
         lines = [line if _json(line) is None else _json(line) for line in lines]
     else:
         is_table = suffix in (".csv", ".tsv")
         first = _json(lines[0]) if lines else None
-        has_records = isinstance(first, dict) and not schema.missing([*map(schema.name, first)])
+        has_records = _is_record(first, schema)
         has_records |= (is_table or len(lines) != turns) and tables.has_header(path, text, schema)
         if is_table:
             lines = [s[1:-1].replace('""', '"') if re.fullmatch(QUOTED, s) else s for s in lines]
     if has_records:
         return [(n, row) for n, row in tables.read_records(path, schema, text) if row is not None]
     return [(n, {_NAMES[0]: output}) for n, output in enumerate(lines, start=1)]
+
+
+def _is_record(item: Any, schema: Schema) -> bool:
+    return isinstance(item, dict) and not schema.missing([*map(schema.name, item)])
 
 
 def _lines(text: str, turns: int) -> list[Any]:

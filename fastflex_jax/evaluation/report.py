@@ -54,11 +54,14 @@ def adaptation_sections(
         "Each turn was predicted before its target was seen. In the second half of a session, "
         f"{percent(figures['second_half_accuracy'])}% were right."
     )
+    if share := figures.get("inexpressible_share"):
+        summary += f" In {percent(share)}% of the turns, no edit could give the target."
     if overall.low is not None:
         summary += " The interval is 95%, over sessions."
     sections = [
         Section("Result", [summary, Table(["", "accuracy (%)", "turns"], rows)]),
         Section("Learning curve", banded_curves({"": [outcomes]})),
+        *_by_position(figures),
         *_confidence(outcomes),
         *_copies(outcomes),
         Section("Accuracy by session", _by_session(outcomes)),
@@ -150,6 +153,16 @@ def _smoothed(values: Any) -> np.ndarray:
     )
 
 
+def position_table(figures: Mapping[str, Any]) -> Table:
+    parts = enumerate(figures["by_position"], start=1)
+    rows = [[number, percent(part["accuracy"]), part["turns"]] for number, part in parts]
+    return Table(["place in the conversation", "accuracy (%)", "turns"], rows)
+
+
+def _by_position(figures: Mapping[str, Any]) -> list[Section]:
+    return [Section("Conversations", [position_table(figures)])] if "by_position" in figures else []
+
+
 def _confidence(outcomes: Sequence[Outcome]) -> list[Section]:
     if not (sure := scoring.confidences(outcomes)):
         return []
@@ -232,13 +245,18 @@ def _drawn(domain: Domain, outcomes: Sequence[Outcome]) -> list[str | Table]:
     ]
     for outcome in outcomes[:_DRAWN_SESSIONS]:
         rows = list(scoring.prediction_rows([outcome]))
-        largest = max(sum(map(len, turn.target)) for turn in outcome.session.turns)
+        largest = max(_cells(turn.target) for turn in outcome.session.turns)
         room = _DRAWN_CELLS // (min(len(outcomes), _DRAWN_SESSIONS) * max(largest, 1))
         count = min(len(rows), _DRAWN_TURNS, max(room, 1))
         indices = np.linspace(0, len(rows) - 1, count).round().astype(int)
         fold = outcome.session.name if len(outcomes) > 1 else None
         items.append(draw_turns(domain, [rows[index] for index in indices], fold))
     return items
+
+
+def _cells(state: Any) -> int:
+    """JSON is drawn as a short difference, whatever its size."""
+    return 30 if isinstance(state, dict | list) else sum(map(len, state))
 
 
 def _settings(config: Mapping[str, Any]) -> Section:

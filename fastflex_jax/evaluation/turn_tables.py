@@ -16,7 +16,7 @@ def draw_turns(
             turn["session"],
             turn["turn"],
             turn["utterance"],
-            domain.draw(turn["state"], None),
+            domain.draw(turn.get("given_state", turn["state"]), None),
             *(domain.draw(turn[name], turn["state"]) for name in ("predicted", "target")),
             "right" if turn["correct"] else "wrong",
             _notes(turn),

@@ -25,7 +25,7 @@ class OwnModule:
     """
 
     def __init__(self, module: Any) -> None:
-        self._module, self._is_linen = module, isinstance(module, nn.Module)
+        self.module, self._is_linen = module, isinstance(module, nn.Module)
         self.name = type(module).__name__
         if not self._is_linen:
             from flax import nnx  # It is slow to import.
@@ -35,16 +35,16 @@ class OwnModule:
                     f"expected an instance of a Linen or NNX module, not {module!r:.80}"
                 )
             self._refuse_statistics(jax.tree.leaves(nnx.state(module, nnx.BatchStat)))
-            self._module = nnx.clone(module)
+            self.module = nnx.clone(module)
 
     def initial_params(self, key: PRNGKeyArray, width: int) -> dict[str, Array]:
         if not self._is_linen:
             from flax import nnx
 
-            found = nnx.to_flat_state(nnx.state(self._module, nnx.Param))
+            found = nnx.to_flat_state(nnx.state(self.module, nnx.Param))
             return {_name(path): variable.get_value() for path, variable in found}
         example = jnp.ones((1, width)), jnp.ones(1, bool)
-        variables = dict(nn.unbox(self._module.init(key, *example, **self._mode(False))))
+        variables = dict(nn.unbox(self.module.init(key, *example, **self._mode(False))))
         params = variables.pop("params", {})
         self._refuse_statistics(variables)
         return {_name(path): w for path, w in traverse_util.flatten_dict(params).items()}
@@ -70,12 +70,12 @@ class OwnModule:
         nested = {tuple(k.replace("%2F", "/") for k in p.split("/")): w for p, w in params.items()}
         variables = {"params": traverse_util.unflatten_dict(nested)}
         rngs = None if key is None else {"dropout": key}
-        return self._module.apply(variables, words, mask, rngs=rngs, **self._mode(key is not None))
+        return self.module.apply(variables, words, mask, rngs=rngs, **self._mode(key is not None))
 
     def _nnx(self, params: dict[str, Array], words: Array, mask: Array, key: Any) -> Any:
         from flax import nnx
 
-        graph, state = nnx.split(self._module)
+        graph, state = nnx.split(self.module)
         module = nnx.merge(graph, state, copy=True)
         for number, (path, variable) in enumerate(nnx.to_flat_state(nnx.state(module))):
             if isinstance(variable, nnx.Param):
@@ -86,7 +86,7 @@ class OwnModule:
         return module(words, mask)
 
     def _mode(self, train: bool) -> dict[str, bool]:
-        return {"train": train} if "train" in inspect.signature(self._module).parameters else {}
+        return {"train": train} if "train" in inspect.signature(self.module).parameters else {}
 
     def _refuse_statistics(self, statistics: Any) -> None:
         if statistics:

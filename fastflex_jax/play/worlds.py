@@ -12,6 +12,7 @@ from fastflex_jax.errors import InputError
 from fastflex_jax.play import glossary, levels
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Request, State, Turn
+from fastflex_jax.sessions.utterances import differences
 from fastflex_jax.storage import files
 
 Rank = Callable[[Request], Sequence[Guess]]
@@ -70,7 +71,7 @@ class Texts:
         """`difference` has the pieces of the guess that stay, are deleted and are inserted."""
         old, new = self._split(state, guess.state), self._split(guess.state, state)
         space, parts = " " * self._has_words(state + guess.state), []
-        for kind, start, end, first, last in texts.differences(old, new):
+        for kind, start, end, first, last in differences(old, new):
             if kind != "equal" and start < end:
                 parts.append(["del", space.join(old[start:end])])
             if first < last:

@@ -73,11 +73,13 @@ def read_files(
 def _session_files(domain: Domain, path: Path, split: str) -> list[SessionFile]:
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    if split == "train" and domain.task != "json":
+        raise InputError("split=train is only for the public data of the json task")
     if (published := domain.published(path, split)) is not None:
         return published
     if split != "all":
         raise InputError(
-            f"{path}: split={split} needs a folder with a turkers.txt, or the published strings"
+            f"{path}: split={split} needs a folder with a turkers.txt, or other public data"
         )
     if not path.is_dir():
         return [SessionFile(path.stem, path)]

@@ -11,7 +11,7 @@ from fastflex_jax.sessions.turns import Request, Session, State, Turn
 from fastflex_jax.sessions.utterances import parse_utterance
 from fastflex_jax.storage.schemas import Record, Schema
 
-SPLITS = ("all", "test", "validation")
+SPLITS = ("all", "test", "validation", "train")
 # The field in which a game's log has `Session.live_ranks`.
 LIVE_RANK = "_live_rank"
 
@@ -35,6 +35,7 @@ class Domain:
       legend: how `draw` marks changes.
       published: the files of one split, if the path is a public data set, and otherwise None.
       log_readers: by suffix, for files that are not tables.
+      exported: a state as callers get it, who may change it.
     """
 
     record: Mapping[str, Any]
@@ -47,6 +48,7 @@ class Domain:
     log_readers: Mapping[str, Callable[[Path], Iterator[Record]]] = dataclasses.field(
         default_factory=dict
     )
+    exported: Callable[[State], State] = lambda state: state
 
     @property
     def task(self) -> str:

@@ -7,6 +7,7 @@
 
 import dataclasses
 import functools
+import json
 import random
 import string
 import unicodedata
@@ -26,10 +27,10 @@ _SYLLABLE = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
 def replace_words(session: Session, seed: int = 0) -> Session:
     """Gives each word an invented one, the same throughout the session. It reads no target.
 
-    In the text task, values that an instruction spells out stay as they are: numbers, if the states
+    For text and JSON, values that an instruction spells out stay as they are: numbers, if the states
     hold any, and where no state has a space, signs and one or two letters of the states' alphabet.
     """
-    turns = (*(session.studied or ()), *session.turns)
+    turns = (*(session.studied or ()), *session.turns, *(turn for _, turn in session.rejected))
     is_value = value_test(turns)
     names = {
         word: consonants(random.Random(f"{seed} {session.name} {word}"))
@@ -37,14 +38,25 @@ def replace_words(session: Session, seed: int = 0) -> Session:
         if not is_value(word)
     }
     studied = session.studied and reworded(session.studied, names)
-    return dataclasses.replace(session, turns=reworded(session.turns, names), studied=studied)
+    rejected = tuple((index, *reworded([turn], names)) for index, turn in session.rejected)
+    return dataclasses.replace(
+        session, turns=reworded(session.turns, names), studied=studied, rejected=rejected
+    )  # type: ignore[arg-type]
 
 
 def value_test(turns: Sequence[Turn]) -> Callable[[str], bool]:
     """Tells the words that `replace_words` leaves alone."""
     states = [turn.state for turn in turns if isinstance(turn.state, str)]
     characters = set("".join(states))
-    has_numbers = any(map(str.isdigit, characters))
+    # A blocks state is a tuple, whose numbers are only codes for colours.
+    written = (
+        json.dumps(turn.state, ensure_ascii=False)
+        for turn in turns
+        if isinstance(turn.state, dict | list)
+    )
+    has_numbers = any(map(str.isdigit, characters)) or any(
+        regex.search(r"\d", text) for text in written
+    )
     has_characters = bool(states) and " " not in characters
     alphabets = {"LATIN", *_scripts(characters)}
 

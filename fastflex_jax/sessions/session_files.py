@@ -7,7 +7,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.sessions.domains import LIVE_RANK, Domain
@@ -18,11 +18,20 @@ _TABLE_SUFFIXES = (".txt", ".tsv", ".csv", *tables.JSON_SUFFIXES)
 _PEOPLE = ("speaker", "user", "participant", "worker", "subject")
 _PERSON_FIELDS = tuple(f"{name}{ending}" for name in _PEOPLE for ending in ("", "_id"))
 _SPEAKER_FIELDS = (*_PERSON_FIELDS, "session", "session_id")
-OPTIONAL_FIELDS = (*_SPEAKER_FIELDS, "turn")
+_CONVERSATION_FIELDS = ("conversation", "conversation_id")
+OPTIONAL_FIELDS = (*_SPEAKER_FIELDS, "turn", *_CONVERSATION_FIELDS, "rejected")
 _FEWEST_SUSPICIOUS_TURNS = 8
 # What fastflex and pandas write beside the turns.
 _EXPECTED = {"turn", "predicted", "correct", "candidates", "puzzle", "goal", "index", LIVE_RANK}
 _EXPECTED |= {"confidence", "copy_weights", "copy_diverged", "copy_losses", "copy_correct"}
+_EXPECTED |= {*_CONVERSATION_FIELDS, "rejected", "expressible", "position", "given_state"}
+_YES, _NO = ("true", "yes", "1", "1.0"), ("false", "no", "0", "0.0", "", "none")
+
+
+class _Row(NamedTuple):
+    turn: Turn
+    conversation: str
+    is_rejected: bool
 
 
 def suffixes(domain: Domain) -> tuple[str, ...]:
@@ -35,7 +44,7 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
         raise InputError(f"{path}: a session file must end in {', '.join(suffixes(domain))}")
     read_log = domain.log_readers.get(path.suffix.lower())
     schema = dataclasses.replace(domain.schema, optional=OPTIONAL_FIELDS)
-    read: dict[str, list[Turn]] = collections.defaultdict(list)
+    read: dict[str, list[_Row]] = collections.defaultdict(list)
     numbers: dict[str, list[tuple[Any, Any]]] = collections.defaultdict(list)
     ignored: dict[str, int | str] = {}
     people: dict[str, str] = {}
@@ -48,7 +57,10 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
         try:
             if len(session := read[speaker := speaker_of(fields)]) == max_turns:
                 raise InputError(f"the session is over the limit of {max_turns:,} turns")
-            session.append(domain.parse_turn(*(fields[field] for field in Turn._fields)))
+            turn = domain.parse_turn(*(fields[field] for field in Turn._fields))
+            session.append(
+                _Row(turn, speaker_of(fields, _CONVERSATION_FIELDS), _is_rejected(fields))
+            )
         except InputError as error:
             raise InputError(f"{path}:{line}: {error}") from None
         people[speaker] = people.get(speaker) or speaker_of(fields, _PERSON_FIELDS)
@@ -61,7 +73,7 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     if nameless and len(read) > 1:
         raise InputError(f"{path}:{nameless}: this row names no speaker, and other rows do")
     _require_one_spelling(path, list(read))
-    _warn_of_odd_turns(path, [turn for turns in read.values() for turn in turns])
+    _warn_of_odd_turns(path, [row.turn for rows in read.values() for row in rows])
     read = {name: _in_order(path, turns, numbers[name]) for name, turns in read.items()}
     if ignored:
         listed = ", ".join(map(repr, ignored))
@@ -70,13 +82,39 @@ def read_file(path: Path, name: str, domain: Domain, max_turns: int) -> list[Ses
     return [
         Session(
             as_text(speaker if len(read) > 1 else name),
-            tuple(turns),
+            tuple(row.turn for row in rows if not row.is_rejected),
             live_ranks,
             tuple(skipped) * (number == 0),
             speaker=people[speaker] or None,
+            **_context_of(path, rows),
         )
-        for number, (speaker, turns) in enumerate(read.items())
+        for number, (speaker, rows) in enumerate(read.items())
     ]
+
+
+def _context_of(path: Path, rows: Sequence[_Row]) -> dict[str, Any]:
+    """A row that names no conversation goes on with the last one."""
+    starts, rejected, turns, last = [], [], 0, ""
+    for turn, conversation, is_rejected in rows:
+        if conversation not in ("", last):
+            starts.append(turns)
+        last = conversation or last
+        rejected += [(turns, turn)] * is_rejected
+        turns += not is_rejected
+    if not turns:
+        raise InputError(
+            f"{path}: every row of a session is rejected, so it has no turn to predict"
+        )
+    return {
+        "conversations": tuple(dict.fromkeys(n for n in starts if n < turns)),
+        "rejected": tuple(rejected),
+    }
+
+
+def _is_rejected(fields: Mapping[str, Any]) -> bool:
+    if (cell := str(fields.get("rejected")).strip().lower()) not in (*_YES, *_NO):
+        raise InputError(f"rejected must be true or false, not {fields['rejected']!r:.40}")
+    return cell in _YES
 
 
 def speaker_of(fields: Mapping[str, Any], columns: Sequence[str] = _SPEAKER_FIELDS) -> str:
@@ -115,7 +153,7 @@ def _warn_of_odd_turns(path: Path, turns: Sequence[Turn]) -> None:
         files.warn(f"{path}: kept the spaces at the ends of states such as {min(spaced)!r:.60}")
 
 
-def _in_order(path: Path, turns: list[Turn], numbers: Sequence[tuple[Any, Any]]) -> list[Turn]:
+def _in_order(path: Path, turns: list[_Row], numbers: Sequence[tuple[Any, Any]]) -> list[_Row]:
     """By their `turn` column, if they have one. `numbers` has its cell, and the line, for each."""
     if all(number in (None, "") for number, _ in numbers):
         return turns

@@ -124,6 +124,27 @@ def unseen(train: Sessions, *splits: Sessions) -> tuple[list[Sessions], str]:
     return scored, " ".join(filter(None, notes))
 
 
+def by_conversation(sessions: Sessions) -> list[Session]:
+    """Each conversation as a session. It keeps its speaker if there are enough to hold some out."""
+    has_many = len({each.speaker or each.name for each in sessions}) >= _ENOUGH_SESSIONS // 4
+    found = []
+    for session in sessions:
+        starts = sorted({0, *session.conversations, len(session.turns)})
+        speaker = (session.speaker or session.name) if has_many else None
+        parts = [
+            Session(f"{session.name} {start}", session.turns[start:end], speaker=speaker)
+            for start, end in itertools.pairwise(starts)
+        ]
+        found += parts if len(parts) > 1 else [session]
+    return found
+
+
+def joined(name: str, sessions: Sessions) -> Session:
+    """One session, in which each of these is a conversation."""
+    starts = itertools.accumulate((len(each.turns) for each in sessions[:-1]), initial=0)
+    return Session(name, tuple(rows_of(sessions)), conversations=tuple(starts))
+
+
 def rows_of(sessions: Sessions) -> Iterator[Turn]:
     return (turn for session in sessions for turn in session.turns)
 

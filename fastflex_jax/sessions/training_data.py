@@ -34,6 +34,8 @@ class Data(NamedTuple):
 def read(given: Any, domain: Domain) -> Data:
     if given is None:
         return Data([], [])
+    if isinstance(given, Data):
+        return given.parsed(domain)
     if isinstance(given, str | os.PathLike | Session) or paths.in_bucket(given):
         given = [given]
     if not isinstance(given, Iterable):
@@ -44,6 +46,8 @@ def read(given: Any, domain: Domain) -> Data:
     items += given if isinstance(given, Iterator) else []
     named = [item for item in items if isinstance(item, str | os.PathLike) or paths.in_bucket(item)]
     found = discovery.session_files(domain, map(paths.locate, named))
+    if domain.task == "json" and {"train", "test"} <= {file.name for file in found if file.read}:
+        raise InputError("this folder holds a benchmark's test data too; name its training file")
     sessions = discovery.read_files(domain, found, max_turns=MAX_ROWS) if found else []
     sessions += [parsed(domain, item) for item in items if not any(item is n for n in named)]
     if (rows := sum(len(session.turns) for session in sessions)) > MAX_ROWS:
@@ -56,4 +60,9 @@ def parsed(domain: Domain, session: Any) -> Session:
         raise InputError(f"each session must be a Session, not {reprlib.repr(session)}")
     if not session.turns:
         raise InputError(f"session {session.name!r} has no turns")
-    return dataclasses.replace(session, turns=tuple(domain.parse_turn(*t) for t in session.turns))
+    turns, studied = (
+        part and tuple(domain.parse_turn(*t) for t in part)
+        for part in (session.turns, session.studied)
+    )
+    rejected = tuple((index, domain.parse_turn(*turn)) for index, turn in session.rejected)
+    return dataclasses.replace(session, turns=turns, studied=studied, rejected=rejected)  # type: ignore[arg-type]

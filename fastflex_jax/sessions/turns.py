@@ -1,16 +1,19 @@
 """Turns and sessions, in any domain."""
 
+import bisect
 import dataclasses
 import hashlib
+import itertools
 import json
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from fastflex_jax.errors import InputError
+from fastflex_jax.errors import InputError, require_choice
 
 MAX_TURNS = 10_000
+PROTOCOLS = FREE_RUNNING, YES_NO = "free_running", "yes_no"
 
-# A tuple of piles in the blocks world, and a string in the text task.
+# A tuple of piles in the blocks world, a string in the text task, and a dict or list for JSON.
 State = Any
 
 
@@ -19,6 +22,26 @@ class Request(NamedTuple):
 
     state: State
     utterance: str
+
+
+class Opening(Request):
+    """A request that starts a conversation, and so refers to nothing before it."""
+
+    __slots__ = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Acted:
+    """In place of a target: this became the state, and nobody said that it was right."""
+
+    state: State
+
+
+@dataclasses.dataclass(frozen=True)
+class Rejected:
+    """In place of a target: this result was wrong."""
+
+    state: State
 
 
 class Turn(NamedTuple):
@@ -53,6 +76,10 @@ class Session:
       skipped: a message for each entry of the file that was no turn.
       studied: if given, a learner learns these turns unscored, and then learns none of `turns`.
       speaker: who spoke, if a person has several sessions. `pretrain` holds them out together.
+      conversations: the index of each turn that starts a conversation. Studied turns count too.
+      rejected: results that the speaker called wrong, each with the index of the turn that it came
+        before. They are told to a learner, and are not scored.
+      protocol: "free_running" or "yes_no", which are as in `fastflex adapt`.
     """
 
     name: str
@@ -61,10 +88,33 @@ class Session:
     skipped: tuple[str, ...] = ()
     studied: tuple[Turn, ...] | None = dataclasses.field(default=None, repr=False)
     speaker: str | None = dataclasses.field(default=None, repr=False, compare=False)
+    conversations: tuple[int, ...] = dataclasses.field(default=(), repr=False)
+    rejected: tuple[tuple[int, Turn], ...] = dataclasses.field(default=(), repr=False)
+    protocol: str | None = dataclasses.field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.protocol is not None:
+            require_choice("protocol", self.protocol, PROTOCOLS)
+
+    def examples(self) -> list[tuple[Request, State]]:
+        """Each turn's request and target, from the first that is studied."""
+        starts, turns = set(self.conversations), (*(self.studied or ()), *self.turns)
+        return [
+            ((Opening if n in starts else Request)(*turn[:2]), turn[2])
+            for n, turn in enumerate(turns)
+        ]
+
+    def positions(self) -> list[int]:
+        """Each turn's place in its conversation, from 1."""
+        steps = (isinstance(request, Opening) for request, _ in self.examples())
+        found = itertools.accumulate(steps, lambda last, opens: 1 if opens else last + 1, initial=0)
+        return list(found)[-len(self.turns) :]
 
     def fingerprint(self) -> str:
-        """A digest of the turns alone."""
-        turns = self.turns if self.studied is None else {"": [self.studied, self.turns]}
+        """A digest of the turns and of how they are played."""
+        turns: Any = self.turns if self.studied is None else {"": [self.studied, self.turns]}
+        if any(more := [self.conversations, self.rejected, self.protocol]):
+            turns = {"": turns, "more": more}
         return hashlib.sha256(json.dumps(turns).encode()).hexdigest()[:16]
 
     def live_accuracy(self) -> float | None:
@@ -81,7 +131,8 @@ class Session:
         ]
         ranks = self.live_ranks and tuple(self.live_ranks[index] for index in kept)
         turns = tuple(self.turns[index] for index in kept)
-        return dataclasses.replace(self, turns=turns, live_ranks=ranks)
+        starts = tuple(dict.fromkeys(bisect.bisect_left(kept, n) for n in self.conversations))
+        return dataclasses.replace(self, turns=turns, live_ranks=ranks, conversations=starts)
 
 
 # Given a seed and a count of turns, an endless stream of simulated speakers.

@@ -1,8 +1,10 @@
 """Utterances: their limits, and their words."""
 
+import difflib
 import re
 import reprlib
 import unicodedata
+from collections.abc import Sequence
 from typing import Any
 
 import regex
@@ -55,3 +57,9 @@ def parse_utterance(value: Any) -> str:
 def require_unicode(name: str, text: str) -> None:
     if re.search("[\ud800-\udfff]", text):
         raise InputError(f"the {name} holds half of a surrogate pair, which is not Unicode text")
+
+
+def differences(before: Sequence[str], after: Sequence[str]) -> Sequence[tuple]:
+    """`difflib`'s opcodes."""
+    # Ignoring the commonest items keeps long sequences from taking quadratic time.
+    return difflib.SequenceMatcher(None, before, after, len(after) > 500).get_opcodes()

@@ -10,12 +10,9 @@ from typing import Any
 
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage.schemas import (
-    MAX_NESTING,
-    MAX_RECORD_CHARACTERS,
     MAX_TITLE_LINES,
     Record,
     Schema,
-    require_short,
 )
 
 _STRING_OR_BRACKET = re.compile(r'"(?:[^"\\]|\\.)*"?|[\[\]{}]')
@@ -24,7 +21,7 @@ _OVER_MANY_LINES = re.compile(r"\s*[\[{]\s*\n")
 
 def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
     try:
-        document = json.loads(text, object_pairs_hook=_without_repeats)
+        document = json.loads(text, object_pairs_hook=without_repeats)
     except json.JSONDecodeError as error:
         if _OVER_MANY_LINES.match(text):
             raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
@@ -38,13 +35,17 @@ def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterato
     except (InputError, RecursionError) as error:
         raise InputError(f"{path}:1: {error}") from None
     places = (f" record {n}" if len(rows) > 1 else 1 for n in itertools.count(1))
-    return (_record(path, place, row, text) for place, row in zip(places, rows, strict=False))
+    return (
+        _record(path, place, row, text, schema) for place, row in zip(places, rows, strict=False)
+    )
 
 
-def _record(path: Path, place: int | str, row: Mapping[str, Any], source: str) -> Record:
+def _record(
+    path: Path, place: int | str, row: Mapping[str, Any], source: str, schema: Schema
+) -> Record:
     """One line may hold a whole table, so the limit is on each of its records."""
-    if len(source) > MAX_RECORD_CHARACTERS:
-        require_short(f"{path}:{place}", len(json.dumps(row, ensure_ascii=False)))
+    if len(source) > schema.max_characters:
+        schema.require_short(f"{path}:{place}", len(json.dumps(row, ensure_ascii=False)))
     return Record(place, row)
 
 
@@ -59,19 +60,19 @@ def _read_lines(path: Path, lines: Iterable[str], schema: Schema) -> Iterator[Re
             continue
         titles_left = 0
         try:
-            rows = list(_rows(_parse(line), schema))
+            rows = list(_rows(_parse(line, schema.max_nesting), schema))
         except InputError as error:
             raise InputError(f"{path}:{number}: {error}") from None
-        yield from (_record(path, number, row, line) for row in rows)
+        yield from (_record(path, number, row, line, schema) for row in rows)
 
 
-def _parse(line: str) -> Any:
-    if line.count("[") + line.count("{") > MAX_NESTING:
+def _parse(line: str, deepest: int) -> Any:
+    if line.count("[") + line.count("{") > deepest:
         steps = ((token in "[{") - (token in "]}") for token in _STRING_OR_BRACKET.findall(line))
-        if max(itertools.accumulate(steps), default=0) > MAX_NESTING:
-            raise InputError(f"the line is nested past the limit of {MAX_NESTING} levels")
+        if max(itertools.accumulate(steps), default=0) > deepest:
+            raise InputError(f"the line is nested past the limit of {deepest} levels")
     try:
-        return json.loads(line, object_pairs_hook=_without_repeats)
+        return json.loads(line, object_pairs_hook=without_repeats)
     except InputError:
         raise
     except json.JSONDecodeError as error:
@@ -80,7 +81,7 @@ def _parse(line: str) -> Any:
         raise InputError("not valid JSON: a number is too long") from None
 
 
-def _without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
+def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:
     if len(found := dict(pairs)) < len(pairs):
         keys = [key for key, _ in pairs]
         raise InputError(f"an object has the key {max(keys, key=keys.count)!r:.60} twice")
@@ -93,7 +94,7 @@ def _rows(value: Any, schema: Schema) -> Iterable[Mapping[str, Any]]:
         names, missing = _names(tuple(value), schema)
         if missing:
             return _rows_inside(value, schema, missing)
-        return [_without_repeats(list(zip(names, value.values(), strict=True)))]
+        return [without_repeats(list(zip(names, value.values(), strict=True)))]
     single = schema.of_width(1)
     if not isinstance(value, list):
         if single:
@@ -120,7 +121,7 @@ def _rows_inside(value: dict, schema: Schema, missing: list[str]) -> Iterable[Ma
             isinstance(row, list) and len(row) == len(columns) for row in rows
         ):
             return _rows(
-                [_without_repeats(list(zip(map(str, columns), row, strict=True))) for row in rows],
+                [without_repeats(list(zip(map(str, columns), row, strict=True))) for row in rows],
                 schema,
             )
         case {"data": list(rows)}:

@@ -17,6 +17,7 @@ from fastflex_jax.storage.schemas import Schema
 QUOTED = r'"(?:[^"]|"")*"'
 # The number of a row's first line, and its cells.
 Row = tuple[int, list[str]]
+csv.field_size_limit(2**30)  # A schema limits the whole record.
 
 
 class Splitter(NamedTuple):

@@ -23,13 +23,6 @@ class Record(NamedTuple):
     fields: Mapping[str, Any] | None
 
 
-def require_short(place: str, characters: int) -> None:
-    if characters > MAX_RECORD_CHARACTERS:
-        raise InputError(
-            f"{place}: the record is over the limit of {MAX_RECORD_CHARACTERS:,} characters"
-        )
-
-
 def _no_doubt(rows: Sequence[Sequence[str]]) -> str:
     return ""
 
@@ -51,6 +44,14 @@ class Schema:
     optional: tuple[str, ...] = ()
     doubt: Callable[[Sequence[Sequence[str]]], str] = _no_doubt
     keeps_spaces: bool = False
+    max_nesting: int = MAX_NESTING
+    max_characters: int = MAX_RECORD_CHARACTERS
+
+    def require_short(self, place: str, characters: int) -> None:
+        if characters > self.max_characters:
+            raise InputError(
+                f"{place}: the record is over the limit of {self.max_characters:,} characters"
+            )
 
     @functools.cached_property
     def required(self) -> frozenset[str]:

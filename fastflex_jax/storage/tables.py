@@ -22,7 +22,7 @@ from pathlib import Path
 from fastflex_jax.errors import InputError
 from fastflex_jax.storage import files, json_tables
 from fastflex_jax.storage.rows import QUOTED, Splitter
-from fastflex_jax.storage.schemas import MAX_TITLE_LINES, Record, Schema, require_short
+from fastflex_jax.storage.schemas import MAX_TITLE_LINES, Record, Schema
 from fastflex_jax.system import phases
 
 JSON_SUFFIXES = (".jsonl", ".json", ".ndjson")
@@ -56,7 +56,7 @@ def _starts_with_json(text: str) -> bool:
 
 def _read_table(path: Path, lines: Sequence[str], schema: Schema) -> Iterator[Record]:
     longest = max(range(len(lines)), key=lambda index: len(lines[index]))
-    require_short(f"{path}:{longest + 1}", len(lines[longest]))
+    schema.require_short(f"{path}:{longest + 1}", len(lines[longest]))
     top, separators = _top(lines), _separators(path)
     if header := _header(top, separators, schema):
         place, separator = header

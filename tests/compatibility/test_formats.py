@@ -119,7 +119,7 @@ def test_newer_games_and_learners_are_refused(stored):
     make_newer(stored / "play" / "games" / f"{GAME}.json")
     with pytest.raises(ff.InputError, match="upgrade fastflex-jax"):
         GameStore(stored / "play").load(GAME)
-    entry = {"entry": json.dumps({"format_version": 2})}
+    entry = {"entry": json.dumps({"format_version": 99})}
     safetensors.numpy.save_file({}, stored / "prior" / "learner.safetensors", entry)
     with pytest.raises(ff.InputError, match="upgrade fastflex-jax"):
         ff.load_learner(stored / "prior")

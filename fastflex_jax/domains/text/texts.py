@@ -2,15 +2,15 @@
 
 >>> split("red  fox", "words"), split("fox", "characters")
 (['red', 'fox'], ['f', 'o', 'x'])
->>> draw("a <b> d", "a c d", "words")
-Markup('<samp>a <del>c</del> <ins>&lt;b&gt;</ins> d</samp>')
+>>> draw("a <b> d", "a c d")
+Markup('<samp>a <del>c</del><ins>&lt;b&gt;</ins> d</samp>')
 """
 
 import difflib
 import functools
 import reprlib
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import regex
@@ -25,7 +25,10 @@ from fastflex_jax.storage.schemas import Schema
 
 TASK = "text"
 TOKENS = ("words", "characters")
+MAX_CHARACTERS = 50_000
+# For the models that write a state token by token.
 MAX_TOKENS = 128
+_PIECE = regex.compile(rf"[^\s,;|{utterances.UNSPACED}]+|\s+|.", regex.DOTALL)
 # Words that people use in the names of columns.
 _COLUMN_WORDS = regex.compile(
     "state|utterance|target|input|output|before|after|source|instruction|command|response|prompt",
@@ -52,48 +55,59 @@ def is_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN"
 
 
-def differences(before: Sequence[str], after: Sequence[str]) -> Sequence[tuple]:
-    """`difflib`'s opcodes."""
-    return difflib.SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
+def difference(before: str, after: str) -> list[tuple[str, str]]:
+    """The pieces that stay ("span"), are deleted ("del") and are inserted ("ins"), in order."""
+    old, new = _PIECE.findall(before), _PIECE.findall(after)
+    if len(old) < 2 and len(new) < 2:
+        old, new = list(before), list(after)
+    parts = []
+    for kind, start, end, first, last in utterances.differences(old, new):
+        if kind != "equal" and start < end:
+            parts.append(("del", "".join(old[start:end])))
+        if first < last:
+            parts.append(("span" if kind == "equal" else "ins", "".join(new[first:last])))
+    return parts
 
 
-def draw(state: str | None, before: str | None, tokens: str | None) -> Markup:
+def draw(state: str | None, before: str | None) -> Markup:
     if state is None:
         return Markup("<em>no valid state</em>")
-    before = state if before is None else before
-    tokens = tokens or ("words" if " " in before + state else "characters")
-    old, new, parts = split(before, tokens), split(state, tokens), []
-    for kind, start, end, first, last in differences(old, new):
-        if kind != "equal" and start < end:
-            parts.append(Markup("<del>{}</del>").format(join(old[start:end], tokens)))
-        if first < last:
-            form = Markup("{}" if kind == "equal" else "<ins>{}</ins>")
-            parts.append(form.format(join(new[first:last], tokens)))
-    return Markup("<samp>{}</samp>").format(Markup(join(parts, tokens)))
+    parts = (
+        text if tag == "span" else Markup(f"<{tag}>{{}}</{tag}>").format(text)
+        for tag, text in difference(state if before is None else before, state)
+    )
+    return Markup("<samp>{}</samp>").format(Markup().join(parts))
 
 
 def parse_state(value: Any, tokens: str | None, name: str = "state") -> str:
-    """With "words", white space becomes single spaces. Without `tokens`, only length is checked."""
+    """Text is kept exactly, except that with "words" white space becomes single spaces."""
     if isinstance(value, bool) or not isinstance(value, str | int):
-        empty = '; write an empty one as ""' * (value is None)
-        raise InputError(f"the {name} must be text, not {reprlib.repr(value)}{empty}")
-    if len(text := str(value)) > utterances.MAX_CHARACTERS:
-        raise InputError(
-            f"the {name} is over the limit of {utterances.MAX_CHARACTERS:,} characters"
-        )
+        advice = '; write an empty one as ""' * (value is None)
+        advice += "; for dicts and lists, use the json task" * isinstance(value, dict | list)
+        raise InputError(f"the {name} must be text, not {reprlib.repr(value)}{advice}")
+    if len(text := str(value)) > MAX_CHARACTERS:
+        raise InputError(f"the {name} is over the limit of {MAX_CHARACTERS:,} characters")
     utterances.require_unicode(name, text)
-    text = normalized(text)
-    if tokens and len(parts := split(text, tokens)) > MAX_TOKENS:
-        raise InputError(f"the {name} has {len(parts):,} {tokens}, over the limit of {MAX_TOKENS}")
-    return join(parts, tokens) if tokens else text
+    return " ".join(normalized(text).split()) if tokens == "words" else normalized(text)
 
 
-def parse_turn(state: Any, utterance: Any, target: Any, tokens: str | None) -> Turn:
-    return Turn(
-        parse_state(state, tokens),
-        utterances.parse_utterance(utterance),
-        parse_state(target, tokens, "target"),
-    )
+def _parse_as_tokens(value: Any, tokens: str, is_exact: bool, name: str = "state") -> str:
+    text, advice = parse_state(value, tokens, name), "the default learner for text, edits, takes it"
+    if len(text) > utterances.MAX_CHARACTERS:
+        raise InputError(
+            f"the {name} is over this model's limit of {utterances.MAX_CHARACTERS:,} characters; {advice}"
+        )
+    kind = "characters" if is_exact and " " not in text else tokens
+    if (count := len(split(text, kind))) > MAX_TOKENS:
+        raise InputError(
+            f"the {name} has {count:,} {kind}, over the limit of {MAX_TOKENS}; {advice}"
+        )
+    if is_exact and text != parse_state(value, None):
+        raise InputError(
+            f"this model would lose white space of the {name}; {advice} as it is, and tokens=words "
+            "lets the white space go"
+        )
+    return text
 
 
 def _doubt(rows: Sequence[Sequence[str]]) -> str:
@@ -114,16 +128,36 @@ def _doubt(rows: Sequence[Sequence[str]]) -> str:
 
 @functools.cache
 def domain(tokens: str | None = None) -> Domain:
-    """`tokens` is None where no model decides it, as when another system's outputs are scored."""
+    return _domain(tokens, functools.partial(parse_state, tokens=tokens), tokens != "words")
+
+
+@functools.cache
+def token_domain(tokens: str, is_exact: bool = False) -> Domain:
+    """For a model that writes a state token by token. If `is_exact`, nobody asked to lose spaces."""
+    parse = functools.partial(_parse_as_tokens, tokens=tokens, is_exact=is_exact)
+    return _domain(tokens, parse, is_exact or tokens != "words")
+
+
+def _domain(tokens: str | None, parse: Callable[..., str], keeps_spaces: bool) -> Domain:
+    def parse_turn(state: Any, utterance: Any, target: Any) -> Turn:
+        return Turn(
+            parse(state), utterances.parse_utterance(utterance), parse(target, name="target")
+        )
+
     if tokens is not None:
         require_choice("tokens", tokens, TOKENS)
-    parse = functools.partial(parse_turn, tokens=tokens)
     return Domain(
         {"task": TASK, "tokens": tokens},
-        functools.partial(parse_state, tokens=tokens),
         parse,
-        Schema((Turn._fields,), None, doubt=_doubt, keeps_spaces=tokens != "words"),
-        functools.partial(draw, tokens=tokens),
+        parse_turn,
+        Schema(
+            (Turn._fields,),
+            None,
+            doubt=_doubt,
+            keeps_spaces=keeps_spaces,
+            max_characters=20 * MAX_CHARACTERS,
+        ),
+        draw,
         "Deleted text is struck through, and inserted text is underlined.",
-        functools.partial(string_edits.published, parse_turn=parse),
+        functools.partial(string_edits.published, parse_turn=parse_turn),
     )

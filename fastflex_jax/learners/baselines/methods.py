@@ -7,7 +7,7 @@ from typing import Any
 
 from fastflex_jax.evaluation.methods import Method, SessionLearner
 from fastflex_jax.evaluation.protocols import Frozen
-from fastflex_jax.learners.baselines import blocks_memory, text_memory
+from fastflex_jax.learners.baselines import blocks_memory, json_memory, text_memory
 from fastflex_jax.learners.baselines.one_guess import Unchanged
 from fastflex_jax.sessions.domains import Domain
 
@@ -47,10 +47,11 @@ class FrozenMethod(Method):
         return self.inner.domain
 
     def describe(self) -> dict[str, Any]:
-        return {"learner": "frozen", **self.domain.record, "model": self.model.fingerprint()}
+        model = {"model": self.model.fingerprint()} if self.model else {}
+        return {"learner": "frozen", **self.domain.record, **model}
 
     def learner(self) -> SessionLearner:
-        return Frozen(self.inner.learner)
+        return Frozen(self.inner.learner())
 
     def custom_options(self) -> list[str]:
         return self.inner.custom_options()
@@ -60,6 +61,7 @@ def baselines(domain: Domain) -> dict[str, Baseline]:
     """Those that every report shows beside its learner."""
     memory: Any = {
         "blocks": blocks_memory.MemoryLearner,
+        "json": json_memory.MemoryLearner,
         "text": functools.partial(text_memory.MemoryLearner, domain.record.get("tokens")),
     }[domain.task]
     makers = {"memory": memory, "unchanged": Unchanged}

@@ -13,7 +13,7 @@ from fastflex_jax.domains.text.alignment import Segmented
 from fastflex_jax.domains.text.edit_history import History
 from fastflex_jax.learners.baselines.one_guess import OneGuess
 from fastflex_jax.sessions.turns import Request
-from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.sessions.utterances import MAX_CHARACTERS, split_words
 
 
 class MemoryLearner(OneGuess):
@@ -29,18 +29,28 @@ class MemoryLearner(OneGuess):
 
     def guess(self, request: Request) -> tuple[str, bool]:
         joiner, words = self._joiner(request.state), tuple(split_words(request.utterance))
-        replayed = self._history.replayed(words, _parse(request.state, joiner))
-        if replayed is None:
+        replayed = _is_short(request.state) and self._history.replayed(
+            words, _parse(request.state, joiner)
+        )
+        if not isinstance(replayed, tuple):
             return request.state, False
         return unicodedata.normalize("NFC", joiner.join(replayed)), True
 
     def remember(self, request: Request, target: str) -> None:
-        self._has_words = bool(joiner := self._joiner(request.state + target))
-        states = (_parse(state, joiner) for state in (request.state, target))
-        self._history = self._history.learned(tuple(split_words(request.utterance)), *states)
+        joiner = self._joiner(request.state, target)
+        self._has_words |= bool(joiner)
+        if _is_short(request.state) and _is_short(target):
+            states = (_parse(state, joiner) for state in (request.state, target))
+            self._history = self._history.learned(tuple(split_words(request.utterance)), *states)
 
-    def _joiner(self, text: str) -> str:
-        return " " * (self._has_words or (self._tokens is None and " " in text))
+    def _joiner(self, *texts: str) -> str:
+        """Text whose white space words would lose is taken as characters."""
+        has_words = self._has_words or (self._tokens is None and " " in "".join(texts))
+        return " " * (has_words and all(text == " ".join(text.split()) for text in texts))
+
+
+def _is_short(text: str) -> bool:
+    return len(text) <= MAX_CHARACTERS
 
 
 def _parse(state: str, joiner: str) -> Segmented:

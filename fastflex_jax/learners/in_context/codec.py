@@ -66,8 +66,8 @@ class Encoding(Protocol):
     def states_of(self, asked: Any, request: Request, answers: np.ndarray) -> list[State | None]:
         """What the head's answers stand for."""
 
-    def grown(self, last: Shape, longest: Shape) -> Shape | None:
-        """As in `Codec`, or None if all lengths grow together."""
+    def grown(self, last: Shape, longest: Shape) -> Shape:
+        """As in `Codec`."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,7 +79,7 @@ class InContextCodec(RequestCodec):
     without: tuple[str, ...] = ()
 
     def grown(self, last: Shape, longest: Shape) -> Shape:
-        return self.encoding.grown(last, longest) or super().grown(last, longest)
+        return self.encoding.grown(last, longest)
 
     def encode(self, context: Context | None, question: Request) -> tuple[Context, Arrays]:
         history, codec_state = (context or Context())[:2]

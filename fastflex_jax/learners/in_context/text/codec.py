@@ -12,7 +12,7 @@ from jaxtyping import Array, PRNGKeyArray
 from fastflex_jax.domains.text import alignment, texts
 from fastflex_jax.domains.text.alignment import Change, Segmented, Tokens
 from fastflex_jax.learners.in_context import associations
-from fastflex_jax.learners.in_context.codec import Context
+from fastflex_jax.learners.in_context.codec import Context, with_cell_fields
 from fastflex_jax.learners.in_context.encoder import Features
 from fastflex_jax.learners.in_context.lexicon import Lexicon, Name
 from fastflex_jax.learners.in_context.network import Network
@@ -30,9 +30,11 @@ from fastflex_jax.learners.in_context.text.vocabulary import EITHER, Vocabulary
 from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
 from fastflex_jax.models.layers import rms_norm
+from fastflex_jax.online import padding
 from fastflex_jax.online.algorithm import Fields
 from fastflex_jax.online.padding import Arrays, Shape
 from fastflex_jax.sessions.turns import Request
+from fastflex_jax.sessions.utterances import MAX_WORDS
 
 # The parts of a model that are not the editor's.
 PARTS = ("reader", "from_reader", "gate")
@@ -234,5 +236,14 @@ class TextEncoding:
     ) -> list[str | None]:
         return list(map(asked.text, answers.tolist()))
 
-    def grown(self, last: Shape, longest: Shape) -> None:
-        return None
+    def grown(self, last: Shape, longest: Shape) -> Shape:
+        """All lengths grow together, but only the pieces of a long utterance can pass the limits."""
+        limits = {"words": MAX_WORDS, "target": texts.MAX_TOKENS + 1}
+        limits |= with_cell_fields(dict.fromkeys(("cells", "cell_tokens"), texts.MAX_TOKENS + 2))
+        shape = padding.doubled_together(last, longest)
+        return {
+            name: min(length, max(limits[name], last[name]))
+            if longest.get(name, 0) <= limits.get(name, -1)
+            else length
+            for name, length in shape.items()
+        }

@@ -19,6 +19,7 @@ from fastflex_jax.learners.in_context.text import editor, mentions, pointer
 from fastflex_jax.learners.in_context.text.editor import EditorSizes
 from fastflex_jax.learners.in_context.text.vocabulary import FINISH, START, UNKNOWN, Vocabulary
 from fastflex_jax.sessions.turns import Request, Session
+from fastflex_jax.sessions.utterances import differences
 
 # The token, its form, whether it is mentioned; and then from the left and from the right: its
 # place, its segment, its place in that segment, and the cells with the same token.
@@ -169,7 +170,7 @@ def _entry_numbers(entries: tuple[str, ...]) -> Mapping[str, int]:
 def _changes(old: list[str], new: list[str], version: int) -> list[tuple[int, int, Sequence[str]]]:
     """Each span of `old` that changed, with what took its place."""
     if version == 1:
-        opcodes = texts.differences(old, new)
+        opcodes = differences(old, new)
         return [(a, b, new[first:last]) for kind, a, b, first, last in opcodes if kind != "equal"]
     state, changes = alignment.align(alignment.parse(tuple(old)), alignment.parse(tuple(new)))
     return [(state.starts[n] + a, state.starts[n] + b, written) for n, a, b, written in changes]

@@ -116,7 +116,8 @@ class TextModel(InContextModel):
 
     @property
     def domain(self) -> Domain:
-        return texts.domain("words" if self.vocabulary.kind == EITHER else self.vocabulary.kind)
+        kind = self.vocabulary.kind
+        return texts.token_domain("words", True) if kind == EITHER else texts.token_domain(kind)
 
     @property
     def is_general(self) -> bool:

@@ -48,12 +48,16 @@ def training(
     arch = options.pop("arch", META if start is None or start.window else "attn2attn")
     shape = {name: options.pop(name) for name in _SHAPE if name in options}
     require_range("seed", seed := options.get("seed", 0), 0, 2**32 - 1)
-    tokens = tokens or _likely_tokens(data.sessions)
+    was_asked, tokens = bool(tokens), tokens or _likely_tokens(data.sessions)
+    if not was_asked and tokens == "words":  # Then no white space may be lost.
+        data, validation = (
+            each.parsed(texts.token_domain(tokens, True)) for each in (data, validation)
+        )
     if start is None:
         start = first_model(
             {**shape, "arch": arch, "dropout": shape.get("dropout", 0.1)}, tokens, general
         )
-    both = [each.parsed(texts.domain(tokens)).sessions for each in (data, validation)]
+    both = [each.parsed(texts.token_domain(tokens)).sessions for each in (data, validation)]
     split = splits.hold_out(both[0], both[1], seed)
     rows = list(splits.rows_of(split.train))
     model = _fitted(start.with_tokens(tokens).upgraded(), rows, seed)

@@ -1,0 +1,1 @@
+"""States that are JSON, and the public benchmarks whose states are."""

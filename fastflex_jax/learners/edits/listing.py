@@ -1,0 +1,203 @@
+"""A turn's candidate edits, as the families list them.
+
+Many candidates share an action, a place or a value. So each of those is a `part` with its own
+traits, and a candidate's score is the sum of its parts' scores.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from fastflex_jax.learners.edits import trees
+from fastflex_jax.learners.edits.memory import Habit, Memory
+from fastflex_jax.learners.edits.places import Place, Places
+from fastflex_jax.learners.edits.trees import Node, Step
+from fastflex_jax.learners.edits.words import Said, Span
+
+# Its kind, which `traits.PRIORS` lists, and then any details.
+Trait = tuple[Any, ...]
+Traits = Mapping[Trait, float]
+MAX_PARTS, MAX_CANDIDATES = 10, 4096
+# The commonest kinds of edit are listed for this many turns. After that, only if some turn needed them.
+_TRIAL_TURNS = 12
+
+
+@dataclasses.dataclass(frozen=True)
+class Repeated:
+    """One step for each member that has something at the end of `way`."""
+
+    members: Sequence[Place]
+    way: trees.Path
+    rewrite: trees.Rewrite
+
+    def listed(self) -> list[Step]:
+        able = (each for each in self.members if trees.find(each.node, self.way))
+        return [((*each.path, *self.way), self.rewrite) for each in able]
+
+
+class Candidate(NamedTuple):
+    """
+    Attributes:
+      parts: their numbers in the listing.
+      habits: what a session must have needed before, for this to be listed.
+      slot: if it can be one of several edits in a turn, what no two of those may share.
+      span: the words that it copies.
+    """
+
+    action: str
+    parts: tuple[int, ...]
+    steps: Sequence[Step] | Repeated
+    habits: tuple[Habit, ...] = ()
+    slot: Hashable = None
+    span: Span | None = None
+
+    def all_steps(self) -> Sequence[Step]:
+        return self.steps.listed() if isinstance(self.steps, Repeated) else self.steps
+
+
+class Listing:
+    """Families read the turn from it, and add their candidates to it.
+
+    Args:
+      describe: the traits of a place in a role.
+      hints: the changes that a taught turn made, and last the whole of it. With them, families
+        list every kind of edit, and may take constants from them. Such a listing serves only
+        to find a turn's habits.
+    """
+
+    def __init__(
+        self,
+        state: Node,
+        said: Said,
+        memory: Memory,
+        without: frozenset[str],
+        describe: Callable[["Listing", Place, str], Traits],
+        hints: Sequence[trees.Change] | None = None,
+    ) -> None:
+        self.state, self.said, self.memory, self.hints = state, said, memory, hints
+        self.without, self._describe = without, describe
+        self.places = Places(state, said, memory, uses_names="names" not in without)
+        if hints:
+            self.places.narrow_to(hints[:-1])
+        self.candidates: list[Candidate] = []
+        # Part 0 and trait 0 pad.
+        self.parts: dict[Hashable, int] = {None: 0}
+        self.traits: dict[Trait, int] = {(): 0}
+        self.entries: list[tuple[int, int, float]] = []
+        # Edits of one place, by the list or object above it, and then by what they do there.
+        self.local: dict[Place, dict[Any, Any]] = {}
+        self.counts: list[int] = []
+        self.arrays: Any = None
+        self.prior_scores: Any = None
+        self.last_lesson: Any = None
+        self._plain: dict[Hashable, int] = {}
+        self._room = MAX_CANDIDATES * (1 if hints is None else 4)
+        self._has_selections = hints is not None or any(
+            habit[0] == "each" for habit in memory.habits
+        )
+        self._results: dict[int, Node | None] = {}
+        self._located: dict[tuple[Place, str], tuple[int, ...]] = {}
+
+    def allows(self, *habit: Any, at_first: bool = False) -> bool:
+        is_on_trial = at_first and self.memory.turns < _TRIAL_TURNS
+        return is_on_trial or self.hints is not None or habit in self.memory.habits
+
+    def constants(self, name: str, most: int) -> list[Habit]:
+        """Those of the habits with this name that are most used, and then newest."""
+        habits = self.memory.habits
+        named = [habit for habit in reversed(habits) if habit[0] == name]  # type: ignore[call-overload]
+        return sorted(named, key=lambda habit: -habits[habit])[: most - 2] + named[:2]
+
+    def part(self, key: Hashable, traits: Callable[[], Traits], meaning: Hashable = None) -> int:
+        """Parts with one `meaning`, which is by default the key, are the same in other turns."""
+        key = key, meaning or key
+        if (number := self.parts.get(key)) is None:
+            number = self.parts[key] = len(self.parts)
+            numbers = self.traits
+            self.entries += [
+                (number, numbers.setdefault(trait, len(numbers)), amount)
+                for each in (traits(), self._echoes(key[1]))
+                for trait, amount in each.items()
+                if amount
+            ]
+        return number
+
+    def having(self, *traits: Trait) -> int:
+        if (number := self._plain.get(traits)) is None:
+            number = self._plain[traits] = self.part(
+                ("traits", *traits), lambda: dict.fromkeys(traits, 1.0)
+            )
+        return number
+
+    def action(self, name: str) -> int:
+        if (number := self._plain.get(name)) is None:
+            number = self._plain[name] = self.part(
+                ("action", name), lambda: {("action", name): 1.0}
+            )
+        return number
+
+    def at(self, place: Place, role: str = "at") -> tuple[int, ...]:
+        """The parts of a place, and of the nearest three that hold it."""
+        if (found := self._located.get((place, role))) is None:
+            found = self._located[place, role] = tuple(
+                self.part((role, p.path), functools.partial(self._describe, self, p, role))
+                for p in place.lineage[:4]
+            )
+        return found
+
+    def add(self, action: str, parts: Iterable[int], steps: Any, *more: Any, **named: Any) -> None:
+        if len(self.candidates) < self._room:
+            parts = (self.action(action), *parts)
+            self.candidates.append(Candidate(action, parts, steps, *more, **named))
+
+    def edit(
+        self,
+        action: str,
+        place: Place,
+        rewrite: trees.Rewrite,
+        parts: tuple[int, ...],
+        habits: tuple[Habit, ...],
+        *,
+        only_here: tuple[int, ...] = (),
+        slot: Hashable = None,
+        span: Span | None = None,
+    ) -> None:
+        """Adds an edit of one place. Selections may repeat it on the place's siblings.
+
+        Args:
+          only_here: parts that would not hold of those siblings.
+        """
+        steps = ((place.path, rewrite),)
+        self.add(action, (*self.at(place), *parts, *only_here), steps, habits, slot, span)
+        for member, way in place.ways_down if span is None and self._has_selections else ():
+            self.local.setdefault(member.parent, {}).setdefault(
+                (action, way, parts), (rewrite, habits)
+            )  # type: ignore[arg-type]
+
+    def result(self, number: int) -> Node | None:
+        if number not in self._results:
+            self._results[number] = self.applied(self.candidates[number].all_steps())
+        return self._results[number]
+
+    def applied(self, steps: Sequence[Step]) -> Node | None:
+        try:
+            return trees.apply(self.state, steps)
+        except trees.InapplicableError:
+            return None
+
+    @functools.cached_property
+    def _usage(self) -> frozenset[Hashable]:
+        usage = self.memory.usages.get(self.said.words)
+        return usage.steady_parts if usage and "repetition" not in self.without else frozenset()
+
+    def _echoes(self, meaning: Any) -> Traits:
+        """Whether this part was in the edit of an earlier turn, or of these words' last uses."""
+        if meaning[0] == "traits":
+            return {}
+        echoes: dict[Trait, float] = {("as when last said", meaning[0]): meaning in self._usage}
+        if "conversation" not in self.without:
+            for age, past in enumerate(self.memory.past, start=1):
+                if meaning in past.parts:
+                    echoes["as in turn" if age == 1 else "as earlier", meaning[0], -age] = 1
+        return echoes

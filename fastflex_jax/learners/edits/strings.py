@@ -1,0 +1,201 @@
+"""Edits inside a string. A rule replaces what a pattern finds, at an end or wherever it matches.
+
+>>> rewritten("banana", ("every", "a"), ("", "h")), rewritten("pile", ("start", 1), ())
+('bahnahnah', 'ile')
+"""
+
+import functools
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from fastflex_jax.learners.edits import numerals, trees
+from fastflex_jax.learners.edits.listing import Listing
+from fastflex_jax.learners.edits.places import Place
+from fastflex_jax.learners.edits.trees import InapplicableError, Leaf, Node
+from fastflex_jax.learners.edits.values import Values
+from fastflex_jax.learners.edits.words import Span
+
+# Where, and then a count of characters or the text to find.
+Pattern = tuple[str, Any]
+# Texts to write, in which "" stands for what was found.
+Replacement = tuple[str, ...]
+_MOST_RULES, _MOST_STRINGS, _MOST_SAID, _LONGEST_CONSTANT = 12, 8, 6, 40
+_WHOLE: dict[str, Callable[[str], str]] = {
+    "upper case": str.upper,
+    "lower case": str.lower,
+    "capitalise": lambda text: text[:1].upper() + text[1:],
+    "title case": str.title,
+    "strip": str.strip,
+    "reverse": lambda text: text[::-1],
+    "twice": lambda text: 2 * text,
+    "rotate left": lambda text: text[1:] + text[:1],
+    "rotate right": lambda text: text[-1:] + text[:-1],
+    "swap the ends": lambda text: text[-1:] + text[1:-1] + text[:1] * (len(text) > 1),
+}
+
+
+def strings(listing: Listing, values: Values) -> None:
+    """Rewrites a string by a rule that turns have used, or with pieces that are said."""
+    rules = [habit[1:] for habit in listing.constants("rule", _MOST_RULES)]
+    rules = list(dict.fromkeys([*rules, *_hinted_rules(listing)]))
+    places = [p for p in listing.places.likely if _text_of(p) and listing.allows("string", p.depth)]
+    for number, place in enumerate(
+        listing.places.foremost(places, _MOST_STRINGS * (1 + 4 * bool(listing.hints)))
+    ):
+        habit, text = ("string", place.depth), _text_of(place)
+        for pattern, replacement in rules:
+            parts = (
+                _pattern_part(listing, pattern),
+                listing.having(("value", *replacement), ("variant", "writes", len(replacement))),
+            )
+            here = (
+                listing.having(
+                    *[("changes nothing",)] * (rewritten(text, pattern, replacement) == text)
+                ),
+            )
+            rewrite = _rewriting(
+                functools.partial(rewritten, pattern=pattern, replacement=replacement)
+            )
+            listing.edit(
+                "rewrite",
+                place,
+                rewrite,
+                parts,
+                (habit, ("rule", pattern, replacement)),
+                only_here=here,
+            )
+        for name, function in _WHOLE.items():
+            if listing.allows("whole string", name):
+                listing.edit(name, place, _rewriting(function), (), (habit, ("whole string", name)))
+        if listing.allows("said rule") and (number == 0 or place.rank == 1):
+            _with_said_pieces(listing, values, place, text)
+
+
+def _with_said_pieces(listing: Listing, values: Values, place: Place, text: str) -> None:
+    words = [span for span in listing.said.spans if span.end - span.start == 1]
+    pieces = sorted(
+        words,
+        key=lambda span: (not span.text.isalnum(), values.usualness(span) > 0.9, len(span.text)),
+    )[:_MOST_SAID]
+    patterns: list[tuple[Pattern, Span | None]] = [
+        ((end, n), None) for end in ("start", "end") for n in range(3)
+    ]
+    patterns.append((("each", 1), None))
+    for span in pieces:
+        if (piece := span.text.lower()) in text:
+            wheres = ("every", "first", "last") if text.count(piece) > 1 else ("every",)
+            patterns += [((where, piece), span) for where in wheres]
+    for pattern, found in patterns:
+        used = [values.piece_part(found, "found")] if found else []
+        shapes: list[tuple[str, Replacement, Span | None]] = [
+            ("nothing", (), None),
+            ("twice", ("", ""), None),
+        ]
+        for span in (each for each in pieces if each is not found):
+            new = span.text.lower() if text.islower() else span.text
+            shapes += [
+                ("instead", (new,), span),
+                ("after", ("", new), span),
+                ("before", (new, ""), span),
+            ][: 3 if pattern[1] else 1]
+        for shape, replacement, span in shapes[0 if pattern[1] else 2 :]:
+            facts = [("variant", "writes", shape)]
+            facts += (
+                [("variant", "said in order", found.start < span.start)] if found and span else []
+            )
+            where = _pattern_part(listing, (pattern[0], "said") if found else pattern)
+            parts = (
+                *listing.at(place),
+                where,
+                listing.having(*facts),
+                *used,
+                *([values.piece_part(span, "written")] if span else []),
+            )
+            rewrite = _rewriting(
+                functools.partial(rewritten, pattern=pattern, replacement=replacement)
+            )
+            listing.add(
+                "rewrite",
+                parts,
+                ((place.path, rewrite),),
+                (("string", place.depth), ("said rule",)),
+                span=span,
+            )
+
+
+def rewritten(text: str, pattern: Pattern, replacement: Replacement) -> str:
+    where, what = pattern
+
+    def new(found: str) -> str:
+        return "".join(piece or found for piece in replacement)
+
+    if where == "each":
+        return "".join(map(new, text))
+    if where == "every":
+        return text.replace(what, new(what))
+    if where in ("start", "end"):
+        start, size = 0 if where == "start" else max(len(text) - what, 0), what
+    else:
+        start, size = text.find(what) if where == "first" else text.rfind(what), len(what)
+    return (
+        text if start < 0 else text[:start] + new(text[start : start + size]) + text[start + size :]
+    )
+
+
+def _pattern_part(listing: Listing, pattern: Pattern) -> int:
+    return listing.having(("selection", pattern[0]), ("selection", *pattern))
+
+
+def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
+    pairs = [change[1:] for change in (listing.hints or ())[-3:]]
+    for nodes in pairs:
+        old, new = (
+            node and (node.value if isinstance(node, Leaf) else not node.is_json and node.text)
+            for node in nodes
+        )
+        if isinstance(old, str) and isinstance(new, str) and not numerals.NUMBER.fullmatch(new):
+            yield from (rule for rule in _rules_between(old, new) if rewritten(old, *rule) == new)
+
+
+def _rules_between(old: str, new: str) -> Iterator[tuple[Pattern, Replacement]]:
+    head = len(os.path.commonprefix([old, new]))
+    tail = len(os.path.commonprefix([old[::-1], new[::-1]]))
+    for where, gone, came in (
+        ("end", old[head:], new[head:]),
+        ("start", old[: len(old) - tail], new[: len(new) - tail]),
+    ):
+        if 2 * len(gone) <= len(old) and len(came) <= _LONGEST_CONSTANT:
+            yield (where, len(gone)), (came,) * bool(came)
+        yield from (((where, size), ("", "")) for size in (1, 2))
+    for start, size, length in itertools.product({head, max(head - 1, 0)}, (1, 2), range(4)):
+        if (found := old[start : start + size]) and 2 * size < len(old):
+            came = new[start : start + length]
+            yield from (
+                ((where, found), (came,) * bool(came))
+                for where in ("every", "first", "last")[: 3 if old.count(found) > 1 else 1]
+            )
+    before, inside, after = new.partition(old) if old else ("", "", "")
+    if inside and before and after:
+        yield ("start", 10**6), (before, "", after)
+    yield ("each", 1), ("", "")
+    yield ("each", 1), ("", new[1:2])
+
+
+def _text_of(place: Place) -> str:
+    """That of a string, or of a whole text of several words."""
+    node = place.node
+    if isinstance(node, Leaf):
+        return node.value if isinstance(node.value, str) else ""
+    return "" if node.is_json or place.depth else node.text
+
+
+def _rewriting(function: Callable[[str], str]) -> trees.Rewrite:
+    def rewrite(node: Node) -> Node:
+        text = node.value if isinstance(node, Leaf) else None if node.is_json else node.text
+        if not isinstance(text, str):
+            raise InapplicableError
+        return trees.string(function(text), node.is_json)
+
+    return rewrite
