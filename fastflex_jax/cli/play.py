@@ -1,9 +1,10 @@
 """Teach a model your own language, in the browser.
 
     fastflex play [--out DIR] [--port PORT]
-    fastflex play --model general [--states FILE]
+    fastflex play --task text|json [--states FILE]
+    fastflex play --model MODEL [--states FILE]
 
-The model decides whether the states are blocks or text. Every confirmed turn is kept.
+The states are blocks, unless --task or the model says otherwise. Every confirmed turn is kept.
 DIR/sessions/ holds a session file for each game, which `fastflex adapt` reads. There are no
 accounts: whoever can reach the port can play, and whoever has a game's link can change that game.
 """
@@ -20,7 +21,6 @@ from absl import flags
 from fastflex_jax import bundled, catalog
 from fastflex_jax.api.models import load_model
 from fastflex_jax.cli import shell
-from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server, worlds
 from fastflex_jax.play.games import GameStore
@@ -38,10 +38,15 @@ def define_flags(values: flags.FlagValues) -> None:
     integer("port", 8000, "The port. 0 takes any free one.")
     help_text = "A further name or address by which players reach this server. Repeatable."
     flags.DEFINE_multi_string("allow_host", [], help_text, flag_values=values)
-    help_text = "A new game's learner. By default, the one that --model is for, or else meta."
-    flags.DEFINE_enum("learner", None, list(catalog.LEARNERS), help_text, flag_values=values)
+    help_text = "A new game's learner. By default, the one that --model is for, or the task's."
+    flags.DEFINE_enum("learner", None, [*catalog.LEARNERS, "edits"], help_text, flag_values=values)
+    flags.DEFINE_enum("task", None, list(catalog.TASKS), "The kind of state.", flag_values=values)
     text("model", None, "A model folder for that learner, or a bundled model's name.")
-    text("states", None, "With a text model, a file that has a state on each line.")
+    text(
+        "states",
+        None,
+        "A file of states: JSON, or text with one on each line or between blank lines.",
+    )
     integer("max_learners", 32, "Learners kept in memory. Others are read from disk when needed.")
 
 
@@ -51,16 +56,21 @@ def main(call: shell.Call) -> None:
     require_range("--max_learners", values.max_learners, 1, 10**6)
     shell.start_devices(values, online=True)
     model: Any = values.model and load_model(bundled.locate(values.model))
-    learner = values.learner or catalog.learner_for(model) or "meta"
+    task = values.task or catalog.task_of(model) or "blocks"
+    if model and catalog.task_of(model) != task:
+        raise InputError(f"--model {values.model} is not for the {task} task")
+    learner = values.learner or catalog.default_learner(task, model or None, {})
+    models = {catalog.learner_for(model) or learner: model, learner: model} if model else {}
+    models = {kind: each for kind, each in models.items() if catalog.learner_kind(kind, task).model}
     world: worlds.World = worlds.Blocks()
-    models = {learner: model} if model else {}
-    if catalog.task_of(model) == texts.TASK:
-        states = values.states and worlds.read_states(paths.locate(values.states), model.domain)
-        world = worlds.Texts(model.domain, learner, states or ())
-        models = dict.fromkeys(("meta", "ensemble"), model)
+    if task != "blocks":
+        domain = model.domain if model else catalog.method_of(learner, None, {}, task).domain
+        states = values.states and worlds.read_states(paths.locate(values.states), domain)
+        world = worlds.Texts(domain, learner, states or ())
     elif values.states:
-        raise InputError("--states needs a text model, such as --model general")
-    usual = "play" if world.task == "blocks" else "play_text"
+        raise InputError("--states needs a text model, or --task text or json")
+    catalog.learner_kind(learner, task)
+    usual = "play" if task == "blocks" else f"play_{task}"
     folder = paths.locate(values.out or platformdirs.user_data_path("fastflex") / usual)
     with _listening(values.host, values.port) as listener, runs.locked(folder):
         (store := GameStore(folder, world)).require_one_task()

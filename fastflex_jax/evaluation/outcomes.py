@@ -43,10 +43,13 @@ class Outcome:
         """From predictions that have been through JSON, which turns tuples into lists."""
         like = session.turns[0].state
         guesses = tuple(
-            tuple(Guess(_state(state, like), chance) for state, chance in prediction.guesses or ())
+            tuple(
+                Guess(stored_state(state, like), chance)
+                for state, chance in prediction.guesses or ()
+            )
             for prediction in predictions
         )
-        states = tuple(_state(prediction.output, like) for prediction in predictions)
+        states = tuple(stored_state(prediction.output, like) for prediction in predictions)
         details = tuple(prediction.details or {} for prediction in predictions)
         return cls(session, states, guesses if any(guesses) else None, details)
 
@@ -212,7 +215,7 @@ def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
             if row is None:
                 raise InputError("not a prediction")
             name, *turn, predicted = (row[field] for field in fields)
-            pair = (parsed := domain.parse_turn(*turn)), _state(predicted, parsed.state)
+            pair = (parsed := domain.parse_turn(*turn)), stored_state(predicted, parsed.state)
             runs[row.get("run")].setdefault(str(name), []).append(pair)
         except (InputError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
@@ -225,7 +228,8 @@ def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
     ]
 
 
-def _state(stored: Any, like: State) -> State:
+def stored_state(stored: Any, like: State) -> State:
+    """A state that has been through JSON, in the form of `like`."""
     if stored is not None and isinstance(like, dict | list):
         return json_states.parse_state(stored)
     if isinstance(stored, str):

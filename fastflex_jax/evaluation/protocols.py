@@ -128,10 +128,9 @@ class _Rejecting(_Wrapper):
         self._reject()
 
     def _reject(self) -> None:
-        kind = Opening if self._turn in self._session.conversations else Request
-        for index, turn in self._session.rejected:
+        for index, turn, opens in self._session.rejected:
             if index == self._turn:
-                self._tell(kind(*turn.request), Rejected(turn.target))
+                self._tell((Opening if opens else Request)(*turn.request), Rejected(turn.target))
 
 
 def _replay(learner: _Wrapper, examples: Sequence[Example]) -> None:

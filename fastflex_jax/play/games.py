@@ -9,22 +9,24 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fastflex_jax import catalog
+from fastflex_jax.engine.learners import Example
 from fastflex_jax.errors import InputError, require_choice, require_range
+from fastflex_jax.evaluation.outcomes import stored_state
 from fastflex_jax.play import levels
 from fastflex_jax.play.worlds import Blocks, World
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.turns import State, Turn
+from fastflex_jax.sessions.turns import Opening, Rejected, Request, State, Turn
 from fastflex_jax.storage import files
 
-# A game of text is of version 2, so that earlier releases say why they cannot open it.
-FORMAT_VERSIONS = {"blocks": 1, "text": 2}
+# Games that earlier releases cannot open have later versions, so that those releases say why.
+FORMAT_VERSIONS = {"blocks": 1, "text": 3, "json": 3}
 MAX_TURNS = 2_000
 _MAX_NUMBER = 10**9
 _BLOCKS = Blocks()
 
 
 class Place(NamedTuple):
-    """Where a player is. A game of text has no goal."""
+    """Where a player is. Only a game of blocks has a goal."""
 
     puzzle: int
     state: State
@@ -37,23 +39,42 @@ class Place(NamedTuple):
 
 
 class Played(NamedTuple):
-    """A confirmed turn, what the learner had predicted, and the puzzle that it was part of."""
+    """A turn, what the learner had predicted, and the puzzle that it was part of.
+
+    Attributes:
+      conversation: its number, for a learner that follows conversations.
+      rejected: whether the player called the turn's target wrong, and did not confirm it.
+    """
 
     turn: Turn
     predicted: State | None
     puzzle: int
     goal: State | None
+    confidence: float | None = None
+    conversation: int | None = None
+    rejected: bool | None = None
 
     def row(self) -> dict[str, Any]:
-        fields = {"predicted": self.predicted, "correct": self.predicted == self.turn.target}
-        return {**self.turn._asdict(), **fields, "puzzle": self.puzzle, "goal": self.goal}
+        is_right = self.predicted == self.turn.target and not self.rejected
+        fields = {"predicted": self.predicted, "correct": is_right, "puzzle": self.puzzle}
+        more = {
+            name: value
+            for name in self._field_defaults
+            if (value := getattr(self, name)) is not None
+        }
+        return {**self.turn._asdict(), **fields, "goal": self.goal, **more}
 
     @classmethod
     def from_row(cls, domain: Domain, row: dict[str, Any]) -> "Played":
         turn, predicted = domain.parse_turn(*(row[n] for n in Turn._fields)), row["predicted"]
         puzzle, _, goal = Place.parsed(domain, row["puzzle"], turn.state, row["goal"])
-        is_piles = isinstance(predicted, list)
-        return cls(turn, tuple(map(tuple, predicted)) if is_piles else predicted, puzzle, goal)
+        return cls(
+            turn,
+            stored_state(predicted, turn.state),
+            puzzle,
+            goal,
+            *map(row.get, cls._field_defaults),
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,6 +84,9 @@ class Game:
       revision: counts changes, so that a stale tab or a repeated request changes nothing.
       undone: the turns that can be redone, the next one last. A new turn clears them.
       left: where the player was before each of the latest undos, which is where Redo returns to.
+      pasted: a state of the player's own, which takes the place of this puzzle's.
+      conversation: a new one starts whenever the state changes other than by a turn.
+      model: names the model that has played its turns, if that is known.
     """
 
     learner: str
@@ -75,10 +99,13 @@ class Game:
     undone: tuple[Played, ...] = ()
     left: tuple[Place, ...] = ()
     world: World = dataclasses.field(default=_BLOCKS, compare=False)
+    pasted: State | None = None
+    conversation: int = 0
+    model: str | None = dataclasses.field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         require_choice("learner", self.learner, catalog.TASKS[self.world.task].learners)
-        for name in ("seed", "puzzle", "revision"):
+        for name in ("seed", "puzzle", "revision", "conversation"):
             require_range(name, getattr(self, name), 0, _MAX_NUMBER)
 
     @classmethod
@@ -89,16 +116,40 @@ class Game:
     def at_puzzle(self, number: int) -> "Game":
         require_range("puzzle", number, 0, _MAX_NUMBER)
         start, goal = self.world.puzzle(self.seed, number)
-        return self._changed(puzzle=number, state=start, goal=goal)
+        if number == self.puzzle and self.pasted is not None:
+            return self.at_state(self.pasted)
+        return self._changed(
+            puzzle=number, state=start, goal=goal, pasted=None, conversation=self.revision + 1
+        )
 
     def at_state(self, state: Any) -> "Game":
         if self.goal is not None:
-            raise InputError("only a game of text takes a state of your own")
-        return self._changed(state=self.world.domain.parse_state(state))
+            raise InputError("only a game of text or JSON takes a state of your own")
+        state = self.world.domain.parse_state(state)
+        return self._changed(state=state, pasted=state, conversation=self.revision + 1)
 
     @property
     def turns(self) -> tuple[Turn, ...]:
-        return tuple(played.turn for played in self.played)
+        return tuple(played.turn for played in self.played if not played.rejected)
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        """All that its learner is told."""
+        found, last = [], None
+        for each in self.played:
+            request = (Request if each.conversation in (None, last) else Opening)(
+                *each.turn.request
+            )
+            found.append(
+                (request, Rejected(each.turn.target) if each.rejected else each.turn.target)
+            )
+            last = last if each.rejected else each.conversation
+        return tuple(found)
+
+    def request(self, utterance: str) -> Request:
+        last = next((each.conversation for each in self.played[::-1] if not each.rejected), None)
+        opens = self.learner == "edits" and last != self.conversation
+        return (Opening if opens else Request)(self.state, utterance)
 
     @property
     def is_finished(self) -> bool:
@@ -106,10 +157,20 @@ class Game:
         in_extra_puzzles = bool(self.played) and self.played[-1].puzzle >= levels.PUZZLES
         return self.goal is not None and self.puzzle == levels.PUZZLES and not in_extra_puzzles
 
-    def after(self, turn: Turn, predicted: State | None) -> "Game":
+    def after(
+        self,
+        turn: Turn,
+        predicted: State | None,
+        confidence: float | None = None,
+        rejected: bool = False,
+    ) -> "Game":
         if len(self.played) >= MAX_TURNS:
             raise InputError(f"this game has reached its limit of {MAX_TURNS:,} turns")
-        return self._after(Played(turn, predicted, self.puzzle, self.goal), undone=(), left=())
+        conversation = self.conversation if self.learner == "edits" else None
+        last = Played(
+            turn, predicted, self.puzzle, self.goal, confidence, conversation, rejected or None
+        )
+        return self._after(last, undone=(), left=())
 
     def undo(self) -> "Game":
         if not self.played:
@@ -117,19 +178,29 @@ class Game:
         last, here = self.played[-1], Place(self.puzzle, self.state, self.goal)
         kept = {"undone": (*self.undone, last), "left": (*self.left, here)}
         place = Place(last.puzzle, last.turn.state, last.goal)
-        return self._changed(**place._asdict(), **kept, played=self.played[:-1])
+        return self._changed(
+            **place._asdict(), **kept, played=self.played[:-1], conversation=last.conversation or 0
+        )
 
     def redo(self) -> "Game":
         if not self.undone:
             raise InputError("there is no turn to redo")
         game = self._after(self.undone[-1], undone=self.undone[:-1], left=self.left[:-1])
-        return dataclasses.replace(game, **self.left[-1]._asdict()) if self.left else game
+        if not self.left or self.left[-1] == (game.puzzle, game.state, game.goal):
+            return game
+        return dataclasses.replace(game, **self.left[-1]._asdict(), conversation=game.revision)
 
     def _after(self, last: Played, **changes: Any) -> "Game":
         if last.turn.target == last.goal:
             moved = self.at_puzzle(last.puzzle + 1)
         else:
-            moved = self._changed(puzzle=last.puzzle, state=last.turn.target, goal=last.goal)
+            state, conversation = (
+                last.turn.state if last.rejected else last.turn.target,
+                last.conversation or 0,
+            )
+            moved = self._changed(
+                puzzle=last.puzzle, state=state, goal=last.goal, conversation=conversation
+            )
         return dataclasses.replace(moved, played=(*self.played, last), **changes)
 
     def _changed(self, **changes: Any) -> "Game":
@@ -153,7 +224,7 @@ class GameStore:
     def save(self, name: str, game: Game) -> None:
         """The game is written last, so a failure leaves it as it was."""
         rows, undone = ([each.row() for each in part] for part in (game.played, game.undone))
-        if rows:
+        if game.turns:
             files.write_json_lines(self.session_file(name), rows)
         else:
             self.session_file(name).unlink(missing_ok=True)
@@ -162,7 +233,10 @@ class GameStore:
         files.write_whole(self._path(name), json.dumps(stored))
 
     def load(self, name: str) -> Game:
-        stored, domain = self._read(path := self._path(name)), self.world.domain
+        stored, domain = (
+            self._read(path := self._path(name)),
+            catalog.domain_of({"task": self.world.task}),
+        )
         try:
             played, undone = (
                 tuple(Played.from_row(domain, row) for row in rows)
@@ -171,9 +245,9 @@ class GameStore:
             puzzle, state, goal = Place.parsed(domain, *(stored[name] for name in Place._fields))
             left = tuple(Place.parsed(domain, *each) for each in stored.get("left", ()))
             learner, seed, revision = stored["learner"], stored["seed"], stored["revision"]
-            return Game(
-                learner, seed, puzzle, state, goal, played, revision, undone, left, self.world
-            )
+            pasted = None if stored.get("pasted") is None else domain.parse_state(stored["pasted"])
+            more = self.world, pasted, stored.get("conversation", 0), stored.get("model")
+            return Game(learner, seed, puzzle, state, goal, played, revision, undone, left, *more)
         except (InputError, KeyError, TypeError) as error:
             raise InputError(f"{path}: this game is damaged: {error}") from None
 

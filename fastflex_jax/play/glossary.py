@@ -1,12 +1,14 @@
 """What a player's words have come to mean, from their turns and any learner's guesses.
 
-A word is tied to a trait of the change, such as "the leftmost", if nearly all of its turns have
-that trait, far more than the other turns would explain, and no second trait fits as well. It is
-listed only if the learner also shows that trait on the mirror image of one of those boards.
+A word is tied to a trait of the change, such as "the leftmost", only if two instructions differ in
+just that word, and their turns differ in just that trait. So a word that merely goes with a trait is
+not listed. The learner must show the trait too, on the mirror image of one of those boards.
 """
 
 import collections
 import functools
+import itertools
+import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -17,9 +19,8 @@ from fastflex_jax.sessions.turns import Guess, Request, Turn
 from fastflex_jax.sessions.utterances import spellings_of, split_words
 
 _RECENT_TURNS, _MOST_ENTRIES = 200, 12
-# A trait must hold in most of a word's turns, must not be common in the others, and must be
-# unlikely to fit so well by chance.
-_SHARE_OF_TURNS, _COMMON, _BY_CHANCE = 0.8, 0.6, 0.03
+# A trait must hold in most of a word's turns, and must be unlikely to fit so well by chance.
+_SHARE_OF_TURNS, _BY_CHANCE = 0.85, 0.03
 # The probability that the learner must give to the trait.
 _SURE = 0.6
 
@@ -95,50 +96,90 @@ def _traits(state: State, target: State) -> Iterator[str]:
 def _ties(
     turns: Sequence[Turn], traits: Sequence[frozenset[str]]
 ) -> list[tuple[list[str], str, frozenset[int]]]:
-    """Words, the one trait that they go with, and the turns that had them. Commonest first."""
+    """Words, the one trait that they make a difference to, and the turns that had them."""
+    stems = _stems({word for turn in turns for word in split_words(turn.utterance)})
+    instructions = collections.defaultdict[frozenset[str], list[int]](list)
     uses = collections.defaultdict[str, set[int]](set)
     for number, turn in enumerate(turns):
-        for word in split_words(turn.utterance) if traits[number] else ():
-            uses[word].add(number)
-    groups = collections.defaultdict[frozenset[int], list[str]](list)
-    for word, said in uses.items():
-        # Forms of one word, such as "block" and "blocks", are judged on the turns of both.
-        forms = (numbers for other, numbers in uses.items() if _are_forms_of_one(word, other))
-        groups[frozenset(said.union(*forms))].append(word)
-    totals = collections.Counter(trait for each in traits for trait in each)
+        if traits[number]:
+            instructions[
+                said := frozenset(stems[word] for word in split_words(turn.utterance))
+            ].append(number)
+            for stem in said:
+                uses[stem].add(number)
+    groups = collections.defaultdict[frozenset[int], set[str]](set)
+    for stem, numbers in uses.items():
+        groups[frozenset(numbers)].add(stem)
+    always = {
+        said: frozenset.intersection(*(traits[n] for n in numbers))
+        for said, numbers in instructions.items()
+    }
+    tied: dict[str, str] = {}
 
-    def fitting(numbers: frozenset[int]) -> Iterator[tuple[str, bool]]:
-        counts = collections.Counter(trait for number in numbers for trait in traits[number])
-        for trait, count in counts.items():
-            overall = totals[trait] / len(turns)
-            elsewhere = (totals[trait] - count + overall) / (len(turns) - len(numbers) + 1)
-            # An instruction that lacks the trait again and again is no slip.
-            against = [turns[n].utterance for n in numbers if trait not in traits[n]]
-            shown = {turns[n].utterance for n in numbers if trait in traits[n]}
-            is_refuted = any(against.count(said) > 1 for said in set(against) - shown)
-            is_usual = count >= max(2, _SHARE_OF_TURNS * len(numbers))
-            if is_usual and elsewhere < _COMMON and not is_refuted:
-                yield trait, special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
+    def contrasted(group: set[str]) -> Iterator[str]:
+        """The traits that an instruction loses with these words, and with no word that explains them."""
+        for ours, theirs in itertools.permutations(instructions, 2):
+            if group <= ours - theirs and (rest := ours - theirs - group) <= tied.keys():
+                usual = collections.Counter(t for n in instructions[ours] for t in traits[n])
+                lost = {
+                    t for t, count in usual.items() if 2 * count > len(instructions[ours])
+                } - always[theirs]
+                yield from lost - {tied[stem] for stem in rest}
 
-    def with_trait(numbers: frozenset[int], trait: str) -> set[int]:
-        return {number for number in numbers if trait in traits[number]}
-
-    fits = {numbers: dict(fitting(numbers)) for numbers in groups}
     ties = []
-    for numbers in sorted(groups, key=len, reverse=True):
-        # A trait is explained by a word that was there each time, and that fits it in more turns.
-        explained = {
-            trait
-            for others in groups
-            for trait in fits[others].keys() & fits[numbers].keys()
-            if numbers < others or with_trait(numbers, trait) < with_trait(others, trait)
-        }
-        rest = [(t, unlikely) for t, unlikely in fits[numbers].items() if t not in explained]
-        if len(rest) == 1 and rest[0][1]:
-            ties.append((groups[numbers], rest[0][0], numbers))
+    # A second pass finds words, such as one for adding, that never change without another.
+    for numbers in [*(in_order := sorted(groups, key=len, reverse=True)), *in_order]:
+        if not groups[numbers] & tied.keys() and (fitting := _fitting(numbers, turns, traits)):
+            found = fitting.keys() & set(contrasted(groups[numbers]))
+            if len(found) == 1 and fitting[trait := found.pop()]:
+                tied |= dict.fromkeys(groups[numbers], trait)
+                ties.append(
+                    ([word for word in stems if stems[word] in groups[numbers]], trait, numbers)
+                )
     return ties
 
 
-def _are_forms_of_one(word: str, other: str) -> bool:
-    shorter, longer = sorted((word, other), key=len)
-    return len(shorter) > 3 and longer.startswith(shorter) and longer[len(shorter) :] in ("s", "es")
+def _fitting(
+    numbers: frozenset[int], turns: Sequence[Turn], traits: Sequence[frozenset[str]]
+) -> dict[str, bool]:
+    """The traits that nearly all of these turns have, each with whether chance is ruled out."""
+    found = {}
+    for trait, count in collections.Counter(t for n in numbers for t in traits[n]).items():
+        total = sum(trait in each for each in traits)
+        elsewhere = (total - count + total / len(turns)) / (len(turns) - len(numbers) + 1)
+        # An instruction that lacks the trait again and again is no slip.
+        against = [turns[n].utterance for n in numbers if trait not in traits[n]]
+        if count >= max(2, _SHARE_OF_TURNS * len(numbers)) and len(set(against)) == len(against):
+            plain = sum(trait in traits[n] and not _is_ambiguous(trait, turns[n]) for n in numbers)
+            found[trait] = (
+                plain > 1 and special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
+            )
+    return found
+
+
+def _is_ambiguous(trait: str, turn: Turn) -> bool:
+    """Moving the only red block, at the left end, shows neither "red" nor "the leftmost"."""
+    changed = [n for n, pile in enumerate(turn.state) if pile != turn.target[n]]
+    occupied = [n for n, pile in enumerate(turn.state) if pile]
+    if trait in COLOURS and any(
+        pile[-1:] == (COLOURS.index(trait),) and len(pile) > len(old)
+        for old, pile in zip(turn.state, turn.target, strict=True)
+    ):
+        return False
+    alike = [n for n in occupied if turn.state[n][-1:] == turn.state[changed[0]][-1:]]
+    at_an_end = changed in (occupied[:1], occupied[-1:], occupied[1:], occupied[:-1])
+    return at_an_end if trait in COLOURS else trait.startswith("the ") and changed == alike
+
+
+def _stems(words: set[str]) -> dict[str, str]:
+    """Forms of one word, such as "block" and "blocks", differ in at most their last two letters."""
+    stems: dict[str, str] = {}
+    for word in sorted(words):
+        alike = (
+            other
+            for other in stems
+            if (shared := len(os.path.commonprefix([word, other]))) >= 3  # noqa: RUF071
+            and max(len(word), len(other)) - shared <= min(2, shared - 2)
+        )
+        stems[word] = stems.get(next(alike, word), word)
+    return stems

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-import itertools
+import dataclasses
 import logging
 import secrets
 import threading
@@ -12,11 +12,10 @@ from typing import Any
 
 from fastflex_jax import catalog
 from fastflex_jax.errors import FastflexError, InputError, require_choice
-from fastflex_jax.play import levels
+from fastflex_jax.play import levels, verdicts
 from fastflex_jax.play.games import Game, GameStore
 from fastflex_jax.play.learner_cache import LearnerCache
-from fastflex_jax.sessions.turns import Guess, Request
-from fastflex_jax.sessions.utterances import parse_utterance, split_words
+from fastflex_jax.sessions.turns import Guess, Request, Turn
 from fastflex_jax.storage import files
 
 MAX_GAMES = 100_000
@@ -73,18 +72,34 @@ class Host:
 
     def guesses(self, name: str, utterance: Any, revision: Any) -> dict[str, Any]:
         with self._held(name, revision) as game:
-            ranked = self._rank(name, game, Request(game.state, parse_utterance(utterance)))
-        return {"guesses": [self._world.shown(game.state, guess) for guess in ranked]}
+            request = game.request(self._turn(game, utterance, game.state).utterance)
+            learner = self._learners.of(name, game)
+            return {
+                "guesses": self._world.shown(
+                    request, learner.rank(request, self._world.guesses), learner
+                )
+            }
 
     def confirm(self, name: str, utterance: Any, target: Any, revision: Any) -> dict[str, Any]:
         """The answer's `recalled` is the turn's place among the guesses, now that it is learned."""
         with self._held(name, revision) as game:
-            turn = self._world.domain.parse_turn(game.state, utterance, target)
-            predicted = self._learners.of(name, game).predict(turn.request).output
-            self._save(name, game := game.after(turn, predicted))
+            turn = self._turn(game, utterance, target)
+            prediction = self._learners.of(name, game).predict(game.request(turn.utterance))
+            details = prediction.recorded(turn.target).details or {}
+            self._save(name, game := game.after(turn, prediction.output, details.get("confidence")))
             states = [guess.state for guess in self._rank(name, game, turn.request)]
             recalled = states.index(turn.target) + 1 if turn.target in states else None
-            return {**self._describe(name, game), "recalled": recalled, **_evidence(game)}
+            verdict = {"recalled": recalled, "expressible": details.get("expressible")}
+            return {**self._describe(name, game), **verdict, **verdicts.evidence(game.played)}
+
+    def reject(self, name: str, utterance: Any, target: Any, revision: Any) -> dict[str, Any]:
+        def rejected(game: Game) -> Game:
+            if not self._learners.method(game.learner).is_conversational:
+                raise InputError(f"the {game.learner} learner cannot learn from a rejection")
+            turn = self._turn(game, utterance, target)
+            return game.after(turn, turn.target, rejected=True)
+
+        return self._change(name, revision, rejected)
 
     def undo(self, name: str, revision: Any) -> dict[str, Any]:
         return self._change(name, revision, Game.undo)
@@ -111,7 +126,15 @@ class Host:
             self._save(name, changed := change(game))
             return self._describe(name, changed)
 
+    def _turn(self, game: Game, utterance: Any, target: Any) -> Turn:
+        return self._learners.method(game.learner).domain.parse_turn(game.state, utterance, target)
+
+    def _model_of(self, game: Game) -> str:
+        return self._learners.model_name(game.learner)
+
     def _save(self, name: str, game: Game) -> None:
+        if not game.played:
+            game = dataclasses.replace(game, model=self._model_of(game))
         with _without_paths(FastflexError, "nothing was saved, since the server's disk failed: {}"):
             self._store.save(name, game)
 
@@ -133,7 +156,10 @@ class Host:
 
     def _describe(self, name: str, game: Game) -> dict[str, Any]:
         rows, world = [played.row() for played in game.played], self._world
-        correct, learner = [row["correct"] for row in rows], self._learners.of(name, game)
+        correct, learner = (
+            [use.is_right for use in verdicts.uses(game.played)],
+            self._learners.of(name, game),
+        )
         solved = {row["puzzle"] for row in rows if row["target"] == row["goal"]}
         kinds = catalog.TASKS[world.task].learners
         return {
@@ -142,29 +168,19 @@ class Host:
             **{n: getattr(game, n) for n in ("learner", "revision", "puzzle", "state", "goal")},
             "learners": world.learners,
             "descriptions": {kind: kinds[kind].description for kind in world.learners},
-            **world.describe(game.puzzle, game.turns, lambda r: learner.rank(r, world.guesses)),
+            **world.describe(game.puzzle, game.state, game.turns, learner),
+            "has_another_model": bool(rows) and game.model not in (None, self._model_of(game)),
+            "takes_rejections": self._learners.method(game.learner).is_conversational,
             "finished": game.is_finished,
             "solved": len(solved),
             "solved_by_level": collections.Counter(map(levels.level_of, solved)),
-            "turns": len(rows),
+            "turns": len(correct),
             "undone": len(game.undone),
             "right": sum(correct),
             "correct": correct,
             "lately": correct[-_LATELY:],
-            "history": rows[-_SHOWN_TURNS:],
+            "history": list(map(world.shown_turn, rows[-_SHOWN_TURNS:])),
         }
-
-
-def _evidence(game: Game) -> dict[str, Any]:
-    """What the last instruction's uses show. Its own board, just taught, is no evidence."""
-    words = split_words(game.played[-1].turn.utterance)
-    *earlier, last = uses = [p for p in game.played if split_words(p.turn.utterance) == words]
-    is_right = [each.predicted == each.turn.target for each in uses]
-    is_new_board = all(each.turn.state != last.turn.state for each in earlier)
-    return {
-        "has_learned": is_new_board and is_right[-2:] == [False, True],
-        "misses": sum(1 for _ in itertools.takewhile(lambda right: not right, is_right[::-1])),
-    }
 
 
 @contextlib.contextmanager

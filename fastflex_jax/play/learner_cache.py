@@ -8,23 +8,24 @@ import collections
 import contextlib
 import functools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from fastflex_jax import __version__, catalog
 from fastflex_jax.domains.blocks.readers import BLOCKS
+from fastflex_jax.engine.learners import Example
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.evaluation.methods import Method, SessionLearner
 from fastflex_jax.play.games import Game
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.turns import Turn
+from fastflex_jax.sessions.turns import Opening, Rejected
 from fastflex_jax.storage import records, snapshots
 
 _FORMAT_VERSION = 1
 # Snapshots of each game's last turns, and in all. One takes a megabyte or two.
 RECENT_TURNS, MAX_SNAPSHOTS = 8, 400
 
-_Turns = tuple[Turn, ...]
+_Turns = tuple[Example, ...]
 
 
 class LearnerCache:
@@ -38,29 +39,36 @@ class LearnerCache:
         self._written = 0
 
         @functools.cache
-        def method(kind: str) -> tuple[Method, str]:
+        def method(kind: str) -> tuple[Method, str, str]:
             model, task = models.get(kind), domain.task
-            tokens = None if model else domain.record.get("tokens")
+            tokens = None if model or kind != "memory" else domain.record.get("tokens")
             made = catalog.method_of(kind, model, {}, task, tokens)
-            return made, records.digest([__version__, made.describe()])
+            described = made.describe()
+            return made, records.digest([__version__, described]), described.get("model", "")
 
         self._method = method
 
     def __len__(self) -> int:
         return len(self._held)
 
+    def method(self, kind: str) -> Method:
+        return self._method(kind)[0]
+
+    def model_name(self, kind: str) -> str:
+        return self._method(kind)[2]
+
     def fresh(self, kind: str) -> SessionLearner:
-        return self._method(kind)[0].learner()
+        return self.method(kind).learner()
 
     def of(self, name: str, game: Game) -> SessionLearner:
         """One that has learned exactly the game's turns."""
-        turns = game.turns
+        turns = game.examples
         with self._guard:
             learner, learned = self._held.pop(name, (None, ()))
         if learner is None or learned != turns[: len(learned)]:
             learner, learned = self._restored(name, game.learner, turns)
         for count, turn in enumerate(turns[len(learned) :], start=len(learned) + 1):
-            learner.learn(turn.request, turn.target)
+            learner.learn(*turn)
             if count > len(turns) - RECENT_TURNS:
                 self._keep(name, game.learner, turns[:count], learner)
         with self._guard:
@@ -76,7 +84,7 @@ class LearnerCache:
                 snapshot, entry = snapshots.read(self._path(name, count), _FORMAT_VERSION)
                 if entry.get("digest") == self._digest(kind, start := turns[:count]):
                     learner = self.fresh(kind)
-                    learner.restore([(turn.request, turn.target) for turn in start], snapshot)
+                    learner.restore(start, snapshot)
                     return learner, start
         return self.fresh(kind), ()
 
@@ -94,8 +102,16 @@ class LearnerCache:
             for path in sorted(kept, key=lambda path: path.stat().st_mtime)[:-MAX_SNAPSHOTS]:
                 path.unlink(missing_ok=True)
 
-    def _digest(self, kind: str, turns: Sequence[Turn]) -> str:
-        return records.digest([self._method(kind)[1], turns])
+    def _digest(self, kind: str, turns: _Turns) -> str:
+        marked = [
+            (
+                isinstance(asked, Opening),
+                asked,
+                vars(answer) if isinstance(answer, Rejected) else [answer],
+            )
+            for asked, answer in turns
+        ]
+        return records.digest([self._method(kind)[1], marked])
 
     def _path(self, name: str, turns: int) -> Path:
         return self._folder / f"{name}-{turns % RECENT_TURNS}.safetensors"

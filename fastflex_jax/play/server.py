@@ -55,6 +55,7 @@ def make_app(host: Host, names: Collection[str] = LOOPBACK) -> Starlette:
         Route("/api/games/{name}/session.jsonl", download),
         post("/{name}/guesses", host.guesses, "utterance", "revision"),
         post("/{name}/turns", host.confirm, "utterance", "target", "revision"),
+        post("/{name}/rejections", host.reject, "utterance", "target", "revision"),
         post("/{name}/undo", host.undo, "revision"),
         post("/{name}/redo", host.redo, "revision"),
         post("/{name}/puzzle", host.go_to, "puzzle", "revision", "state"),

@@ -1,22 +1,67 @@
-"""What differs between a game of blocks and a game of text: its states, learners and guesses."""
+"""What differs between a game of blocks and one of text or JSON: its states, learners and guesses."""
 
+import collections
+import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fastflex_jax import catalog
 from fastflex_jax.domains.blocks.readers import BLOCKS
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
+from fastflex_jax.evaluation.protocols import is_conversational
 from fastflex_jax.play import glossary, levels
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Guess, Request, State, Turn
-from fastflex_jax.sessions.utterances import differences
+from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import files
 
-Rank = Callable[[Request], Sequence[Guess]]
+
+class Example(NamedTuple):
+    state: Any
+    about: str = ""
+    instruction: str = ""
+
+
 _EXAMPLES = {
+    "text": (
+        Example("milk, eggs, bread", "A shopping list, with commas.", "add green tea"),
+        Example(
+            "- [ ] call Ann\n- [ ] pay rent\n- [x] book train",
+            "A checklist, with a task on each line.",
+            "rent is done",
+        ),
+        Example(
+            "kitchen off 19 | bedroom off 18 | hall on 20",
+            "Each room's light and heating.",
+            "kitchen to 21",
+        ),
+    ),
+    "json": (
+        Example(
+            {"milk": 1, "eggs": 6, "apples": 4},
+            "A cart, with a count of each thing.",
+            "2 more milk",
+        ),
+        Example(
+            {"todo": ["fix login", "write docs"], "doing": ["plan launch"], "done": []},
+            "A board of tasks, in three columns.",
+            "finished fix login",
+        ),
+        Example(
+            {"lamp": {"on": False, "level": 40}, "fan": {"on": True, "level": 10}},
+            "Two devices and their settings.",
+            "switch the lamp on",
+        ),
+    ),
+}
+# Less likely guesses would be shown as 0%.
+_LEAST_SHOWN = 0.005
+_SHOWN_MEANINGS, _CLEAR_MEANING, _WIDEST_LINE = 12, 0.8, 44
+# For models that write a state token by token.
+_STATES = {
     "words": (
         "kitchen off 19 | bedroom off 18 | hall on 20",
         "kitchen on 21 | bedroom off 17 | hall off 18",
@@ -38,65 +83,162 @@ class Blocks:
     def puzzle(self, seed: int, number: int) -> tuple[State, State]:
         return levels.puzzle(seed, number)
 
-    def shown(self, state: State, guess: Guess) -> dict[str, Any]:
-        return guess._asdict()
+    def shown(
+        self, request: Request, guesses: Sequence[Guess], learner: Any
+    ) -> list[dict[str, Any]]:
+        return [guess._asdict() for guess in guesses]
 
-    def describe(self, puzzle: int, turns: Sequence[Turn], rank: Rank) -> dict[str, Any]:
+    def shown_turn(self, row: dict[str, Any]) -> dict[str, Any]:
+        return row
+
+    def describe(
+        self, puzzle: int, state: State, turns: Sequence[Turn], learner: Any
+    ) -> dict[str, Any]:
+        entries = glossary.entries(turns, lambda request: learner.rank(request, self.guesses))
         level = levels.level_of(puzzle)
         return {
             "level": level,
             "levels": [title for title, _ in levels.LEVELS],
             "moves": levels.LEVELS[level][1],
             "puzzles_in_a_level": levels.PUZZLES_IN_A_LEVEL,
-            "meanings": [entry._asdict() for entry in glossary.entries(turns, rank)],
+            "meanings": [entry._asdict() for entry in entries],
         }
 
 
 class Texts:
-    """States with no goal. A puzzle is one of `states`, from which the player goes on freely."""
+    """States of text or JSON, with no goal. A puzzle is a state from which the player goes on freely.
 
-    task, guesses = texts.TASK, 5
+    The page gets each state as `text` too, since JavaScript would turn 1.0 into 1.
+    """
 
-    def __init__(self, domain: Domain, learner: str, states: Sequence[str] = ()) -> None:
-        self.domain, self.learners = domain, tuple(dict.fromkeys([learner, "memory"]))
-        self._states = states or _EXAMPLES[domain.record["tokens"]]
-        # Nothing that is shorter, in tokens or in characters, needs more padding than this.
-        tokens = max(self._states, key=lambda state: len(self._split(state, "")))
-        self.largest_request = Request(tokens, "Word, " * 12)
+    guesses = 5
+
+    def __init__(self, domain: Domain, learner: str, states: Sequence[State] = ()) -> None:
+        self.domain, self.task = domain, domain.task
+        self.learners = tuple(dict.fromkeys([learner, "memory"]))
+        if learner in ("meta", "ensemble"):
+            states = states or _STATES[domain.record["tokens"]]
+        self._examples = [] if states else list(_EXAMPLES[self.task])
+        self._states = [
+            domain.parse_state(each) for each in states or (e.state for e in self._examples)
+        ]
+        largest = max(
+            self._states, key=lambda state: len(str(state).split()) * 10**6 + len(str(state))
+        )
+        self.largest_request = Request(largest, "Word, " * 12)
 
     def puzzle(self, seed: int, number: int) -> tuple[State, None]:
         return self._states[number % len(self._states)], None
 
-    def shown(self, state: str, guess: Guess) -> dict[str, Any]:
-        """`difference` has the pieces of the guess that stay, are deleted and are inserted."""
-        old, new = self._split(state, guess.state), self._split(guess.state, state)
-        space, parts = " " * self._has_words(state + guess.state), []
-        for kind, start, end, first, last in differences(old, new):
-            if kind != "equal" and start < end:
-                parts.append(["del", space.join(old[start:end])])
-            if first < last:
-                parts.append(["span" if kind == "equal" else "ins", space.join(new[first:last])])
-        return {**guess._asdict(), "difference": parts, "space": space}
+    def shown(
+        self, request: Request, guesses: Sequence[Guess], learner: Any
+    ) -> list[dict[str, Any]]:
+        """`difference` has the pieces of a guess that stay, are deleted and are inserted."""
+        found = []
+        for guess in (each for each in guesses if each.probability >= _LEAST_SHOWN):
+            found.append({**guess._asdict(), **_compared(request.state, guess.state)})
+            if is_conversational(learner):
+                why = learner.explain(request, guess.state)
+                turns = [turn.utterance for turn, _ in why.turns]
+                found[-1]["why"] = {
+                    "edit": why.edit,
+                    "words": [word for word, _ in why.words],
+                    "turns": turns,
+                }
+        return found
 
-    def describe(self, puzzle: int, turns: Sequence[Turn], rank: Rank) -> dict[str, Any]:
-        return {"states": len(self._states), "meanings": []}
+    def shown_turn(self, row: dict[str, Any]) -> dict[str, Any]:
+        return {**row, **_compared(row["state"], row["target"])}
 
-    def _has_words(self, text: str) -> bool:
-        return self.domain.record["tokens"] == "words" and " " in text
-
-    def _split(self, state: str, other: str) -> list[str]:
-        return state.split() if self._has_words(state + other) else list(state)
+    def describe(
+        self, puzzle: int, state: State, turns: Sequence[Turn], learner: Any
+    ) -> dict[str, Any]:
+        heard = collections.Counter(
+            word for turn in turns for word in {*split_words(turn.utterance)}
+        )
+        known = learner.meanings() if is_conversational(learner) else {}
+        clear = [
+            (word, *each)
+            for word, each in known.items()
+            if heard[word.casefold()] > 1 and each.strength >= _CLEAR_MEANING
+        ]
+        clear.sort(key=lambda each: -each[2])
+        return {
+            "text": _as_text(state),
+            "states": len(self._states),
+            "examples": [
+                {"about": each.about, "instruction": each.instruction} for each in self._examples
+            ],
+            "meanings": [
+                dict(zip(("word", "text", "strength"), each, strict=True))
+                for each in clear[:_SHOWN_MEANINGS]
+            ],
+        }
 
 
 World = Blocks | Texts
 
 
-def read_states(path: Path, domain: Domain) -> list[str]:
-    """One on each line that is not blank."""
-    states = []
-    for number, line in enumerate(re.split(r"\r\n?|\n", files.read_text(path)), start=1):
+def read_states(path: Path, domain: Domain) -> list[State]:
+    """A file of JSON holds states one after another. In text, blank lines may set them apart.
+
+    Text with no blank line between two others has a state on each line.
+    """
+    text, states = re.sub(r"\r\n?", "\n", files.read_text(path)), []
+    if domain.task == "json":
+        pieces = list(_json_documents(path, text))
+    else:
+        is_divided = (
+            len(blocks := list(re.finditer(r"(?:^.*\S.*(?:\n|\Z))+", text, re.MULTILINE))) > 1
+        )
+        found = blocks if is_divided else re.finditer(r"^.*\S.*$", text, re.MULTILINE)
+        pieces = [(each.start(), each[0].removesuffix("\n")) for each in found]
+    for start, piece in pieces:
         try:
-            states += [domain.parse_state(line)] if line.strip() else []
+            states.append(domain.parse_state(piece))
         except InputError as error:
-            raise InputError(f"{path}:{number}: {error}") from None
+            raise InputError(f"{path}:{text.count(chr(10), 0, start) + 1}: {error}") from None
     return states
+
+
+def _json_documents(path: Path, text: str) -> Iterator[tuple[int, str]]:
+    end = 0
+    while start := re.compile(r"\S").search(text, end):
+        try:
+            end = json.JSONDecoder().raw_decode(text, start.start())[1]
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{path}:{error.lineno}: not valid JSON: {error.msg} (column {error.colno})"
+            ) from None
+        except (RecursionError, ValueError):
+            end = len(text)  # Parsing it as a state will name the cause.
+        yield start.start(), text[start.start() : end]
+
+
+def _compared(before: State, after: State) -> dict[str, Any]:
+    return {
+        "text": (text := _as_text(after)),
+        "difference": texts.difference(_as_text(before), text),
+    }
+
+
+def _as_text(state: State) -> str:
+    return state if isinstance(state, str) else _indented(state, "")
+
+
+def _indented(value: Any, margin: str) -> str:
+    """Short lists and objects inside the state stay on one line."""
+    flat = json.dumps(value, ensure_ascii=False)
+    if not (value and isinstance(value, dict | list)) or (margin and len(flat) <= _WIDEST_LINE):
+        return flat
+    keys = (
+        [f"{json.dumps(key, ensure_ascii=False)}: " for key in value]
+        if isinstance(value, dict)
+        else [""] * len(value)
+    )
+    items = value.values() if isinstance(value, dict) else value
+    lines = (
+        f"{margin}  {key}{_indented(item, margin + '  ')}"
+        for key, item in zip(keys, items, strict=True)
+    )
+    return flat[0] + "\n" + ",\n".join(lines) + f"\n{margin}{flat[-1]}"

@@ -30,7 +30,7 @@ def replace_words(session: Session, seed: int = 0) -> Session:
     For text and JSON, values that an instruction spells out stay as they are: numbers, if the states
     hold any, and where no state has a space, signs and one or two letters of the states' alphabet.
     """
-    turns = (*(session.studied or ()), *session.turns, *(turn for _, turn in session.rejected))
+    turns = (*(session.studied or ()), *session.turns, *(each[1] for each in session.rejected))
     is_value = value_test(turns)
     names = {
         word: consonants(random.Random(f"{seed} {session.name} {word}"))
@@ -38,10 +38,10 @@ def replace_words(session: Session, seed: int = 0) -> Session:
         if not is_value(word)
     }
     studied = session.studied and reworded(session.studied, names)
-    rejected = tuple((index, *reworded([turn], names)) for index, turn in session.rejected)
+    rejected = tuple((n, reworded([turn], names)[0], opens) for n, turn, opens in session.rejected)
     return dataclasses.replace(
         session, turns=reworded(session.turns, names), studied=studied, rejected=rejected
-    )  # type: ignore[arg-type]
+    )
 
 
 def value_test(turns: Sequence[Turn]) -> Callable[[str], bool]:

@@ -96,17 +96,18 @@ def _context_of(path: Path, rows: Sequence[_Row]) -> dict[str, Any]:
     """A row that names no conversation goes on with the last one."""
     starts, rejected, turns, last = [], [], 0, ""
     for turn, conversation, is_rejected in rows:
-        if conversation not in ("", last):
-            starts.append(turns)
-        last = conversation or last
-        rejected += [(turns, turn)] * is_rejected
-        turns += not is_rejected
+        opens = conversation not in ("", last)
+        if is_rejected:
+            rejected.append((turns, turn, opens))
+        else:
+            starts += [turns] * opens
+            turns, last = turns + 1, conversation or last
     if not turns:
         raise InputError(
             f"{path}: every row of a session is rejected, so it has no turn to predict"
         )
     return {
-        "conversations": tuple(dict.fromkeys(n for n in starts if n < turns)),
+        "conversations": tuple(starts),
         "rejected": tuple(rejected),
     }
 

@@ -64,5 +64,7 @@ def parsed(domain: Domain, session: Any) -> Session:
         part and tuple(domain.parse_turn(*t) for t in part)
         for part in (session.turns, session.studied)
     )
-    rejected = tuple((index, domain.parse_turn(*turn)) for index, turn in session.rejected)
+    rejected = tuple(
+        (index, domain.parse_turn(*turn), opens) for index, turn, opens in session.rejected
+    )
     return dataclasses.replace(session, turns=turns, studied=studied, rejected=rejected)  # type: ignore[arg-type]

@@ -78,7 +78,7 @@ class Session:
       speaker: who spoke, if a person has several sessions. `pretrain` holds them out together.
       conversations: the index of each turn that starts a conversation. Studied turns count too.
       rejected: results that the speaker called wrong, each with the index of the turn that it came
-        before. They are told to a learner, and are not scored.
+        before, and whether it opened a conversation. A learner is told them, and is not scored.
       protocol: "free_running" or "yes_no", which are as in `fastflex adapt`.
     """
 
@@ -89,7 +89,7 @@ class Session:
     studied: tuple[Turn, ...] | None = dataclasses.field(default=None, repr=False)
     speaker: str | None = dataclasses.field(default=None, repr=False, compare=False)
     conversations: tuple[int, ...] = dataclasses.field(default=(), repr=False)
-    rejected: tuple[tuple[int, Turn], ...] = dataclasses.field(default=(), repr=False)
+    rejected: tuple[tuple[int, Turn, bool], ...] = dataclasses.field(default=(), repr=False)
     protocol: str | None = dataclasses.field(default=None, repr=False)
 
     def __post_init__(self) -> None:

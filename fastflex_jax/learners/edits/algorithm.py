@@ -30,8 +30,8 @@ TAUGHT = "taught_"
 
 _ROUNDS, _STEPS_IN_A_ROUND, _STEPS_ON_THE_NEWEST = 4, 12, 3
 _STEP_SIZES = np.array([0, *(0.3 ** np.arange(6))], np.float32)
-# This share of a word's meaning drifts, and is forgotten over so many turns.
-_DRIFT, _DRIFT_TURNS = 0.3, 20.0
+# The kernel's weights for a near repeat, and for one within about so many turns.
+_REPEAT, _DRIFT, _DRIFT_TURNS, _SIZE_POWER = 0.4, 1.0, 15.0, 0.42
 # The calibration weighs each pair of a scale for the scores and a chance that no candidate is meant.
 _SCALES = np.array([0.5, 0.7, 1, 1.4, 2], np.float32)
 _DOUBTS = np.array([0.005, 0.03, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8], np.float32)
@@ -45,7 +45,7 @@ _OTHER_MEANING = 0.02
 class State(NamedTuple):
     """
     Attributes:
-      turns: the number of each slot's turn, from 1. An empty slot has 0.
+      turns: the number of each slot's turn among the `total` that were not skipped, from 1.
       duals: of each slot's own traits. `table` has the same numbers, by column.
       means: each trait's weight before the session.
       evidence: for turns without and with an unheard word, the log likelihood of each calibration.
@@ -59,6 +59,10 @@ class State(NamedTuple):
     means: Float[Array, "slots traits"]
     evidence: Float[Array, "2 scales doubts"]
     total: Int[Array, ""]
+
+    @property
+    def sizes(self) -> Float[Array, " slots"]:
+        return (self.examples["feature_weights"] ** 2).sum(1) ** _SIZE_POWER
 
 
 class Scored(NamedTuple):
@@ -113,7 +117,7 @@ class Scorer:
             state.table.at[:, slot].set(0),
             state.means.at[slot].set(self.means(params, example)),
             state.evidence,
-            state.total + 1,
+            state.total + is_taught,
         )
         return _trained(state, slot, is_useful), {"loss": loss}
 
@@ -122,8 +126,7 @@ class Scorer:
         return means + self.head_start(params, example) if self.head_start else means
 
     def _scores(self, params: PyTree, state: State, inputs: Fields) -> Array:
-        kernels = _kernels(state, similarity(state.examples, inputs), state.total + 1)
-        weights = self.means(params, inputs) + _learned(state.table, inputs, kernels)
+        weights = self.means(params, inputs) + _learned(state.table, inputs, kernels(state, inputs))
         return likelihood.scores(weights, inputs)
 
 
@@ -159,17 +162,27 @@ def similarity(examples: Fields, example: Fields) -> Float[Array, " slots"]:
 
 
 def _similarity(first: Fields, second: Fields) -> Array:
-    """Shared words count linearly, so that meanings compose. Near repeats count for more."""
+    """The cosine of two instructions' features."""
     ours, theirs = first["feature_weights"], second["feature_weights"]
     shared = ours @ jnp.where(first["features"][:, None] == second["features"], theirs, 0).sum(1)
-    size = jnp.sqrt((ours @ ours) * (theirs @ theirs)) + 1e-6
-    return shared / size**0.5 + (shared / size) ** 4
+    return shared / (jnp.sqrt((ours @ ours) * (theirs @ theirs)) + 1e-6)
 
 
-def _kernels(state: State, alike: Array, turn: Array) -> Float[Array, "2 slots"]:
-    """How much each slot says of a turn's weights: those that depend on words, and the others."""
-    lasting = 1 - _DRIFT + _DRIFT * jnp.exp(-jnp.abs(state.turns - turn) / _DRIFT_TURNS)
-    return jnp.stack([alike * lasting, jnp.ones_like(alike)]) * (state.turns > 0)
+def _kernels(state: State, sizes: Array, alike: Array, turn: Array) -> Float[Array, "2 slots"]:
+    """How much each slot says of a turn's weights: those that depend on words, and the others.
+
+    Shared words count linearly, so that meanings compose. A recent near repeat counts for more, so
+    that a meaning can change.
+    """
+    recent = jnp.exp(-jnp.abs(state.turns - turn) / _DRIFT_TURNS)
+    by_words = alike * sizes + alike**4 * (_REPEAT + _DRIFT * recent)
+    return jnp.stack([by_words, jnp.ones_like(alike)]) * (state.turns > 0)
+
+
+def kernels(state: State, inputs: Fields) -> Float[Array, "2 slots"]:
+    """For the next turn."""
+    sizes = state.sizes * (inputs["feature_weights"] ** 2).sum() ** _SIZE_POWER
+    return _kernels(state, sizes, similarity(state.examples, inputs), state.total + 1)
 
 
 def _learned(table: Array, example: Fields, kernels: Array) -> Float[Array, " traits"]:
@@ -181,20 +194,22 @@ def _trained(state: State, newest: Array, is_useful: Array) -> State:
     """Each round steps the newest turn, and then others. Those most like it are the likeliest."""
     draws = jnp.arange(1, _ROUNDS + 1)[:, None] * 0.7548777 + state.total * 0.5698403
     draws = (draws + jnp.arange(SLOTS) * 0.618034) % 1
-    urgency = (state.similarity[newest] + 0.3) * (state.turns > 0) / (draws + 0.01)
+    urgency = (state.similarity[newest] + 0.1) * (state.turns > 0) / (draws + 0.01)
     others = jax.lax.top_k(urgency.at[newest].set(0), _STEPS_IN_A_ROUND - _STEPS_ON_THE_NEWEST)[1]
     order = jnp.concatenate([others, jnp.full((_ROUNDS, _STEPS_ON_THE_NEWEST), newest)], 1)
     order = jnp.concatenate([jnp.full(2 * _STEPS_ON_THE_NEWEST, newest), order.ravel()])
 
+    sizes = state.sizes
+
     def step(number: Array, now: tuple[Array, Array]) -> tuple[Array, Array]:
         (duals, table), slot = now, order[number]
         example = jax.tree.map(lambda rows: rows[slot], state.examples)
-        kernels = _kernels(state, state.similarity[slot], state.turns[slot])
-        weights = state.means[slot] + _learned(table, example, kernels)
+        own = _kernels(state, sizes * sizes[slot], state.similarity[slot], state.turns[slot])
+        weights = state.means[slot] + _learned(table, example, own)
         scores, pull_back = jax.vjp(lambda weights: likelihood.scores(weights, example), weights)
         direction = pull_back(jax.grad(likelihood.log_likelihood)(scores, example))[0] - duals[slot]
         # Scores are linear in the duals, so a line search needs only one more pass over the traits.
-        variances = (example["priors"][:, 1:] ** 2 * kernels[:, slot]).sum(1)
+        variances = (example["priors"][:, 1:] ** 2 * own[:, slot]).sum(1)
         moved = scores + _STEP_SIZES[:, None] * likelihood.scores(variances * direction, example)
         tried = duals[slot] + _STEP_SIZES[:, None] * direction
         gains = (

@@ -18,6 +18,7 @@ from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.learners.edits import algorithm, explanations
 from fastflex_jax.learners.edits.codec import PARTS, SHAPE, EditsCodec, OwnFamily, Result
 from fastflex_jax.learners.edits.explanations import Explanation
+from fastflex_jax.learners.edits.likelihood import SKIPPED
 from fastflex_jax.learners.edits.model import EditsModel
 from fastflex_jax.learners.edits.words import Said
 from fastflex_jax.online import padding
@@ -29,6 +30,7 @@ from fastflex_jax.sessions.turns import Acted, Meaning, Rejected, Request, State
 
 OPTIONS = ("without", "valid", "families")
 _SEARCHED_RESULTS = 200
+_kernels = jax.jit(algorithm.kernels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -91,6 +93,11 @@ class _EditsProgram(Program):
     def fresh_state(self, layout: Layout) -> algorithm.State:
         return jax.device_put(_zeros(layout))
 
+    def learned(self, state: Any, turn: Encoded, prepared: Any = None) -> Any:
+        # A turn that is all padding is run, so that warming up compiles.
+        is_skipped = turn[1]["kind"] == SKIPPED and turn[1]["taught_candidates"].any()
+        return state if is_skipped else super().learned(state, turn)
+
     def snapshot(self, state: algorithm.State) -> Snapshot:
         """What cannot be rebuilt from the turns, without padding."""
         turns, similarity, priors = map(
@@ -108,6 +115,7 @@ class _EditsProgram(Program):
     def restore(self, layout: Layout, turns: Sequence[Encoded], snapshot: Snapshot) -> Any:
         """A snapshot of other traits than this release lists is no use, so the turns are learned."""
         state, numbers = _zeros(layout), snapshot.get("turns", np.zeros(0, int))
+        turns = [turn for turn in turns if turn[1]["kind"] != SKIPPED]
         if len(numbers) != algorithm.SLOTS or snapshot["total"] != len(turns):
             return super().restore(layout, turns, {})
         answers = [turns[number - 1][1] if number else {} for number in numbers.tolist()]
@@ -139,11 +147,11 @@ class EditsLearner(NeuralLearner):
 
     def learn(self, question: Request, answer: Any) -> None:
         super().learn(question, answer)
-        self._examples.append((question, answer))
+        self._examples += [(question, answer)] * (not isinstance(answer, Acted))
 
     def restore(self, examples: Sequence[Example], snapshot: Snapshot) -> None:
         super().restore(examples, snapshot)
-        self._examples = list(examples)
+        self._examples = [each for each in examples if not isinstance(each[1], Acted)]
 
     def copy(self) -> Self:
         twin = super().copy()
@@ -169,12 +177,12 @@ class EditsLearner(NeuralLearner):
         by_turn = explanations.contrast(listing, edits) * inputs["priors"][:, 1] ** 2
         by_turn = by_turn @ np.asarray(weights.table)[inputs["columns"]]
         by_turn *= np.asarray(
-            _similarity(weights.examples, inputs["features"], inputs["feature_weights"])
+            _kernels(weights, {name: inputs[name] for name in ("features", "feature_weights")})[0]
         )
         exported = codec.domain.exported
         turns = [
             Turn(exported(each[0].state), each[0].utterance, exported(each[1]))
-            if each and not isinstance(each[1], Acted | Rejected)
+            if each and not isinstance(each[1], Rejected)
             else None
             for each in slots
         ]
@@ -207,11 +215,6 @@ class EditsLearner(NeuralLearner):
         taught, roles = codec.lesson(listing, request, tree)[:2]
         edit = explanations.in_words(taught, list(roles)[:1], tree) if roles else None
         return Explanation(codec.domain.exported(target), 0.0, edit)
-
-
-@jax.jit
-def _similarity(examples: Any, features: Any, weights: Any) -> Any:
-    return algorithm.similarity(examples, {"features": features, "feature_weights": weights})
 
 
 def _zeros(layout: Layout) -> algorithm.State:

@@ -1,6 +1,7 @@
 """The head start that training on rows gives: a weight for each trait, given the instruction."""
 
 import dataclasses
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -41,15 +42,23 @@ class Reader(nn.Module):
     @nn.compact
     def __call__(self, batch: Fields, key: PRNGKeyArray | None) -> Float[Array, "rows traits"]:
         words: Int[Array, "rows words"] = batch["words"]
-        keys, is_word = [None, None] if key is None else jax.random.split(key), words > 0
+        is_word = words > 0
+
+        def dropped(vectors: Any, layer: int) -> Array:
+            return (
+                vectors
+                if key is None
+                else dropout(vectors, _DROPOUT, jax.random.fold_in(key, layer))
+            )
+
         small = nn.initializers.normal(0.1)
         embedded = nn.Embed(
             self.words, self.width, embedding_init=nn.initializers.normal(0.5), name="words"
         )(words)
-        embedded = dropout(embedded, _DROPOUT, keys[0])
+        embedded = dropped(embedded, 0)
         cells = (nn.RNN(nn.GRUCell(self.width, name=name)) for name in ("forward", "backward"))
         read = nn.Bidirectional(*cells)(embedded, seq_lengths=is_word.sum(1))
-        read = dropout(jnp.concatenate([read, embedded], -1), _DROPOUT, keys[1])
+        read = dropped(jnp.concatenate([read, embedded], -1), 1)
         size = self.width // 2
         word_keys, found = (nn.Dense(size, name=name)(read) for name in ("keys", "values"))
         table = nn.Embed(self.traits, 2 * size + 1, embedding_init=small, name="traits")(

@@ -61,6 +61,7 @@ PRIORS = {
     "number is said": Prior(5.7, 0.3, 0.9),
     "fits the field": Prior(1.6, 0.1, 2.6),
     "has the same form": Prior(0.5, 0.1, 1.1),
+    "belongs elsewhere": Prior(-1.5, 0.1, 2),
     "is present": Prior(0, 0.3, 0.9),
     "copied": Prior(0, 0.6, 1.2),
     "context": Prior(0, 0, 2.3),

@@ -158,8 +158,15 @@ class Values:
         return self._listing.part(("span", span.start, span.end, use), traits)
 
     def in_context(self, field: str, span: Span) -> int:
-        """The words around a span, as evidence for the field that it goes to."""
-        return self._listing.having(*self._context(span.start, span.end, field))
+        """The words around a span, and any fields that it has been in, as evidence for this one."""
+        fields = self._fields_of.get(folded(span.text), ())
+        known = [("fits the field",) if field in fields else ("belongs elsewhere",)] * bool(fields)
+        return self._listing.having(*self._context(span.start, span.end, field), *known)
+
+    @functools.cached_property
+    def _fields_of(self) -> dict[str, tuple[str, ...]]:
+        known = (value for value in self._memory.values.values() if isinstance(value.node, Leaf))
+        return {folded(str(each.node[0])): each.fields for each in known}
 
     @functools.cached_property
     def spans(self) -> list[Span]:

@@ -2,8 +2,8 @@
 
 import { remember, rememberedGames } from "./remembered.js";
 import { verdict } from "./verdicts.js";
-import { $, COLOURS, block, count, draw, drawText, element, percent } from "./views.js";
-import { showEnding, showPuzzle, showRanked, showRecord } from "./views.js";
+import { $, COLOURS, block, chance, count, draw, drawText, element } from "./views.js";
+import { showEnding, showExamples, showPuzzle, showRanked, showRecord, showWhy } from "./views.js";
 
 const HIGHEST = 8;
 const UNSURE = 0.5;
@@ -15,7 +15,9 @@ let game = null;
 let guesses = null; // {list, index}, for the text that is in the field.
 let built = null; // A hand-built state. It is kept until the board changes.
 let building = false;
+let draft = null; // {base, utterance}: the text that the editor opened with, and the instruction then.
 let meansNoChange = false; // Whether the player has been asked about a result that changes nothing.
+let meansEmpty = false; // The same, about an empty state.
 let unanswered = null; // The last request that got no reply, which may still have been done.
 let playsOn = false;
 let busy = false;
@@ -60,6 +62,7 @@ async function attempt(action, doing = "Working") {
     if (error.status === 409) await call(`/${game.id}`).then(show, () => {});
     const conflict = "This game changed in another tab, so that was not done. Here it is now.";
     if (!signal.aborted) say(error.advice ?? (error.status === 409 ? conflict : sentence(error.message)), true);
+    $("message").scrollIntoView({ block: "nearest" });
   }
   clearInterval(waiting);
   if (signal.aborted) return;
@@ -76,6 +79,8 @@ function setBusy(value) {
 function showOnly(id) {
   for (const each of ["door", "ending", "play"]) $(each).hidden = each !== id;
   $("record").hidden = id === "door";
+  const place = $(id === "ending" ? "ending" : "message-place");
+  if ($("message").parentElement !== place) place.append($("message"));
 }
 
 function show(next) {
@@ -85,6 +90,7 @@ function show(next) {
   remember(game);
   showPuzzle(game);
   showRecord(game);
+  showExamples(game, startExample);
   showChoice();
   showOnly(game.finished && !playsOn ? "ending" : "play");
   if ($("ending").hidden) return;
@@ -92,20 +98,30 @@ function show(next) {
   $("ending-title").focus();
 }
 
-const isText = () => game.task === "text";
-const chosen = () => (building ? built : guesses?.list[guesses.index].state);
+// The page handles JSON as text, which the server parses.
+const isText = () => game.task !== "blocks";
+const stateOf = (each) => each?.text ?? each?.state;
+const chosen = () => (building ? built : stateOf(guesses?.list[guesses.index]));
+const dismiss = () => busy || say("");
+
+function fit(area) {
+  area.style.height = "auto";
+  area.style.height = `${area.scrollHeight + 2}px`;
+}
 
 function showChoice() {
   const { list, index } = guesses ?? {};
-  const title = building ? (isText() ? "Your result" : "Built by hand") : list && `Guess ${index + 1} of ${list.length} (${percent(list[index].probability)})`;
-  $("caption").textContent = title ? `${title}${same(chosen(), game.goal) ? " · the goal" : ""}` : "No guess yet";
+  const title = building ? (isText() ? "Your result" : "Built by hand") : list && `Guess ${index + 1} of ${list.length} (${chance(list[index].probability)})`;
+  const remark = same(chosen(), game.goal) ? " · the goal" : !building && same(chosen(), stateOf(game)) ? " · no change" : "";
+  $("caption").textContent = title ? `${title}${remark}` : "No guess yet";
+  showWhy(!building && list?.[index].why || null);
   $("guess").hidden = !title;
-  if (title && isText()) drawText($("guess"), building ? { state: built } : list[index]);
+  if (title && isText()) drawText($("guess"), building ? { text: built } : list[index]);
   else if (title) draw($("guess"), chosen());
   showRanked(isText() && !building ? (list ?? []) : [], index, (n) => step(n - index));
   $("editor").hidden = !building;
   $("build").setAttribute("aria-pressed", building);
-  const usable = { confirm: title, "confirm-built": title, undo: game.turns, redo: game.undone };
+  const usable = { confirm: title, "confirm-built": title, wrong: list && !building, undo: game.history.length, redo: game.undone };
   Object.assign(usable, { previous: list && (building || index > 0), next: list && (building || index < list.length - 1) });
   for (const id of ["ask", "build", "restart", "skip", "go", "new", "use-state", ...Object.keys(usable)]) {
     $(id).setAttribute("aria-disabled", busy || (id in usable && !usable[id]));
@@ -120,12 +136,14 @@ function step(by) {
 }
 
 function startBuilding() {
-  built ??= structuredClone(isText() ? (chosen() ?? game.state) : game.state);
-  building = true;
-  if (isText()) return ($("result").value = built), showChoice(), $("result").focus();
+  const base = isText() ? (chosen() ?? game.text) : game.state;
+  if (isText() && !same(draft, { base, utterance: field.value })) built = null;
+  built ??= structuredClone(base);
+  [building, draft] = [true, { base, utterance: field.value }];
+  if (isText()) return ($("result").value = built), showChoice(), fit($("result")), $("result").focus();
   const colour = () => Number($("colours").querySelector(":checked").value);
   const button = (text, label, edit) => {
-    const node = element("button", { onclick: () => busy || (edit(), showChoice()) }, text);
+    const node = element("button", { onclick: () => busy || (edit(), (meansNoChange = false), dismiss(), showChoice()) }, text);
     node.setAttribute("aria-label", label);
     return node;
   };
@@ -149,7 +167,7 @@ function ask() {
     const utterance = field.value;
     const { guesses: list } = await change("guesses", { utterance });
     if (utterance !== field.value) return;
-    if (!list.length) return startBuilding(), "It has no guess. Build what you meant.";
+    if (!list.length) return ([guesses, building] = [null, false]), startBuilding(), "It has no guess. Show it what you meant.";
     [guesses, building, asksNext] = [{ list, index: 0 }, false, false];
     if (matchMedia("(pointer: coarse)").matches) field.blur(); // A phone's keyboard would cover the guess.
     if (isText() && list[0].probability < UNSURE) return "It is unsure. Check its guesses, or edit the result.";
@@ -162,7 +180,7 @@ function confirmChoice() {
     field.focus();
     return say("Type the instruction that this result is for, and then confirm it.", true);
   }
-  if (building && same(built, game.state) && !meansNoChange) {
+  if (building && same(built, stateOf(game)) && !meansNoChange) {
     meansNoChange = true;
     say("You have changed nothing. Confirm again to teach it that this instruction does nothing.", true);
     return showMessage();
@@ -180,8 +198,8 @@ function confirmChoice() {
       if (error.status === 409) {
         // An earlier try may have been saved, with only its reply lost.
         show(await call(`/${game.id}`));
-        const { utterance, target } = game.history.at(-1) ?? {};
-        const isOurs = same([utterance?.trim(), target], [turn.utterance.trim(), turn.target]);
+        const { utterance, target, text } = game.history.at(-1) ?? {};
+        const isOurs = same([utterance?.trim(), text ?? target], [turn.utterance.trim(), turn.target]);
         if (isOurs && game.turns === before.turns + 1) return "That turn was already saved. It was not saved twice.";
         error = { advice: "Your turn was not saved, because this game changed in another tab. Here it is now." };
       } else if (!error.status && game) {
@@ -192,6 +210,24 @@ function confirmChoice() {
       throw error;
     }
   }, "Learning").then(showMessage);
+}
+
+function rejectChoice() {
+  const utterance = field.value;
+  attempt(async () => {
+    show(await change("rejections", { utterance, target: chosen() }));
+    const { guesses: list } = await change("guesses", { utterance });
+    if (list.length && utterance === field.value) guesses = { list, index: 0 };
+    return `It knows that guess was wrong. ${list.length ? "Here is its next." : "It has no other: edit the result."}`;
+  }, "Learning");
+}
+
+async function startExample(number, instruction) {
+  if (busy) return;
+  // A later puzzle with that state, so that a pasted state is left behind.
+  await goTo(game.puzzle - (game.puzzle % game.states) + game.states + number);
+  field.value = instruction;
+  field.focus();
 }
 
 // On a small screen, the editor is far below the boards and the message.
@@ -239,10 +275,11 @@ function navigate() {
   if (id || !last) return open(id);
   leave();
   Object.assign($("resume"), { href: `#${last.id}`, textContent: "Resume your game" });
-  showDoor("Welcome back", `Your last game has ${count(last.turns, "turn")}.`, ["resume", "start"]);
+  const about = ({ learner, said }) => (learner ? `, with the ${learner} learner${said ? `, ending in “${said}”` : ""}` : "");
+  showDoor("Welcome back", `Your last game has ${count(last.turns, "turn")}${about(last)}.`, ["resume", "start"]);
   const link = (each) => {
     const day = each.time ? `, last opened ${new Date(each.time).toLocaleString()}` : "";
-    return element("a", { href: `#${each.id}` }, `An earlier game of ${count(each.turns, "turn")}${day}`);
+    return element("a", { href: `#${each.id}` }, `An earlier game of ${count(each.turns, "turn")}${about(each)}${day}`);
   };
   $("earlier").replaceChildren(...earlier.map((each) => element("li", {}, link(each))));
   $("earlier").hidden = !earlier.length;
@@ -291,6 +328,7 @@ $("say").onsubmit = (event) => {
   event.preventDefault();
   if (composing) return;
   if (busy) asksNext = Boolean(field.value);
+  else if (building && draft.utterance.trim() && draft.utterance !== field.value) ask();
   else if (chosen() != null) confirmChoice();
   else ask();
 };
@@ -301,17 +339,35 @@ $("set-result").onsubmit = (event) => {
 $("set-state").onsubmit = async (event) => {
   event.preventDefault();
   if (composing || busy) return;
+  if (!$("state").value.trim() && !meansEmpty) {
+    meansEmpty = game.task === "text";
+    return say(meansEmpty ? "The field is empty. Use it again to start from an empty state." : "Type or paste a state first.", true);
+  }
+  meansEmpty = false;
+  const before = game.revision;
   await send("puzzle", { state: $("state").value }, () => true);
-  field.focus();
+  if (game?.revision !== before) field.focus();
 };
+$("state").oninput = () => ((meansEmpty = false), dismiss(), fit($("state")));
+for (const area of [$("state"), $("result")]) {
+  area.onkeydown = (event) => {
+    const isOneLine = game.task === "text" && !area.value.includes("\n") && matchMedia("(pointer: fine)").matches;
+    if (event.key !== "Enter" || event.shiftKey || !(isOneLine || event.ctrlKey || event.metaKey)) return;
+    event.preventDefault();
+    if (!(event.repeat || event.isComposing || event.keyCode === 229)) area.form.requestSubmit();
+  };
+}
 $("result").oninput = () => {
   [built, meansNoChange] = [$("result").value, false];
+  dismiss();
+  fit($("result"));
   showChoice();
 };
 document.addEventListener("compositionstart", () => (composing = true));
 document.addEventListener("compositionend", () => (composing = false));
 field.oninput = () => {
   [guesses, asksNext, meansNoChange] = [null, false, false];
+  dismiss();
   showChoice();
 };
 document.onkeydown = (event) => {
@@ -319,7 +375,7 @@ document.onkeydown = (event) => {
   const isComposing = event.isComposing || event.keyCode === 229;
   if (event.key === "Enter" && (event.repeat || isComposing)) event.preventDefault();
   const by = { ArrowUp: -1, ArrowDown: 1 }[event.key];
-  if (!by || !guesses || building || isComposing || event.target.matches("select, [type=radio], .scroll")) return;
+  if (!by || !guesses || building || isComposing || event.target.matches("select, textarea, [type=radio], .scroll")) return;
   event.preventDefault();
   step(by);
 };
@@ -327,6 +383,7 @@ onPress("ask", () => (field.focus({ preventScroll: true }), ask()));
 onPress("previous", () => step(-1), { repeatable: true });
 onPress("next", () => step(1), { repeatable: true });
 onPress("confirm", confirmChoice);
+onPress("wrong", rejectChoice);
 onPress("confirm-built", confirmChoice);
 onPress("build", () => {
   if (building) return (building = false), showChoice();
@@ -335,10 +392,10 @@ onPress("build", () => {
 });
 onPress("undo", () => {
   const done = (before) => `That turn is undone, and forgotten. Redo brings it back.${whereNow(before)}`;
-  send("undo", {}, (before) => game.turns < before.turns, done);
+  send("undo", {}, (before) => game.undone > before.undone, done);
 });
 onPress("redo", () => {
-  send("redo", {}, (before) => game.turns > before.turns, (before) => `That turn is back.${whereNow(before)}`);
+  send("redo", {}, (before) => game.undone < before.undone, (before) => `That turn is back.${whereNow(before)}`);
 });
 onPress("restart", () => goTo(game.puzzle));
 onPress("skip", () => goTo(game.puzzle + 1));

@@ -12,12 +12,13 @@ export function rememberedGames() {
   }
 }
 
-export function remember({ id, turns }) {
+export function remember({ id, turns, learner, history }) {
   const known = rememberedGames();
   const others = known.filter((each) => each.id !== id);
   if (!turns && others.length === known.length) return;
   try {
-    localStorage.setItem(KEY, JSON.stringify([{ id, turns, time: Date.now() }, ...others].slice(0, MOST)));
+    const latest = { id, turns, learner, said: history.at(-1)?.utterance.slice(0, 60), time: Date.now() };
+    localStorage.setItem(KEY, JSON.stringify([latest, ...others].slice(0, MOST)));
   } catch {
     // The game's own address still leads back to it.
   }

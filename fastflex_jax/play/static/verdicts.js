@@ -1,6 +1,7 @@
 // What the page says of a confirmed turn. It claims only what the turns so far have shown.
 
 const KEEPS_MISSING = 3;
+const IS_FAILING = 6;
 
 // The blocks that must be taken off or put on to reach the goal.
 function distance(state, goal) {
@@ -18,16 +19,21 @@ function progress(before, after) {
 }
 
 function learning(after) {
-  const place = after.task === "text" ? "state" : "board";
-  if (after.has_learned) return `It learned that: its first guess was right on a new ${place}.`;
+  const [place, change] = after.task === "blocks" ? ["board", "move"] : ["state", "change"];
+  if (after.has_learned) return `It learned that: its first guess has been right on several new ${place}s in a row.`;
   if (after.lately.at(-1)) return "Its first guess was right.";
-  if (after.misses >= KEEPS_MISSING) return `It has missed this instruction ${after.misses} times in a row. Try a simpler one.`;
+  if (after.is_withdrawn) return "It had not learned that instruction after all. This turn is saved.";
+  const why = after.expressible === false ? " No edit that it knows gives this result, so it can only repeat it." : "";
+  if (after.misses >= KEEPS_MISSING) return `It has missed this instruction ${after.misses} times in a row.${why || " Try a simpler one."}`;
+  if (after.all_misses >= IS_FAILING) return `It is failing: it has missed ${after.all_misses} turns in a row.${why || ` Keep to one wording, or try a simpler ${change}.`}`;
+  if (why) return `Saved.${why}`;
   if (after.recalled) return `Saved. Try it on another ${place} to see whether it sticks.`;
-  return "Saved, but this learner has not learned it, and would not offer it. Try a simpler move.";
+  return `Saved, but this learner has not learned it, and would not offer it. Try a simpler ${change}.`;
 }
 
 export function verdict(before, after) {
-  const goesOn = after.goal && after.puzzle === before.puzzle;
-  const strays = goesOn && distance(after.state, after.goal) > distance(before.state, after.goal);
-  return progress(before, after) + learning(after) + (strays ? " That led away from the goal: Undo or Restart." : "");
+  // Where a goal takes several moves, the way to it may lead further off at first.
+  const isDirect = after.goal && after.puzzle === before.puzzle && after.moves === 1;
+  const strays = isDirect && distance(after.state, after.goal) > distance(before.state, after.goal);
+  return progress(before, after) + learning(after) + (strays ? " That led away from the goal: Restart keeps the lesson." : "");
 }

@@ -3,6 +3,7 @@
 export const COLOURS = ["cyan", "brown", "red", "orange"];
 export const $ = (id) => document.getElementById(id);
 export const percent = (share) => `${Math.round(100 * share)}%`;
+export const chance = (share) => (share < 0.005 ? "<1%" : percent(share));
 export const count = (number, noun) => `${number} ${noun}${number === 1 ? "" : "s"}`;
 const highest = (...states) => Math.max(1, ...states.flat().map((pile) => pile.length));
 const share = (flags) => flags.filter(Boolean).length / flags.length;
@@ -18,14 +19,30 @@ export function block(colour) {
 }
 
 // `difference` has pairs of a tag and its text.
-export function drawText(node, { state, difference, space }) {
+export function drawText(node, { text, difference }) {
   const tags = { del: "del", ins: "ins" };
-  const parts = (difference ?? [["span", state]]).map(([kind, text]) => element(tags[kind] ?? "span", {}, text));
-  node.replaceChildren(...parts.flatMap((part, n) => (n && space ? [space, part] : [part])));
+  node.replaceChildren(...(difference ?? [["span", text]]).map(([kind, piece]) => element(tags[kind] ?? "span", {}, piece)));
   node.removeAttribute("role");
   node.dir = "auto";
-  node.dataset.state = JSON.stringify(state);
+  node.dataset.state = JSON.stringify(text);
   return node;
+}
+
+// Only the lines that differ, so that several guesses fit on the page.
+function drawChange(node, { text, difference }) {
+  if (difference.every(([kind]) => kind === "span")) return node.append("no change"), node;
+  const shortened = ([kind, piece], n) => {
+    const lines = piece.split("\n");
+    const [first, last] = [n ? lines.slice(0, 1) : [], n < difference.length - 1 ? lines.slice(-1) : []];
+    return [kind, kind === "span" && lines.length > first.length + last.length ? [...first, ...last].join("\n") : piece];
+  };
+  return drawText(node, { text, difference: difference.map(shortened) });
+}
+
+export function showWhy(why) {
+  const quoted = (texts) => texts.map((text) => `“${text}”`).join(", ");
+  const reasons = [why?.words.length && `the words ${quoted(why.words)}`, why?.turns.length && `your turns ${quoted(why.turns)}`].filter(Boolean);
+  $("why").textContent = why ? `Why: ${why.edit}. ${reasons.length ? `For it speak ${reasons.join(", and ")}.` : "None of your words speaks for it yet."}` : "";
 }
 
 export function draw(board, state, rows = highest(state)) {
@@ -39,7 +56,7 @@ export function draw(board, state, rows = highest(state)) {
 
 export function showRanked(list, index, choose) {
   const row = (guess, n) => {
-    const parts = [element("b", {}, percent(guess.probability)), drawText(element("samp"), guess)];
+    const parts = [element("b", {}, percent(guess.probability)), drawChange(element("samp"), guess)];
     const button = element("button", { onclick: () => choose(n) }, ...parts);
     button.setAttribute("aria-pressed", n === index);
     return element("li", {}, button);
@@ -51,15 +68,19 @@ export function showRanked(list, index, choose) {
 
 function showText(game) {
   $("progress").textContent = "Teach it your own domain";
-  $("moves").textContent = "Say how this state should change.";
+  const example = game.examples[game.puzzle % game.states];
+  const isUntouched = example && !game.turns && !game.revision;
+  $("moves").textContent = isUntouched ? `${example.about} Try “${example.instruction}”.` : "Say how this state should change.";
   drawText($("now"), game);
   const labels = { build: "Edit the result", "confirm-built": "Confirm my result", restart: "Reset state", skip: "Next state" };
   for (const [id, label] of Object.entries(labels)) $(id).textContent = label;
 }
 
 export function showPuzzle(game) {
-  document.body.dataset.task = game.task;
-  if (game.task === "text") return showText(game);
+  document.body.dataset.task = game.task === "blocks" ? "blocks" : "text";
+  $("notice").hidden = !game.has_another_model;
+  $("wrong").hidden = !game.takes_rejections;
+  if (game.task !== "blocks") return showText(game);
   const number = game.puzzle - game.level * game.puzzles_in_a_level + 1;
   const extra = number - game.puzzles_in_a_level;
   $("progress").textContent =
@@ -73,14 +94,28 @@ export function showPuzzle(game) {
   $("level").value = game.level;
 }
 
-function meaningRow({ word, text, utterance, state, result }) {
+function pictures(state, result) {
   const picture = (each) => draw(element("div", { className: "board", role: "img" }), each);
-  const example = [
-    element("bdi", { className: "hint" }, utterance),
-    element("div", { className: "example" }, picture(state), "→", picture(result)),
-  ];
-  const cells = [[element("b", {}, element("bdi", {}, word))], [text], example];
+  return element("div", { className: "example" }, picture(state), "→", picture(result));
+}
+
+function meaningRow({ word, text, utterance, state, result }) {
+  const example = state ? [[element("bdi", { className: "hint" }, utterance), pictures(state, result)]] : [];
+  const cells = [[element("b", {}, element("bdi", {}, word))], [text], ...example];
   return element("tr", {}, ...cells.map((cell) => element("td", {}, ...cell)));
+}
+
+function turnRow(turn) {
+  const taught = turn.difference ? drawChange(element("samp"), turn) : pictures(turn.state, turn.target);
+  const outcome = turn.rejected ? " ✗ you called this guess wrong" : turn.correct ? " ✓ right" : " ✗ wrong, and you taught";
+  return element("li", {}, element("bdi", {}, turn.utterance), outcome, taught);
+}
+
+export function showExamples(game, choose) {
+  const row = ({ about, instruction }, n) =>
+    element("li", {}, element("button", { onclick: () => choose(n, instruction) }, `${about} Try “${instruction}”.`));
+  $("starts").hidden = !game.examples?.length;
+  $("examples").replaceChildren(...(game.examples ?? []).map(row));
 }
 
 export function showRecord(game) {
@@ -90,12 +125,8 @@ export function showRecord(game) {
   $("words").hidden = !game.meanings.length;
   $("no-words").hidden = Boolean(game.meanings.length);
   $("words").tBodies[0].replaceChildren(...game.meanings.map(meaningRow));
-  $("history").start = game.turns;
-  $("history").replaceChildren(
-    ...game.history
-      .map((turn) => element("li", {}, element("bdi", {}, turn.utterance), turn.correct ? " ✓ right" : " ✗ wrong"))
-      .reverse(),
-  );
+  $("glossary").hidden = game.task !== "blocks" && !game.takes_rejections;
+  $("history").replaceChildren(...game.history.map(turnRow).reverse());
   $("learner").replaceChildren(...game.learners.map((name) => new Option(name)));
   $("learner").value = $("kind").textContent = game.learner;
   $("learner").onchange = () => ($("description").textContent = game.descriptions[$("learner").value]);
