@@ -21,6 +21,7 @@ from fastflex_jax.evaluation.page import Section, Table
 from fastflex_jax.learners.in_context import simulators
 
 UNDONE = {
+    "edits": ("edits", None, "general"),
     "general": ("meta", "general", "general"),
     "meta": ("meta", "meta", "blocks"),
     "ensemble, with 10 steps": ("ensemble", "seq2conv", "blocks"),
@@ -44,7 +45,7 @@ class Size:
     workers: tuple[int, ...] = (0, 2)
     undone: tuple[str, ...] = tuple(UNDONE)
     undone_turn: int = 2000
-    sessions: int = 60
+    sessions: int = 30
 
 
 def making_batches(size: Size, workers: int) -> dict[str, float]:
@@ -65,7 +66,9 @@ def making_batches(size: Size, workers: int) -> dict[str, float]:
 def undoing(name: str, turns: int) -> dict[str, float]:
     """Median milliseconds. Each prediction includes any work that `undo` put off."""
     kind, model, simulator = UNDONE[name]
-    options = {"steps": 10} if kind == "ensemble" else {}
+    options: Any = (
+        {"steps": 10} if kind == "ensemble" else {"task": "text"} if kind == "edits" else {}
+    )
     learner = ff.make_learner(kind, model=ff.load_model(model) if model else None, **options)
     *earlier, last = itertools.islice(itertools.cycle(next(ff.simulate(simulator)).turns), turns)
     for turn in earlier:

@@ -64,7 +64,7 @@ def timed_session(count: int) -> Session:
 
 def milliseconds_a_turn(turns: Sequence[int]) -> dict[int, float]:
     """To rank and then learn: the median over ten turns up to each."""
-    learner, times = ff.make_learner(task="text"), []
+    learner, times = ff.make_learner("meta", task="text"), []
     for turn in timed_session(max(turns)).turns:
         began = time.perf_counter()
         learner.rank(*turn[:2])

@@ -49,7 +49,7 @@ def measure(context: Context, size: Size) -> Figures:
 
     def play(session: ff.Session, scored: list[int]) -> list[tuple[list[bool], list[float]]]:
         """For each learner, whether each scored turn was right, and its seconds."""
-        learners: list[Any] = [ff.make_learner(task="text"), few_shot(name)]
+        learners: list[Any] = [ff.make_learner("meta", task="text"), few_shot(name)]
         found: list[tuple[list[bool], list[float]]] = [([], []) for _ in learners]
         for learner, (right, seconds) in zip(learners, found, strict=True):
             for number, (state, said, target) in enumerate(session.turns[: max(scored) + 1]):

@@ -59,7 +59,7 @@ def trained(context: Context, name: str, given: Sequence[ff.Session], **options:
     if not (kept := context.progress / f"{name}.json").is_file():
         start, folder = time.monotonic(), context.progress / name
         where: Any = {"folder": folder, "overwrite": True, "callback": heed_stop}
-        ff.pretrain(task="text", tokens="words", data=given, **where, **options)
+        ff.pretrain(task="text", tokens="words", data=given, **where, **{"arch": "meta", **options})
         seconds, results = time.monotonic() - start, runs.read_results(folder)
         rows, steps = sum(results["config"]["rows"].values()), results["history"][-1]["step"]
         files.write_json(kept, {"rows": rows, "steps": steps, "seconds": seconds})

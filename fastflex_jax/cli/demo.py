@@ -1,4 +1,4 @@
-"""Watch a new domain being learned, and then a speaker of the blocks world. No download.
+"""Watch a dict being learned, and then a speaker of the blocks world. No download.
 
 fastflex demo --out DIR
 """
@@ -16,18 +16,18 @@ from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.online.regimes import Regime
 
-# The general model has seen neither this domain nor its language.
-_HOME = (
-    ("hall off | den off | loft off", "flur an", "hall on | den off | loft off"),
-    ("hall on | den off | loft off", "büro an", "hall on | den on | loft off"),
-    ("hall on | den on | loft off", "flur aus", "hall off | den on | loft off"),
-    ("hall off | den on | loft off", "kino", "hall off | den off | loft on"),
-    ("hall off | den off | loft on", "flur an", "hall on | den off | loft on"),
-    ("hall on | den on | loft on", "büro aus", "hall on | den off | loft on"),
-    ("hall on | den on | loft off", "kino", "hall off | den off | loft on"),
-    ("hall off | den on | loft on", "dach aus", "hall off | den on | loft off"),
-    ("hall on | den off | loft off", "dach an", "hall on | den off | loft on"),
-    ("hall on | den off | loft off", "kino", "hall off | den off | loft on"),
+# Each instruction, and the cart after it. The learner has seen neither the domain nor any word.
+_CART = (
+    ("2 more eggs", {"milk": 1, "eggs": 8}),
+    ("1 more milk", {"milk": 2, "eggs": 8}),
+    ("3 fewer eggs", {"milk": 2, "eggs": 5}),
+    ("1 fewer milk", {"milk": 1, "eggs": 5}),
+    ("buy 4 pears", {"milk": 1, "eggs": 5, "pears": 4}),
+    ("buy 2 limes", {"milk": 1, "eggs": 5, "pears": 4, "limes": 2}),
+    ("3 more pears", {"milk": 1, "eggs": 5, "pears": 7, "limes": 2}),
+    ("no milk", {"eggs": 5, "pears": 7, "limes": 2}),
+    ("no limes", {"eggs": 5, "pears": 7}),
+    ("2 fewer pears", {"eggs": 5, "pears": 5}),
 )
 
 
@@ -54,10 +54,12 @@ def main(call: shell.Call) -> None:
 
 
 def _show_a_new_domain() -> None:
-    shell.say("The general model meets a smart home. It guesses each result, and is then shown it.")
-    learner = make_learner(task="text")
-    for state, utterance, target in _HOME:
-        guess, confidence = learner.rank(state, utterance)[0]
-        verdict = "right" if guess == target else "wrong"
-        shell.say(f"  {state:<30} {utterance:<9} {guess!s:<30} {confidence:>4.0%} sure, {verdict}")
-        learner.learn(state, utterance, target)
+    learner, cart = make_learner(task="json"), {"milk": 1, "eggs": 6}
+    shell.say(
+        f"The edits learner meets the cart {cart}. It guesses each result, and is then shown it."
+    )
+    for utterance, target in _CART:
+        why = learner.explain(cart, utterance)
+        verdict = "right" if why.state == target else "wrong"
+        shell.say(f"  {utterance:<14} {why.edit:<26} {why.confidence:>4.0%} sure, {verdict}")
+        learner.learn(cart, utterance, cart := target)
