@@ -77,8 +77,8 @@ def measure(context: Context, size: Size) -> Figures:
 
 def present(figures: Figures) -> list[Section]:
     method = (
-        "CPU time to predict and then learn, in a new process with no cache, from one run. The first "
-        "turn includes importing and compiling. `general` gets the same states as text."
+        "CPU time to predict and then learn, in a new process with no cache, from one run. The "
+        "first turn includes importing and compiling. `general` gets the same states as text."
     )
     rows = [
         [

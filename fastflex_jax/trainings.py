@@ -60,9 +60,11 @@ def choose(
         raise InputError(f"the model decides {min(fixed)}; give one or the other")
     if encoder is not None and (task != "blocks" or not isinstance(model, BlocksModel | None)):
         raise InputError("encoder is only for an encoder-decoder of the blocks world")
-    if task == json_states.TASK or (task == texts.TASK and _may_be_edits(model, options)):
-        if found := _for_edits(task, model, trains, options):
-            return found
+    is_for_edits = task == json_states.TASK or (
+        task == texts.TASK and _may_be_edits(model, options)
+    )
+    if is_for_edits and (found := _for_edits(task, model, trains, options)):
+        return found
     if task == texts.TASK:
         return _for_text(model, trains, options)
     if options.get("tokens"):
@@ -109,7 +111,8 @@ def _for_edits(
         is_unsuited = listed is not None and listed < _LEAST_LISTED
         if is_unsuited:
             files.warn(
-                f"the edits give only {listed:.0%} of these targets, so this trains the in-context model"
+                f"the edits give only {listed:.0%} of these targets, "
+                "so this trains the in-context model"
             )
         if data.rest or is_unsuited:
             options |= {"data": data, "validation": validation}

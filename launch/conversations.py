@@ -59,9 +59,8 @@ def measure_one(context: Context, size: Size, name: str) -> Figures:
     data, validation = (
         ff.read_sessions(folder, task="json", split=s) for s in ("train", "validation")
     )
-    training = trainings.choose(
-        task="json", data=data, validation=validation, **{"steps": size.steps} if size.steps else {}
-    )
+    options: dict[str, Any] = {"steps": size.steps} if size.steps else {}
+    training = trainings.choose(task="json", data=data, validation=validation, **options)
     training.problem()
     listing = time.perf_counter() - began
 
@@ -97,8 +96,8 @@ def score(figures: Figures, name: str, split: str, turn: int | None = None) -> s
 
 def present(figures: Figures) -> list[Section]:
     method = (
-        "Whole states right, in percent: the mean of {seeds} seeds, with their range. Minutes cover "
-        "listing the rows' edits on all cores, and then training one seed on one core."
+        "Whole states right, in percent: the mean of {seeds} seeds, with their range. Minutes "
+        "cover listing the rows' edits on all cores, and then training one seed on one core."
     )
     rows = [
         [

@@ -184,8 +184,8 @@ def present(figures: Figures) -> list[Section]:
             for name in everyday.DOMAINS
         ]
         method = (
-            "Online accuracy in percent for {speakers} simulated speakers of {turns} turns, with the "
-            "second half in brackets. The last three columns write the same states as text."
+            "Online accuracy in percent for {speakers} simulated speakers of {turns} turns, with "
+            "the second half in brackets. The last three columns write the same states as text."
         )
         sections.append(
             Section("Everyday domains", [method.format(**figures), Table(["", *forms], rows)])
@@ -198,8 +198,8 @@ def present(figures: Figures) -> list[Section]:
             if part
         ]
         method = (
-            "Online accuracy in percent on up to {ablated_turns} turns of each domain's validation data, "
-            "and its change when one part is switched off. A few points may be noise."
+            "Online accuracy in percent on up to {ablated_turns} turns of each domain's validation "
+            "data, and its change when one part is switched off. A few points may be noise."
         )
         table = Table(
             ["", *whole], [["all parts", *(f"{100 * each:.0f}" for each in whole.values())], *rows]

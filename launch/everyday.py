@@ -13,22 +13,50 @@ import fastflex_jax as ff
 
 # Changes a state in place, and gives the values for its phrase, or None if it does not apply.
 Command = Callable[[random.Random, Any], dict[str, Any] | None]
-FOODS = "milk,eggs,bread,rice,olive oil,apples,tea,butter,green beans,lemons,soap,honey".split(",")
+FOODS = [
+    "milk",
+    "eggs",
+    "bread",
+    "rice",
+    "olive oil",
+    "apples",
+    "tea",
+    "butter",
+    "green beans",
+    "lemons",
+    "soap",
+    "honey",
+]
 TASKS = [
     f"{a} {b}"
     for a in ("fix", "write", "test", "plan")
     for b in ("login", "docs", "search", "billing")
 ]
-CHORES = "llamar a Ana,pagar la luz,regar plantas,comprar pan,lavar ropa,sacar basura,ir al banco,leer".split(
-    ","
-)
-SONGS = "Yellow River,Jolene,Blue Monday,Hey Ya,Wonderwall,So What,Purple Rain,Creep,Heroes".split(
-    ","
-)
+CHORES = [
+    "llamar a Ana",
+    "pagar la luz",
+    "regar plantas",
+    "comprar pan",
+    "lavar ropa",
+    "sacar basura",
+    "ir al banco",
+    "leer",
+]
+SONGS = [
+    "Yellow River",
+    "Jolene",
+    "Blue Monday",
+    "Hey Ya",
+    "Wonderwall",
+    "So What",
+    "Purple Rain",
+    "Creep",
+    "Heroes",
+]
 ROOMS = ("Küche", "Bad", "Flur", "Büro", "Keller")
 LOOT = ("剑", "盾", "地图", "钥匙", "药水", "火把")
-GUESTS = "Amina,Bruno,Chloé,Dmitri,Elif,Farid,Greta,Hugo,Inès".split(",")
-ALARMS = "herätys,lääke,kokous,sauna,lenkki,lounas,juna".split(",")
+GUESTS = ["Amina", "Bruno", "Chloé", "Dmitri", "Elif", "Farid", "Greta", "Hugo", "Inès"]
+ALARMS = ["herätys", "lääke", "kokous", "sauna", "lenkki", "lounas", "juna"]
 
 
 class Domain(NamedTuple):
@@ -170,11 +198,8 @@ def _rest(rng: random.Random, hero: dict) -> Any:
 
 
 def _leave(rng: random.Random, tables: dict) -> Any:
-    return (
-        (table := tables[rng.choice(list(tables))])
-        and {"x": table.pop(rng.randrange(len(table)))}
-        or None
-    )
+    table = tables[rng.choice(list(tables))]
+    return {"x": table.pop(rng.randrange(len(table)))} if table else None
 
 
 DOMAINS = {

@@ -61,7 +61,8 @@ def measure(context: Context, size: Size) -> Figures:
 def present(figures: Figures) -> list[Section]:
     method = (
         "Mean online accuracy in percent, on validation data. The network was trained with all its "
-        "parts, so a row shows how much it leans on one, and not how it would do if trained without."
+        "parts, so a row shows how much it leans on one, and not how it would do if it were "
+        "trained without."
     )
     rows = [
         [f"without `{part}`" if part else "`general`", *map(percent, row.values())]

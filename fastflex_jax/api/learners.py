@@ -90,7 +90,7 @@ class Learner:
     def explain(
         self, state: StateLike, utterance: str, target: StateLike | None = None
     ) -> Explanation:
-        """Why it predicts what it does, or what speaks for `target` and whether any edit gives it."""
+        """Why it predicts what it does, or else whether an edit gives `target`, and why."""
         self._require_edits("explain")
         wanted = (
             None if target is None else self._domain.parse_turn(state, utterance, target).target
@@ -104,7 +104,7 @@ class Learner:
         adaptation.warn([self._method], [Session("this learner's session", tuple(recent))])
 
     def reject(self, state: StateLike, utterance: str, wrong: StateLike) -> None:
-        """Teaches that this result was wrong. It is not guessed again for that state and utterance."""
+        """Teaches that this result was wrong. That state and utterance never get it again."""
         self._require_edits("reject")
         turn = self._domain.parse_turn(state, utterance, wrong)
         self._tell(self._request_of(turn), Rejected(turn.target))
@@ -191,16 +191,11 @@ class Learner:
 
     def _taught(self) -> list[Turn]:
         return [
-            Turn(*request, answer)
-            for request, answer in self._examples
-            if not isinstance(answer, Acted | Rejected)
+            _turn(*each) for each in self._examples if not isinstance(each[1], Acted | Rejected)
         ]
 
     def _stored_turns(self) -> list[Turn]:
-        return [
-            Turn(*request, answer.state if isinstance(answer, Acted | Rejected) else answer)
-            for request, answer in self._examples
-        ]
+        return [_turn(*each) for each in self._examples]
 
     def _require_edits(self, call: str) -> None:
         if not self._method.is_conversational:
@@ -242,6 +237,11 @@ def _unpickled(saved: Mapping[str, bytes], code: dict[str, Any], saved_as: set[s
     return learner
 
 
+def _turn(request: Request, answer: Any) -> Turn:
+    target = answer.state if isinstance(answer, Acted | Rejected) else answer
+    return Turn(request.state, request.utterance, target)
+
+
 def _mark(request: Request, answer: Any) -> str:
     kinds = [name for name, kind in _ANSWERS.items() if isinstance(answer, kind)]
     return " ".join(["opening"] * isinstance(request, Opening) + kinds)
@@ -259,11 +259,11 @@ def make_learner(
     """`kind` is "edits", "meta", "prior", "ensemble", "parser", "memory", "unchanged" or "frozen".
 
     The model decides the task and, without a `kind`, the learner. With no model, `task="json"` and
-    `task="text"` give "edits", and the blocks world gives "meta". A learner that needs a model takes
-    the bundled one, which for "meta" on text is "general".
+    `task="text"` give "edits", and the blocks world gives "meta". A learner that needs a model
+    takes the bundled one, which for "meta" on text is "general".
 
-    "edits" takes `valid`, a test that every state that it gives must pass, and `families`, a list of
-    functions that list further edits. It and "meta" take `without`, the parts to switch off.
+    "edits" takes `valid`, a test that every state that it gives must pass, and `families`, a list
+    of functions that list further edits. It and "meta" take `without`, the parts to switch off.
     The ensemble's options are `reuse`, `adapt` and the fields of `Settings`. Those left out take
     the values tuned for the regime, as in `fastflex adapt`.
 
@@ -310,10 +310,8 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
         _example(parse(*turn), mark) for turn, mark in zip(entry["turns"], marks, strict=True)
     ]
     learner._inner.restore(learner._examples, snapshot)
-    learner._is_opening, learner._saved_as = (
-        entry.get("is_opening", False),
-        {records.digest(entry["turns"])},
-    )
+    learner._is_opening = entry.get("is_opening", False)
+    learner._saved_as = {records.digest(entry["turns"])}
     return learner
 
 

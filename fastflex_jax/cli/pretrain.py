@@ -9,10 +9,10 @@
 
 DIR becomes a model folder for `fastflex adapt --model DIR`. It holds the model that did best on
 validation so far, even if the run stops early. The defaults below are those of an encoder-decoder
-for the blocks world. The meta-learner has its own, and its examples are whole sessions. For JSON and text
-it gives the edits learner a head start, and for text --arch meta trains a meta-learner from the
-general model. With --start and --data, the defaults are gentle. A meta-learner that trains on data
-stops early, unless --steps is given.
+for the blocks world. The meta-learner has its own, and its examples are whole sessions. For JSON
+and text it gives the edits learner a head start, and for text --arch meta trains a meta-learner
+from the general model. With --start and --data, the defaults are gentle. A meta-learner that trains
+on data stops early, unless --steps is given.
 """
 
 import fnmatch

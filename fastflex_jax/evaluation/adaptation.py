@@ -20,7 +20,8 @@ def warn(methods: Sequence[Method], sessions: Sequence[Session]) -> None:
     for method in methods if has_rejections else ():
         if not method.is_conversational:
             files.warn(
-                f"the {method.describe()['learner']} learner cannot use a rejection, so it learns only from right answers"
+                f"the {method.describe()['learner']} learner cannot use a rejection, "
+                "so it learns only from right answers"
             )
 
 

@@ -1,8 +1,8 @@
 """What a player's words have come to mean, from their turns and any learner's guesses.
 
 A word is tied to a trait of the change, such as "the leftmost", only if two instructions differ in
-just that word, and their turns differ in just that trait. So a word that merely goes with a trait is
-not listed. The learner must show the trait too, on the mirror image of one of those boards.
+just that word, and their turns differ in just that trait. So a word that merely goes with a trait
+is not listed. The learner must show the trait too, on the mirror image of one of those boards.
 """
 
 import collections
@@ -102,9 +102,8 @@ def _ties(
     uses = collections.defaultdict[str, set[int]](set)
     for number, turn in enumerate(turns):
         if traits[number]:
-            instructions[
-                said := frozenset(stems[word] for word in split_words(turn.utterance))
-            ].append(number)
+            said = frozenset(stems[word] for word in split_words(turn.utterance))
+            instructions[said].append(number)
             for stem in said:
                 uses[stem].add(number)
     groups = collections.defaultdict[frozenset[int], set[str]](set)
@@ -117,25 +116,22 @@ def _ties(
     tied: dict[str, str] = {}
 
     def contrasted(group: set[str]) -> Iterator[str]:
-        """The traits that an instruction loses with these words, and with no word that explains them."""
+        """The traits that an instruction loses with these words, which no other word explains."""
         for ours, theirs in itertools.permutations(instructions, 2):
             if group <= ours - theirs and (rest := ours - theirs - group) <= tied.keys():
                 usual = collections.Counter(t for n in instructions[ours] for t in traits[n])
-                lost = {
-                    t for t, count in usual.items() if 2 * count > len(instructions[ours])
-                } - always[theirs]
+                half = len(instructions[ours]) / 2
+                lost = {trait for trait, count in usual.items() if count > half} - always[theirs]
                 yield from lost - {tied[stem] for stem in rest}
 
     ties = []
     # A second pass finds words, such as one for adding, that never change without another.
-    for numbers in [*(in_order := sorted(groups, key=len, reverse=True)), *in_order]:
-        if not groups[numbers] & tied.keys() and (fitting := _fitting(numbers, turns, traits)):
-            found = fitting.keys() & set(contrasted(groups[numbers]))
-            if len(found) == 1 and fitting[trait := found.pop()]:
-                tied |= dict.fromkeys(groups[numbers], trait)
-                ties.append(
-                    ([word for word in stems if stems[word] in groups[numbers]], trait, numbers)
-                )
+    for shared, group in 2 * sorted(groups.items(), key=lambda pair: -len(pair[0])):
+        if not group & tied.keys() and (fitting := _fitting(shared, turns, traits)):
+            found = list(fitting.keys() & set(contrasted(group)))
+            if len(found) == 1 and fitting[found[0]]:
+                tied |= dict.fromkeys(group, found[0])
+                ties.append(([word for word in stems if stems[word] in group], found[0], shared))
     return ties
 
 

@@ -1,4 +1,4 @@
-"""What differs between a game of blocks and one of text or JSON: its states, learners and guesses."""
+"""What differs between games of blocks and of text or JSON: states, learners and guesses."""
 
 import collections
 import json
@@ -106,7 +106,7 @@ class Blocks:
 
 
 class Texts:
-    """States of text or JSON, with no goal. A puzzle is a state from which the player goes on freely.
+    """States of text or JSON, with no goal. A puzzle is only a state to start from.
 
     The page gets each state as `text` too, since JavaScript would turn 1.0 into 1.
     """

@@ -27,8 +27,9 @@ _SYLLABLE = regex.compile(rf"[{UNSPACED}\p{{Hangul}}]")
 def replace_words(session: Session, seed: int = 0) -> Session:
     """Gives each word an invented one, the same throughout the session. It reads no target.
 
-    For text and JSON, values that an instruction spells out stay as they are: numbers, if the states
-    hold any, and where no state has a space, signs and one or two letters of the states' alphabet.
+    For text and JSON, values that an instruction spells out stay as they are: numbers, if the
+    states hold any, and where no state has a space, signs and one or two letters of the states'
+    alphabet.
     """
     turns = (*(session.studied or ()), *session.turns, *(each[1] for each in session.rejected))
     is_value = value_test(turns)

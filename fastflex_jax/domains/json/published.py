@@ -85,7 +85,7 @@ def _alchemy(world: str) -> list[list[str]]:
 def _scene(world: str) -> list[Any]:
     return [
         None if shirt == hat == "_" else {"shirt": _COLOURS.get(shirt), "hat": _COLOURS.get(hat)}
-        for shirt, hat in _places(world)  # type: ignore[misc]
+        for shirt, hat in map(tuple, _places(world))
     ]
 
 

@@ -48,11 +48,11 @@ class JsonState:
         return hash(self.canonical)
 
 
-class JsonObject(JsonState, dict):
+class JsonObject(JsonState, dict):  # type: ignore[misc]
     pass
 
 
-class JsonList(JsonState, list):
+class JsonList(JsonState, list):  # type: ignore[misc]
     pass
 
 
@@ -165,7 +165,8 @@ def _require_json(state: Any, name: str) -> None:
             for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
                 if isinstance(value, dict) and not isinstance(step, str):
                     raise InputError(
-                        f"the {name}{_place(path)} has the key {step!r:.40}, and JSON's keys are strings"
+                        f"the {name}{_place(path)} has the key {step!r:.40}, "
+                        "and JSON's keys are strings"
                     )
                 characters += len(step) if isinstance(step, str) else 0
                 waiting.append((inner, (*path, step)))  # type: ignore[arg-type]
@@ -177,7 +178,8 @@ def _require_json(state: Any, name: str) -> None:
             or (isinstance(value, float) and math.isfinite(value))
         ):
             raise InputError(
-                f"the {name}{_place(path)} is {reprlib.repr(value)}, and JSON has no such {type(value).__name__}"
+                f"the {name}{_place(path)} is {reprlib.repr(value)}, "
+                f"and JSON has no such {type(value).__name__}"
             )
     if characters > MAX_CHARACTERS:
         raise InputError(f"the {name} is over the limit of {MAX_CHARACTERS:,} characters")

@@ -95,7 +95,8 @@ def _parse_as_tokens(value: Any, tokens: str, is_exact: bool, name: str = "state
     text, advice = parse_state(value, tokens, name), "the default learner for text, edits, takes it"
     if len(text) > utterances.MAX_CHARACTERS:
         raise InputError(
-            f"the {name} is over this model's limit of {utterances.MAX_CHARACTERS:,} characters; {advice}"
+            f"the {name} is over this model's limit of {utterances.MAX_CHARACTERS:,} characters; "
+            f"{advice}"
         )
     kind = "characters" if is_exact and " " not in text else tokens
     if (count := len(split(text, kind))) > MAX_TOKENS:
@@ -133,7 +134,7 @@ def domain(tokens: str | None = None) -> Domain:
 
 @functools.cache
 def token_domain(tokens: str, is_exact: bool = False) -> Domain:
-    """For a model that writes a state token by token. If `is_exact`, nobody asked to lose spaces."""
+    """For a model that writes a state token by token. If `is_exact`, no space may be lost."""
     parse = functools.partial(_parse_as_tokens, tokens=tokens, is_exact=is_exact)
     return _domain(tokens, parse, is_exact or tokens != "words")
 

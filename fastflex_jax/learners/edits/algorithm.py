@@ -32,7 +32,7 @@ _ROUNDS, _STEPS_IN_A_ROUND, _STEPS_ON_THE_NEWEST = 4, 12, 3
 _STEP_SIZES = np.array([0, *(0.3 ** np.arange(6))], np.float32)
 # The kernel's weights for a near repeat, and for one within about so many turns.
 _REPEAT, _DRIFT, _DRIFT_TURNS, _SIZE_POWER = 0.4, 1.0, 15.0, 0.42
-# The calibration weighs each pair of a scale for the scores and a chance that no candidate is meant.
+# The calibration weighs each pair of a scale for the scores and a chance that no edit is meant.
 _SCALES = np.array([0.5, 0.7, 1, 1.4, 2], np.float32)
 _DOUBTS = np.array([0.005, 0.03, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8], np.float32)
 _SCALE_PRIOR = [1, 3, 6, 3, 1]
@@ -234,9 +234,8 @@ def _novelty(scores: Array, inputs: Fields) -> Array:
 def _calibrated(state: State, scores: Array, inputs: Fields, answer: Fields) -> tuple[State, Array]:
     """Updates the calibration by the prediction that came before the answer, and gives its loss."""
     asked = {**inputs, "roles": answer["roles"], "kind": jnp.int8(CONFIRMED)}
-    chances = jnp.exp(
-        jax.vmap(likelihood.log_likelihood, (0, None))(_SCALES[:, None] * scores, asked)
-    )
+    scaled = scores * _SCALES[:, None]
+    chances = jnp.exp(jax.vmap(likelihood.log_likelihood, (0, None))(scaled, asked))
     listed = chances[:, None] * (1 - _DOUBTS)
     found = jnp.where(answer["kind"] == REJECTED, 1 - listed, listed + _DOUBTS * _OTHER_MEANING)
     found, novelty = jnp.log(found.clip(1e-9)), _novelty(scores, inputs)

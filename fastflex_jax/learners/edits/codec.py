@@ -1,4 +1,4 @@
-"""Between turns and the algorithm's arrays: it lists a turn's candidates, and ranks their results."""
+"""Lists a turn's candidates as arrays for the algorithm, and ranks their results."""
 
 import dataclasses
 import functools
@@ -46,7 +46,10 @@ _FEATURES, _WORDS = 64, 40
 _NO_WORDS = np.zeros(_WORDS, np.int32)
 # The results of this many of the best edits are added up, and so many may be made together.
 _SUMMED, _COMBINED, _MOST_REJECTED = 48, 7, 256
-_PRIORS = {(): traits.Prior(0, 0, 0), **{(kind,): prior for kind, prior in traits.PRIORS.items()}}
+_PRIORS: dict[Trait, traits.Prior] = {
+    (): traits.Prior(0, 0, 0),
+    **{(kind,): prior for kind, prior in traits.PRIORS.items()},
+}
 
 
 class Vocabulary(NamedTuple):
@@ -204,24 +207,18 @@ class EditsCodec(RequestCodec):
         """The likeliest distinct states that are valid and were not rejected."""
         listing = context.listing or self.listed(request, context.memory)
         totals: dict[str, list[Any]] = {}
-        found, edits = [], _best_edits(listing, scored)
-        asked = listing.state.text, listing.said.words
+        found: list[Result] = []
+        edits, asked = _best_edits(listing, scored), (listing.state.text, listing.said.words)
         while len(found) < limit and (batch := list(itertools.islice(edits, _SUMMED))):
             known = len(totals)
             for probability, numbers in batch:
-                steps = [step for n in numbers for step in listing.candidates[n].all_steps()]
-                if (
-                    node := listing.result(numbers[0])
-                    if len(numbers) == 1
-                    else listing.applied(steps)
-                ):
+                if node := listing.result_of(numbers):
                     totals.setdefault(node.text, [0.0, node, numbers])[0] += probability
-            for total, node, numbers in sorted(
-                list(totals.values())[known:], key=lambda each: -each[0]
-            ):
-                if len(found) < limit and (*asked, node.text) not in context.rejected:
-                    if (state := self._allowed(node)) is not None:
-                        found.append(Result(state, min(total, 1.0), numbers))
+            new = sorted(list(totals.values())[known:], key=lambda each: -each[0])
+            for total, node, numbers in new:
+                is_wanted = len(found) < limit and (*asked, node.text) not in context.rejected
+                if is_wanted and (state := self._allowed(node)) is not None:
+                    found.append(Result(state, min(total, 1.0), numbers))
         return found
 
     def rank(
@@ -278,7 +275,7 @@ class EditsCodec(RequestCodec):
         )
         features = list(said.features(arguments).items())[:_FEATURES]
         hashes, weights = zip(*features, *[(0, 0)] * (_FEATURES - len(features)), strict=True)
-        arrays = {
+        arrays: dict[str, np.ndarray] = {
             "candidates": np.array([(*each, *zeros[len(each) :]) for each in parts], np.int16),
             "slots": np.array([0] * COUNT_ROWS + slots_of(listing), np.int8),
             "is_novel": np.array([False] * COUNT_ROWS + is_novel),
@@ -297,7 +294,7 @@ class EditsCodec(RequestCodec):
 
 
 def _count_part(listing: Listing, count: int) -> int:
-    """It takes away all but one of the edits' weights for their action, which is no evidence for more."""
+    """The action's weight counts once, since it is no evidence for making several such edits."""
     actions = [each.action for each in listing.candidates if each.slot is not None]
     found = {("edits", count): 1, ("further edit",): count - 1}
     found |= {("action", actions[0]): 1 - count} if len(set(actions)) == 1 else {}

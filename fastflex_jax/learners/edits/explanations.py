@@ -74,7 +74,7 @@ def contrast(listing: Listing, edits: Sequence[int]) -> np.ndarray:
 def word_support(
     listing: Listing, edits: Sequence[int], features: np.ndarray, support: np.ndarray
 ) -> tuple[tuple[str, float], ...]:
-    """A turn's support is shared among the words that it has too. Names and copies add their own."""
+    """A turn's support is shared among the words that it has too. Names and copies count too."""
     said, found = listing.said, collections.defaultdict[int, float](float)
     has_word = np.array([(features == feature_of(word)).any(1) for word in said.words])
     found.update(enumerate((has_word / has_word.sum(0).clip(1) @ support).tolist()))
@@ -102,13 +102,13 @@ def turn_support(
     turns: Sequence[Turn | None], support: np.ndarray
 ) -> tuple[tuple[Turn, float], ...]:
     best = _best({n: each for n, each in enumerate(support.tolist()) if turns[n]}, _SHOWN)
-    return tuple((turns[number], each) for number, each in best)  # type: ignore[misc]
+    return tuple((turns[number], each) for number, each in best)
 
 
 def meanings(
     said: Sequence[Said | None], table: np.ndarray, columns: Mapping[Trait, int]
 ) -> dict[str, Meaning]:
-    """`said` has each slot's instruction. A word means the trait on which its weight is greatest."""
+    """`said` has each slot's instruction. A word means the trait that it weighs most."""
     names = list(columns)
     spreads = np.array([traits.PRIORS[name[0]].by_words if name else 0 for name in names]) ** 2
     slots = collections.defaultdict(list)

@@ -52,7 +52,7 @@ def roles_in(listing: Listing, target: Node) -> Roles:
             if len(made) == 1 and _identity(made[0]) in wanted:
                 parts[number] = FIRST_OF_SEVERAL + wanted[_identity(made[0])]
     chosen = sorted({role: number for number, role in parts.items()}.values())
-    together = listing.applied([step for n in chosen for step in listing.candidates[n].all_steps()])
+    together = listing.result_of(chosen)
     return roles | parts if together and together.text == target.text else roles
 
 
@@ -131,10 +131,10 @@ def _likeliest(listing: Listing, roles: Roles, margin: float) -> list[int]:
 
 def _is_unsaid_number(listing: Listing, change: Change) -> bool:
     """One that may be a constant or a step, by an amount that the session has not used."""
-    old, new = (node and numerals.number_in(node) for node in change[1:])
+    old, new = map(numerals.number_in, change[1:])
     if old is None or new is None:
         return False
-    amount, said = abs(new - old), {number.value for number in listing.said.numbers}  # type: ignore[operator]
+    amount, said = abs(new - old), {number.value for number in listing.said.numbers}
     return said.isdisjoint([new, amount]) and ("amount", str(amount)) not in listing.memory.habits
 
 

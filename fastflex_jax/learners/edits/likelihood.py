@@ -61,7 +61,7 @@ def _exponentials(scores: Array, example: Fields) -> tuple[Array, Array]:
 
 
 def _several(scores: Array, weights: Array, top: Array, example: Fields) -> Array:
-    """The weight of all sets of edits, by elementary symmetric polynomials of the slots' weights."""
+    """The weight of all sets of edits, by elementary symmetric polynomials over the slots."""
     by_slot = jax.ops.segment_sum(weights, example["slots"].astype(int) - 1, MOST_SLOTS)
     ending_here, sums = by_slot, []
     for _ in range(COUNT_ROWS):

@@ -19,7 +19,9 @@ from fastflex_jax.learners.edits.words import Said, Span
 Trait = tuple[Any, ...]
 Traits = Mapping[Trait, float]
 MAX_PARTS, MAX_CANDIDATES = 10, 4096
-# The commonest kinds of edit are listed for this many turns. After that, only if some turn needed them.
+# Copying words multiplies the candidates, so only so many of the likeliest places get copies.
+MOST_COPIED_TO = 6
+# The commonest kinds of edit are listed for this many turns, and then only if a turn needed them.
 _TRIAL_TURNS = 12
 
 
@@ -86,12 +88,13 @@ class Listing:
         self.traits: dict[Trait, int] = {(): 0}
         self.entries: list[tuple[int, int, float]] = []
         # Edits of one place, by the list or object above it, and then by what they do there.
-        self.local: dict[Place, dict[Any, Any]] = {}
+        self.local: dict[Any, dict[Any, Any]] = {}
         self.counts: list[int] = []
         self.arrays: Any = None
         self.prior_scores: Any = None
         self.last_lesson: Any = None
         self._plain: dict[Hashable, int] = {}
+        self.most_copied_to = MOST_COPIED_TO * (3 if hints else 1)
         self._room = MAX_CANDIDATES * (1 if hints is None else 4)
         self._has_selections = hints is not None or any(
             habit[0] == "each" for habit in memory.habits
@@ -106,7 +109,7 @@ class Listing:
     def constants(self, name: str, most: int) -> list[Habit]:
         """Those of the habits with this name that are most used, and then newest."""
         habits = self.memory.habits
-        named = [habit for habit in reversed(habits) if habit[0] == name]  # type: ignore[call-overload]
+        named = [habit for habit in reversed([*habits]) if habit[0] == name]
         return sorted(named, key=lambda habit: -habits[habit])[: most - 2] + named[:2]
 
     def part(self, key: Hashable, traits: Callable[[], Traits], meaning: Hashable = None) -> int:
@@ -170,17 +173,23 @@ class Listing:
         """
         steps = ((place.path, rewrite),)
         self.add(action, (*self.at(place), *parts, *only_here), steps, habits, slot, span)
-        for member, way in place.ways_down if span is None and self._has_selections else ():
-            self.local.setdefault(member.parent, {}).setdefault(
-                (action, way, parts), (rewrite, habits)
-            )  # type: ignore[arg-type]
+        if span is None and self._has_selections:
+            for member, way in place.ways_down:
+                edits = self.local.setdefault(member.parent, {})
+                edits.setdefault((action, way, parts), (rewrite, habits))
 
     def result(self, number: int) -> Node | None:
         if number not in self._results:
-            self._results[number] = self.applied(self.candidates[number].all_steps())
+            self._results[number] = self._applied(self.candidates[number].all_steps())
         return self._results[number]
 
-    def applied(self, steps: Sequence[Step]) -> Node | None:
+    def result_of(self, numbers: Sequence[int]) -> Node | None:
+        """That of making these candidates together."""
+        if len(numbers) == 1:
+            return self.result(numbers[0])
+        return self._applied([step for n in numbers for step in self.candidates[n].all_steps()])
+
+    def _applied(self, steps: Sequence[Step]) -> Node | None:
         try:
             return trees.apply(self.state, steps)
         except trees.InapplicableError:

@@ -43,7 +43,12 @@ class Template(NamedTuple):
 
 
 class Routine(NamedTuple):
-    """Changes that an utterance made, which no listed edit need express, and their uses in a row."""
+    """Changes that an utterance made, whether or not an edit expresses them.
+
+    Attributes:
+      uses: how often in a row it made them.
+      is_needed: whether some use had no other explanation.
+    """
 
     changes: tuple[Change, ...]
     uses: int
@@ -109,8 +114,9 @@ class Memory(NamedTuple):
         """With the parts of a target that the instruction does not give, as yet unused."""
         values, keys, templates = dict(self.values), dict(self.keys), dict(self.templates)
         for path, old, new in changes[:16]:
-            if path and isinstance(path[-1], str) and (old is None or new is None):
-                if old is not None or folded(path[-1]) not in said.span_of:
+            if path and isinstance(path[-1], str):
+                is_unsaid_key = old is None and folded(path[-1]) not in said.span_of
+                if new is None or is_unsaid_key:
                     keys.setdefault((len(path) - 1, path[-1]), 0)
             if new is None or len(new.text) > _LONGEST_VALUE:
                 continue
@@ -129,19 +135,16 @@ class Memory(NamedTuple):
         """`is_listed` says whether one edit, other than a routine, gave the target."""
         changes = trees.changes(state, target)
         memory = self.with_hints(said, changes)
-        values, keys, copied = dict(memory.values), [], set()
+        values, keys, copied = dict(memory.values), [], set[str]()
         for path, old, new in changes[:16]:
             is_new_key = old is None and isinstance(path[-1], str)
             keys += [(len(path) - 1, path[-1])] * is_new_key if path else []
             texts = [path[-1]] if is_new_key else []
             if new is not None and len(new.text) <= _LONGEST_VALUE:
                 known = values.pop(key := (len(path), new.text), Value(new))
+                field = field_of(path, old and trees.find(state, path[:-1]))
                 values[key] = known._replace(
-                    fields=tuple(
-                        dict.fromkeys(
-                            [field_of(path, old and trees.find(state, path[:-1])), *known.fields]
-                        )
-                    )[:16],
+                    fields=tuple(dict.fromkeys([field, *known.fields]))[:16],
                     words=_counted(known.words, said.words, 256),
                     uses=known.uses + 1,
                     is_setting=known.is_setting or old is not None,
@@ -234,7 +237,7 @@ def _usage(
     parts: frozenset[Hashable],
     is_listed: bool,
 ) -> Usage:
-    routines = (Routine(tuple(changes), 1, not is_listed),)
+    routines: tuple[Routine, ...] = (Routine(tuple(changes), 1, not is_listed),)
     if earlier is None:
         return Usage(routines, state.text, target, parts, parts, False)
     for number, routine in enumerate(earlier.routines):

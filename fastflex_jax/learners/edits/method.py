@@ -113,12 +113,12 @@ class _EditsProgram(Program):
         }
 
     def restore(self, layout: Layout, turns: Sequence[Encoded], snapshot: Snapshot) -> Any:
-        """A snapshot of other traits than this release lists is no use, so the turns are learned."""
+        """If the snapshot has other traits than this release lists, the turns are learned again."""
         state, numbers = _zeros(layout), snapshot.get("turns", np.zeros(0, int))
         turns = [turn for turn in turns if turn[1]["kind"] != SKIPPED]
         if len(numbers) != algorithm.SLOTS or snapshot["total"] != len(turns):
             return super().restore(layout, turns, {})
-        answers = [turns[number - 1][1] if number else {} for number in numbers.tolist()]
+        answers: list[Any] = [turns[number - 1][1] if number else {} for number in numbers.tolist()]
         examples = algorithm.taught_part(padding.stack(answers, layout.template.answer))
         used, has_trait = np.flatnonzero(numbers), _has_trait(examples["priors"], numbers)
         if _check(examples["columns"][has_trait]) != snapshot["check"]:
@@ -129,7 +129,7 @@ class _EditsProgram(Program):
         state.duals[has_trait] = snapshot["duals"]
         state.means[has_trait] = snapshot.get("means", examples["priors"][has_trait, 0])
         state.table[examples["columns"], np.arange(algorithm.SLOTS)[:, None]] = state.duals
-        stored = {
+        stored: dict[str, Any] = {
             name: snapshot[name].reshape(getattr(state, name).shape).copy()
             for name in ("turns", "evidence", "total")
         }

@@ -56,8 +56,9 @@ class Reader(nn.Module):
             self.words, self.width, embedding_init=nn.initializers.normal(0.5), name="words"
         )(words)
         embedded = dropped(embedded, 0)
-        cells = (nn.RNN(nn.GRUCell(self.width, name=name)) for name in ("forward", "backward"))
-        read = nn.Bidirectional(*cells)(embedded, seq_lengths=is_word.sum(1))
+        forward, backward = (nn.GRUCell(self.width, name=n) for n in ("forward", "backward"))
+        both = nn.Bidirectional(nn.RNN(forward), nn.RNN(backward))
+        read: Any = both(embedded, seq_lengths=is_word.sum(1))
         read = dropped(jnp.concatenate([read, embedded], -1), 1)
         size = self.width // 2
         word_keys, found = (nn.Dense(size, name=name)(read) for name in ("keys", "values"))

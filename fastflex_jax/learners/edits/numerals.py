@@ -26,7 +26,7 @@ def parse(numeral: str) -> Decimal | None:
     return Decimal(plain) if len(plain) <= _MOST_DIGITS else None
 
 
-def number_in(node: Node) -> Decimal | None:
+def number_in(node: Node | None) -> Decimal | None:
     """That of a JSON number, or of a string that holds just one."""
     if not isinstance(node, Leaf) or node.value is None or isinstance(node.value, bool):
         return None

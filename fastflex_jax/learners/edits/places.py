@@ -44,7 +44,7 @@ class Place:
 
     @functools.cached_property
     def field(self) -> str:
-        return field_of(self.path, self.parent and self.parent.node)
+        return field_of(self.path, self.parent.node if self.parent else None)
 
     @property
     def slot(self) -> tuple[str, int]:
@@ -60,7 +60,8 @@ class Place:
     @functools.cached_property
     def ways_down(self) -> list[tuple["Place", Path]]:
         """Each near place above it, with the path from there. That counts lists from their ends."""
-        found, way, place = [], tuple[Any, ...](), self
+        found: list[tuple[Place, Path]] = []
+        way, place = tuple[Any, ...](), self
         while place.parent and len(found) < 3:
             if place.is_distinct:
                 found.append((place, way))
@@ -76,7 +77,7 @@ class Place:
 
     @functools.cached_property
     def labels(self) -> list[tuple[Any, ...]]:
-        """What it can be picked out by, such as its fields or its last item. The main one is first."""
+        """What picks it out, such as its fields or its last item. The main one is first."""
         node = self.inner.node
         if is_empty(node):
             return []
@@ -107,7 +108,7 @@ class Places:
             self.likely = self._likeliest(said, memory)
 
     def is_open_list(self, place: Place) -> bool:
-        """Whether it is a list. In text, one item alone is a list only at a level that has been one."""
+        """In text, one item alone is a list only at a level where turns have edited a list."""
         node = place.node
         is_list = trees.is_list(node)
         return is_list and (
@@ -140,7 +141,7 @@ class Places:
                 yield from self._walk(child)
 
     def _find_names(self, said: Said, memory: Memory) -> None:
-        """A name that many places share, or a value that turns set, says less about any one place."""
+        """A name that many places share, or a value that turns set, is weaker evidence."""
         leaves = [p for p in self.all if isinstance(p.node, Leaf) and p.node.value is not None]
         counts = collections.Counter(place.node.text for place in leaves)
         for place in leaves:
@@ -149,9 +150,8 @@ class Places:
                 continue
             known = memory.values.get((place.depth, node.text))
             is_name = isinstance(node.value, str) and not node.value[:1].isdigit()
-            weight = (0.2 if not is_name or (known and known.is_setting) else 1) / counts[
-                node.text
-            ] ** 0.5
+            weight = 1 if is_name and not (known and known.is_setting) else 0.2
+            weight /= counts[node.text] ** 0.5
             for holder in place.lineage[: 2 if node.is_json else 4]:
                 share = max(holder.own_match.share, match.share * weight)
                 letters = holder.own_match.letters + match.letters * match.share * weight
@@ -168,7 +168,7 @@ class Places:
             place.rank = place.evidence and place.evidence / best[place.depth]
 
     def _likeliest(self, said: Said, memory: Memory) -> list[Place]:
-        """Those that are named or lie in one that is, that changed before, or that are at an end."""
+        """Those that are named or lie in a named one, changed before, or are at an end."""
         numbers = {number.value for number in said.numbers}
         usage = memory.usages.get(said.words)
         meant = {part[1] for part in usage.parts if part[0] == "at"} if usage else set()  # type: ignore[index]

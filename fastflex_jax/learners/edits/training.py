@@ -82,7 +82,7 @@ def training(
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class EditsTraining(Training):
-    """`parts` are for training, validation and the test. Of the last two, only `scored` rows count."""
+    """`parts` are for training, validation and the test. Only `scored` rows count in a score."""
 
     parts: tuple[Sequence[Session], ...]
     scored: frozenset
@@ -110,9 +110,8 @@ class EditsTraining(Training):
             EditsMethod(model.domain, model), dataclasses.replace(whole, studied=())
         )
         kept = [turn in self.scored for turn in whole.turns]
-        turns, predictions = (
-            tuple(itertools.compress(each, kept)) for each in (whole.turns, played.predictions)
-        )
+        turns = tuple(itertools.compress(whole.turns, kept))
+        predictions = tuple(itertools.compress(played.predictions, kept))
         return [Outcome(Session("test", turns), predictions)]
 
     def _encoded(self, workers: int | None = None) -> list[Any]:
@@ -128,7 +127,7 @@ class EditsTraining(Training):
 
 
 class _Problem:
-    """A `loop.Problem`. A batch holds rows of one class of size, so that little of it is padding."""
+    """A `loop.Problem`. A batch holds rows of similar size, so that little of it is padding."""
 
     def __init__(
         self,
@@ -137,12 +136,8 @@ class _Problem:
         validation: Sequence[Arrays],
         recipe: Recipe,
     ) -> None:
-        self._network, self._validation, self._recipe, self._rows = (
-            network,
-            validation,
-            recipe,
-            len(train),
-        )
+        self._network, self._recipe = network, recipe
+        self._validation, self._rows = validation, len(train)
         by_size = sorted(train, key=lambda each: len(each["entries"]) + 8 * len(each["rows"]))
         ends = [
             round(share * len(train)) for share in _SIZE_CLASSES[-1 if not network.width else 0 :]
@@ -183,11 +178,8 @@ class _Problem:
 
     @functools.lru_cache(maxsize=1)  # noqa: B019
     def _pass(self, number: int) -> list[tuple[int, list[Arrays]]]:
-        rng, size, batches = (
-            random.Random(f"{self._recipe.seed} {number}"),
-            self._recipe.batch_size,
-            [],
-        )
+        rng = random.Random(f"{self._recipe.seed} {number}")
+        size, batches = self._recipe.batch_size, []
         for kind, examples in enumerate(self._classes):
             order = itertools.cycle(rng.sample(examples, len(examples)))
             batches += [
@@ -196,7 +188,7 @@ class _Problem:
         return rng.sample(batches, len(batches))
 
     def _log_chances(self, params: Params, batch: Arrays, key: Any) -> Array:
-        weights = batch["priors"][..., 0] + self._network.batch_weights(params, batch, key)
+        weights = self._network.batch_weights(params, batch, key) + batch["priors"][..., 0]
         return jax.vmap(likelihood.log_likelihood)(
             jax.vmap(likelihood.scores)(weights, batch), batch
         )

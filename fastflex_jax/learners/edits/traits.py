@@ -148,9 +148,9 @@ def neighbours(listing: Listing, place: Place) -> _Amounts:
             for label in other.labels[:2] or [("nothing",)]:
                 yield ("beside", place.depth, side, *label), 1
             yield ("beside what is said", place.depth, side), other.rank * other.own_match.share
-            if listing.memory.past and "conversation" not in listing.without:
-                if how := listing.memory.past[0].touched.get(other.path):
-                    yield ("beside", place.depth, side, "what just", how), 1
+            past = () if "conversation" in listing.without else listing.memory.past
+            if past and (how := past[0].touched.get(other.path)):
+                yield ("beside", place.depth, side, "what just", how), 1
 
 
 def conversation(listing: Listing, place: Place) -> _Amounts:

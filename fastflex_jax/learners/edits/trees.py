@@ -266,8 +266,8 @@ def _aligned(old: Sequence[Node], new: Sequence[Node]) -> Iterator[tuple[int, An
         yield from zip(itertools.count(), old, new)
         return
     first, second = [each.text for each in old], [each.text for each in new]
-    head = _shared_length(first, second)
-    tail = _shared_length(first[head:][::-1], second[head:][::-1])
+    head = shared_length(first, second)
+    tail = shared_length(first[head:][::-1], second[head:][::-1])
     first, second = first[head : len(first) - tail], second[head : len(second) - tail]
     spans: Any = [("replace", 0, len(first), 0, len(second))]
     if first and second and max(len(first), len(second)) <= _MOST_ALIGNED:
@@ -283,6 +283,7 @@ def _aligned(old: Sequence[Node], new: Sequence[Node]) -> Iterator[tuple[int, An
             )
 
 
-def _shared_length(first: Sequence[str], second: Sequence[str]) -> int:
+def shared_length(first: Sequence[str], second: Sequence[str]) -> int:
+    """Of their common start."""
     unequal = (n for n, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
     return next(unequal, min(len(first), len(second)))

@@ -1,4 +1,4 @@
-"""What an edit may write: a value seen before, a number that is said, or words of the instruction."""
+"""What an edit may write: a value seen before, or a number or words of the instruction."""
 
 import collections
 import functools
@@ -31,7 +31,7 @@ class Values:
         self._listing, self._said, self._memory = listing, listing.said, listing.memory
         self.numbers = self._said.numbers[:_MOST_NUMBERS]
         self._known: dict[Any, list[Written]] = {}
-        self._in_slot: dict[Any, dict[str, Node]] = collections.defaultdict(dict)
+        self._in_slot: dict[Any, dict[str, Leaf]] = collections.defaultdict(dict)
         for place in listing.places.all:
             if isinstance(place.node, Leaf):
                 self._in_slot[place.slot][place.node.text] = place.node
@@ -42,7 +42,7 @@ class Values:
         if (key := (depth, field, kind, slot)) not in self._known:
             found = {
                 text: value
-                for (at, text), value in reversed(self._memory.values.items())  # type: ignore[call-overload]
+                for (at, text), value in reversed([*self._memory.values.items()])
                 if at == depth
                 and ((field in value.fields and value.node.is_json) or _suits(kind, value))
                 if value.is_constant or _kind(value.node) != "number" or text in self._last_written
@@ -92,13 +92,14 @@ class Values:
 
         return self._listing.part(("value", node.text, fits), traits, ("value", node.text))
 
-    def said_numbers(self, like: Leaf) -> Iterator[Written]:
+    def said_numbers(self, like: Node | None) -> Iterator[Written]:
+        """Each in the form of `like`, which holds a number, and in its plainest form."""
         for number in self.numbers:
-            for form, leaf in enumerate(numerals.forms(like, number.value)):
-                is_typed = folded(leaf.text) == self._said.words[number.word]
-                variant = [("variant", "plain number")] * form + [
-                    ("variant", "as typed")
-                ] * is_typed
+            forms = numerals.forms(like if isinstance(like, Leaf) else Leaf(0, "0"), number.value)
+            for is_plain, leaf in enumerate(forms):
+                variant = [("variant", "plain number")] if is_plain else []
+                if folded(leaf.text) == self._said.words[number.word]:
+                    variant.append(("variant", "as typed"))
                 yield Written(leaf, (self.number_part(number), self._listing.having(*variant)))
 
     def number_part(self, number: Number) -> int:
@@ -113,7 +114,7 @@ class Values:
 
     def copies(self, slot: Any, is_json: bool, examples: Sequence[str] = ()) -> Iterator[Written]:
         """Each span as typed, and in the form of the slot's values if that differs."""
-        held = (node.value for node in self._in_slot.get(slot, {}).values())  # type: ignore[union-attr]
+        held = (node.value for node in self._in_slot.get(slot, {}).values())
         examples = [
             each for each in itertools.islice(held, _EXAMPLES) if isinstance(each, str)
         ] or examples
@@ -129,13 +130,8 @@ class Values:
             first: Any = trees.find(node, blank[0])
             named = (trees.find(each.node, blank[0]) for each in holder.children[:_EXAMPLES])
             examples = [str(each.value) for each in [first, *named] if isinstance(each, Leaf)]
-            shape = (
-                "variant",
-                "template",
-                numerals.NUMBER.sub("0", _filled(node, blank, first._replace(text="…"), []).text)[
-                    :60
-                ],
-            )
+            outline = _filled(node, blank, first._replace(text="…"), []).text
+            shape = "variant", "template", numerals.NUMBER.sub("0", outline)[:60]
             for leaf, parts, span in self.copies(None, first.is_json, examples):
                 assert span
                 for details, steps in self._details(holder, node, blank, span):
@@ -272,22 +268,17 @@ class Values:
             if numerals.number_in(leaf) is None:
                 depth, key = holder.depth + 1 + len(path), path[-1]
                 values = self.known(depth, key, leaf, (key, depth)) if isinstance(key, str) else []
-                named = [v.node for v in values if self._share_said(v.node) == 1]
-                said += [
-                    (path, trees.put(each))
-                    for each in named
-                    if folded(str(each.value)) not in folded(span.text)
-                ][:1]  # type: ignore[union-attr]
+                named = [each.node for each in values if self._share_said(each.node) == 1]
+                outside = [
+                    n for n in named if folded(str(trees.to_json(n))) not in folded(span.text)
+                ]
+                said += [(path, trees.put(each)) for each in outside[:1]]
                 continue
             found = (trees.find(each.node, path) for each in holder.children[-64:])
-            serial: Any = [each and numerals.number_in(each) for each in found]
+            serial: list[Any] = list(map(numerals.number_in, found))
             if None not in serial:
-                counted.append(
-                    (
-                        path,
-                        trees.put(numerals.written_like(leaf, max(serial, default=Decimal(0)) + 1)),
-                    )
-                )
+                following = numerals.written_like(leaf, max(serial, default=Decimal(0)) + 1)
+                counted.append((path, trees.put(following)))
             if numbers:
                 said.append((path, trees.put(numerals.written_like(leaf, numbers[0].value))))
         yield [], []

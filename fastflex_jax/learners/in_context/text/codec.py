@@ -237,7 +237,7 @@ class TextEncoding:
         return list(map(asked.text, answers.tolist()))
 
     def grown(self, last: Shape, longest: Shape) -> Shape:
-        """All lengths grow together, but only the pieces of a long utterance can pass the limits."""
+        """All lengths grow together. Only a long utterance's pieces can pass the limits."""
         limits = {"words": MAX_WORDS, "target": texts.MAX_TOKENS + 1}
         limits |= with_cell_fields(dict.fromkeys(("cells", "cell_tokens"), texts.MAX_TOKENS + 2))
         shape = padding.doubled_together(last, longest)

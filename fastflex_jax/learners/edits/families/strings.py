@@ -6,7 +6,6 @@
 
 import functools
 import itertools
-import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -41,31 +40,19 @@ def strings(listing: Listing, values: Values) -> None:
     rules = [habit[1:] for habit in listing.constants("rule", _MOST_RULES)]
     rules = list(dict.fromkeys([*rules, *_hinted_rules(listing)]))
     places = [p for p in listing.places.likely if _text_of(p) and listing.allows("string", p.depth)]
-    for number, place in enumerate(
-        listing.places.foremost(places, _MOST_STRINGS * (1 + 4 * bool(listing.hints)))
-    ):
+    most = _MOST_STRINGS * (5 if listing.hints else 1)
+    for number, place in enumerate(listing.places.foremost(places, most)):
         habit, text = ("string", place.depth), _text_of(place)
         for pattern, replacement in rules:
-            parts = (
-                _pattern_part(listing, pattern),
-                listing.having(("value", *replacement), ("variant", "writes", len(replacement))),
-            )
-            here = (
-                listing.having(
-                    *[("changes nothing",)] * (rewritten(text, pattern, replacement) == text)
-                ),
-            )
-            rewrite = _rewriting(
-                functools.partial(rewritten, pattern=pattern, replacement=replacement)
-            )
-            listing.edit(
-                "rewrite",
-                place,
-                rewrite,
-                parts,
+            what = listing.having(("value", *replacement), ("variant", "writes", len(replacement)))
+            parts = _pattern_part(listing, pattern), what
+            is_idle = rewritten(text, pattern, replacement) == text
+            here = listing.having(("changes nothing",)) if is_idle else listing.having()
+            rewrite, habits = (
+                _by_rule(pattern, replacement),
                 (habit, ("rule", pattern, replacement)),
-                only_here=here,
             )
+            listing.edit("rewrite", place, rewrite, parts, habits, only_here=(here,))
         for name, function in _WHOLE.items():
             if listing.allows("whole string", name):
                 listing.edit(name, place, _rewriting(function), (), (habit, ("whole string", name)))
@@ -100,29 +87,17 @@ def _with_said_pieces(listing: Listing, values: Values, place: Place, text: str)
                 ("after", ("", new), span),
                 ("before", (new, ""), span),
             ][: 3 if pattern[1] else 1]
-        for shape, replacement, span in shapes[0 if pattern[1] else 2 :]:
-            facts = [("variant", "writes", shape)]
-            facts += (
-                [("variant", "said in order", found.start < span.start)] if found and span else []
-            )
+        for shape, replacement, written in shapes[0 if pattern[1] else 2 :]:
+            facts: list[tuple] = [("variant", "writes", shape)]
+            if found and written:
+                facts.append(("variant", "said in order", found.start < written.start))
             where = _pattern_part(listing, (pattern[0], "said") if found else pattern)
-            parts = (
-                *listing.at(place),
-                where,
-                listing.having(*facts),
-                *used,
-                *([values.piece_part(span, "written")] if span else []),
-            )
-            rewrite = _rewriting(
-                functools.partial(rewritten, pattern=pattern, replacement=replacement)
-            )
-            listing.add(
-                "rewrite",
-                parts,
-                ((place.path, rewrite),),
-                (("string", place.depth), ("said rule",)),
-                span=span,
-            )
+            parts = [*listing.at(place), where, listing.having(*facts), *used]
+            if written:
+                parts.append(values.piece_part(written, "written"))
+            steps = ((place.path, _by_rule(pattern, replacement)),)
+            habits = ("string", place.depth), ("said rule",)
+            listing.add("rewrite", parts, steps, habits, span=written)
 
 
 def rewritten(text: str, pattern: Pattern, replacement: Replacement) -> str:
@@ -160,8 +135,8 @@ def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
 
 
 def _rules_between(old: str, new: str) -> Iterator[tuple[Pattern, Replacement]]:
-    head = len(os.path.commonprefix([old, new]))
-    tail = len(os.path.commonprefix([old[::-1], new[::-1]]))
+    head = trees.shared_length(old, new)
+    tail = trees.shared_length(old[::-1], new[::-1])
     for where, gone, came in (
         ("end", old[head:], new[head:]),
         ("start", old[: len(old) - tail], new[: len(new) - tail]),
@@ -189,6 +164,10 @@ def _text_of(place: Place) -> str:
     if isinstance(node, Leaf):
         return node.value if isinstance(node.value, str) else ""
     return "" if node.is_json or place.depth else node.text
+
+
+def _by_rule(pattern: Pattern, replacement: Replacement) -> trees.Rewrite:
+    return _rewriting(functools.partial(rewritten, pattern=pattern, replacement=replacement))
 
 
 def _rewriting(function: Callable[[str], str]) -> trees.Rewrite:

@@ -1,4 +1,4 @@
-"""Edits of many places at once: one edit of one place, repeated on some of that place's siblings."""
+"""Edits of many places at once: an edit of one place, repeated on some of its siblings."""
 
 import collections
 import functools
@@ -100,7 +100,8 @@ def _selections(listing: Listing, holder: Place) -> Iterator[_Selection]:
 
 def _traits(listing: Listing, holder: Place, kind: str, label: tuple[Any, ...]) -> dict:
     """Where it can, a selection shares the traits of a single place, so that words carry over."""
-    depth, found = holder.depth + 1, {("selection", kind): 1.0, ("selection", "several"): 1.0}
+    depth = holder.depth + 1
+    found: dict[tuple, float] = {("selection", kind): 1, ("selection", "several"): 1}
     found["selection", "except"] = kind == "without" or kind.startswith("all but")
     if label:
         found["holds", "at", depth, *label] = found["involves", label[1]] = 1
