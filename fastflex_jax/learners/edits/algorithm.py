@@ -31,12 +31,12 @@ TAUGHT = "taught_"
 _ROUNDS, _STEPS_IN_A_ROUND, _STEPS_ON_THE_NEWEST = 4, 12, 3
 _STEP_SIZES = np.array([0, *(0.3 ** np.arange(6))], np.float32)
 # The kernel's weights for a near repeat, and for one within about so many turns.
-_REPEAT, _DRIFT, _DRIFT_TURNS, _SIZE_POWER = 0.4, 1.0, 15.0, 0.42
+_REPEAT, _DRIFT, _DRIFT_TURNS = 0.4, 1.0, 15.0
 # The calibration weighs each pair of a scale for the scores and a chance that no edit is meant.
 _SCALES = np.array([0.5, 0.7, 1, 1.4, 2], np.float32)
 _DOUBTS = np.array([0.005, 0.03, 0.08, 0.15, 0.25, 0.4, 0.6, 0.8], np.float32)
-_SCALE_PRIOR = [1, 3, 6, 3, 1]
-_DOUBT_PRIORS = [[4, 4, 3, 2, 1, 1, 0.5, 0.2], [0.15, 0.3, 0.6, 1.2, 2.5, 3, 1.5, 0.7]]
+_SCALE_PRIOR = [0.7, 2, 6, 4, 1.5]
+_DOUBT_PRIORS = [[8, 5, 3, 1.5, 0.7, 0.5, 0.25, 0.1], [0.4, 0.7, 1.2, 2, 2.8, 2, 0.7, 0.25]]
 _CALIBRATION_PRIOR = np.log(np.einsum("s,kd->ksd", _SCALE_PRIOR, _DOUBT_PRIORS), dtype=np.float32)
 # The probability of the target, if no candidate is meant.
 _OTHER_MEANING = 0.02
@@ -62,7 +62,7 @@ class State(NamedTuple):
 
     @property
     def sizes(self) -> Float[Array, " slots"]:
-        return (self.examples["feature_weights"] ** 2).sum(1) ** _SIZE_POWER
+        return jnp.linalg.norm(self.examples["feature_weights"], axis=1)
 
 
 class Scored(NamedTuple):
@@ -181,7 +181,7 @@ def _kernels(state: State, sizes: Array, alike: Array, turn: Array) -> Float[Arr
 
 def kernels(state: State, inputs: Fields) -> Float[Array, "2 slots"]:
     """For the next turn."""
-    sizes = state.sizes * (inputs["feature_weights"] ** 2).sum() ** _SIZE_POWER
+    sizes = state.sizes * jnp.linalg.norm(inputs["feature_weights"])
     return _kernels(state, sizes, similarity(state.examples, inputs), state.total + 1)
 
 

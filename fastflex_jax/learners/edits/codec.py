@@ -43,6 +43,8 @@ _LENGTHS = {
 }
 SHAPE: Shape = {**_LENGTHS, **{TAUGHT + name: length for name, length in _LENGTHS.items()}}
 _FEATURES, _WORDS = 64, 40
+# In a session's first turns every word is unheard, so that is no reason for doubt.
+_FIRST_TURNS = 2
 _NO_WORDS = np.zeros(_WORDS, np.int32)
 # The results of this many of the best edits are added up, and so many may be made together.
 _SUMMED, _COMBINED, _MOST_REJECTED = 48, 7, 256
@@ -263,6 +265,8 @@ class EditsCodec(RequestCodec):
             for n, word in enumerate(said.words)
             if n not in arguments and word not in listing.memory.heard
         ]
+        if listing.memory.turns < _FIRST_TURNS:
+            unheard = []
         is_novel = [
             bool(unheard)
             and not (c.span and c.span.start <= unheard[0] and unheard[-1] < c.span.end)
@@ -273,7 +277,8 @@ class EditsCodec(RequestCodec):
             [*listing.entries, *[(0, 0, 0)] * (len(listing.parts) - len(listing.entries))],
             np.float32,
         )
-        features = list(said.features(arguments).items())[:_FEATURES]
+        shares = [listing.memory.heard.get(w, 0) / (listing.memory.turns + 4) for w in said.words]
+        features = list(said.features(arguments, shares).items())[:_FEATURES]
         hashes, weights = zip(*features, *[(0, 0)] * (_FEATURES - len(features)), strict=True)
         arrays: dict[str, np.ndarray] = {
             "candidates": np.array([(*each, *zeros[len(each) :]) for each in parts], np.int16),

@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastflex_jax.learners.edits import trees
-from fastflex_jax.learners.edits.memory import Habit, Memory
+from fastflex_jax.learners.edits.memory import SAME_EDIT, Habit, Memory
 from fastflex_jax.learners.edits.places import Place, Places
 from fastflex_jax.learners.edits.trees import Node, Step
 from fastflex_jax.learners.edits.words import Said, Span
@@ -23,6 +23,9 @@ MAX_PARTS, MAX_CANDIDATES = 10, 4096
 MOST_COPIED_TO = 6
 # The commonest kinds of edit are listed for this many turns, and then only if a turn needed them.
 _TRIAL_TURNS = 12
+# How a part makes an edit differ from the conversation's last one.
+_NO_DIFFERENCE, _OTHER_PLACE, _OTHER_EDIT = range(3)
+_WHERE = {_NO_DIFFERENCE: "there", _OTHER_PLACE: "elsewhere"}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,6 +96,7 @@ class Listing:
         self.arrays: Any = None
         self.prior_scores: Any = None
         self.last_lesson: Any = None
+        self._differences = [_NO_DIFFERENCE]
         self._plain: dict[Hashable, int] = {}
         self.most_copied_to = MOST_COPIED_TO * (3 if hints else 1)
         self._room = MAX_CANDIDATES * (1 if hints is None else 4)
@@ -117,6 +121,7 @@ class Listing:
         key = key, meaning or key
         if (number := self.parts.get(key)) is None:
             number = self.parts[key] = len(self.parts)
+            self._differences.append(self._difference(key[1]))
             numbers = self.traits
             self.entries += [
                 (number, numbers.setdefault(trait, len(numbers)), amount)
@@ -149,10 +154,22 @@ class Listing:
             )
         return found
 
-    def add(self, action: str, parts: Iterable[int], steps: Any, *more: Any, **named: Any) -> None:
+    def add(
+        self,
+        action: str,
+        parts: Iterable[int],
+        steps: Any,
+        habits: tuple[Habit, ...] = (),
+        slot: Hashable = None,
+        span: Span | None = None,
+        only_here: tuple[int, ...] = (),
+    ) -> None:
         if len(self.candidates) < self._room:
             parts = (self.action(action), *parts)
-            self.candidates.append(Candidate(action, parts, steps, *more, **named))
+            if (difference := max(map(self._differences.__getitem__, parts))) != _OTHER_EDIT:
+                parts = self._same_edit(_WHERE[difference]), *parts
+            parts = *parts, *only_here
+            self.candidates.append(Candidate(action, parts, steps, habits, slot, span))
 
     def edit(
         self,
@@ -172,7 +189,7 @@ class Listing:
           only_here: parts that would not hold of those siblings.
         """
         steps = ((place.path, rewrite),)
-        self.add(action, (*self.at(place), *parts, *only_here), steps, habits, slot, span)
+        self.add(action, (*self.at(place), *parts), steps, habits, slot, span, only_here)
         if span is None and self._has_selections:
             for member, way in place.ways_down:
                 edits = self.local.setdefault(member.parent, {})
@@ -199,6 +216,19 @@ class Listing:
     def _usage(self) -> frozenset[Hashable]:
         usage = self.memory.usages.get(self.said.words)
         return usage.steady_parts if usage and "repetition" not in self.without else frozenset()
+
+    def _same_edit(self, where: str) -> int:
+        def traits() -> Traits:
+            return {("same edit as the last", where): self.memory.echo_strength(self.said.words)}
+
+        return self.part(("traits", where), traits, SAME_EDIT)
+
+    def _difference(self, meaning: Any) -> int:
+        if not self.memory.past or not self.without.isdisjoint(("conversation", "repetition")):
+            return _OTHER_EDIT
+        if meaning in self.memory.past[0].parts or meaning == ("traits",):
+            return _NO_DIFFERENCE
+        return _OTHER_PLACE if meaning[0] in ("at", "selection") else _OTHER_EDIT
 
     def _echoes(self, meaning: Any) -> Traits:
         """Whether this part was in the edit of an earlier turn, or of these words' last uses."""

@@ -16,6 +16,8 @@ _MOST_VALUES, _MOST_HABITS, _MOST_UTTERANCES, _MOST_WORDS, _TEMPLATES = 512, 512
 _LONGEST_VALUE = 2000
 
 Habit = tuple[Any, ...]
+# The meaning of the part that an edit has if it is the last turn's edit again, there or elsewhere.
+SAME_EDIT = "traits", "same edit"
 
 
 class Value(NamedTuple):
@@ -90,6 +92,7 @@ class Memory(NamedTuple):
     Attributes:
       habits: the kinds of edit that turns have needed, with any constants, and how often.
       heard, copied: how often each word was said, and how often it was then written.
+      echoed: how often it was said in a turn that made the last turn's edit again.
       values: by depth and text.
       keys: that turns have added to or removed from objects, each with its object's depth.
       templates: by the field of their list.
@@ -100,6 +103,7 @@ class Memory(NamedTuple):
     habits: Mapping[Habit, int] = {}
     heard: Mapping[str, int] = {}
     copied: Mapping[str, int] = {}
+    echoed: Mapping[str, int] = {}
     values: Mapping[tuple[int, str], Value] = {}
     keys: Mapping[tuple[int, str], int] = {}
     templates: Mapping[str, tuple[Template, ...]] = {}
@@ -109,6 +113,15 @@ class Memory(NamedTuple):
 
     def with_habits(self, habits: Iterable[Habit]) -> "Memory":
         return self._replace(habits=_counted(self.habits, habits, _MOST_HABITS))
+
+    def echo_strength(self, words: Sequence[str]) -> float:
+        """From 0 to 1, how surely one of these words asks for the last edit again.
+
+        Edits also repeat by chance, so a word counts only if it has nearly always gone with that.
+        """
+        counts = ((self.echoed.get(word, 0), self.heard.get(word, 0)) for word in words)
+        rates = ((echoed - 1) / heard for echoed, heard in counts if echoed > 0.8 * heard > 0)
+        return min(max(rates, default=0), 1) ** 2
 
     def with_hints(self, said: Said, changes: Sequence[Change]) -> "Memory":
         """With the parts of a target that the instruction does not give, as yet unused."""
@@ -159,6 +172,7 @@ class Memory(NamedTuple):
             turns=self.turns + 1,
             heard=_counted(self.heard, said.words, _MOST_WORDS),
             copied=_counted(self.copied, sorted(copied), _MOST_WORDS),
+            echoed=_counted(self.echoed, said.words if SAME_EDIT in parts else (), _MOST_WORDS),
             values=_newest(values, _MOST_VALUES),
             keys=_counted(memory.keys, keys, _MOST_VALUES),
             usages=_newest(usages, _MOST_UTTERANCES),
@@ -263,7 +277,9 @@ def _joined(
     if all(c.old is not None and c.new is not None for c in union):
         result = replayed(union, state)
         if result and result.text == target.text:
-            return Routine(union, routine.uses + 1, True)
+            # If the two uses share no change, the first may only have been left standing.
+            is_shared = len(union) < len(routine.changes) + len(changes)
+            return Routine(union, routine.uses + is_shared, is_needed or is_shared)
     return None
 
 

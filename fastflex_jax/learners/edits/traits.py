@@ -44,7 +44,7 @@ PRIORS = {
     "best named": Prior(2, 0.3, 2.7),
     "overwrites a name": Prior(-6, 0.3, 1),
     "key": Prior(0, 3, 0.3),
-    "holds": Prior(0, 1.4, 0.2),
+    "holds": Prior(0, 1.8, 0.2),
     "position": Prior(0, 1.8, 0.4),
     "position is said": Prior(1.5, 0.3, 4.4),
     "rank": Prior(0, 0.8, 0.4),
@@ -71,6 +71,7 @@ PRIORS = {
     # Earlier turns.
     "as when last said": Prior(0.7, 0, 1.2),
     "as in turn": Prior(0, 0.9, 0.3),
+    "same edit as the last": Prior(3, 6, 0.3),
     "as earlier": Prior(0, 0.2, 0.1),
     "just touched": Prior(0, 0.6, 0.4),
     "touched earlier": Prior(0, 0.2, 0.1),

@@ -90,7 +90,9 @@ class Values:
                 ("unusual", "number"): _kind(node) == "number",
             }
 
-        return self._listing.part(("value", node.text, fits), traits, ("value", node.text))
+        inner = trees.core(node)
+        meaning = "value", folded(str(inner.value) if isinstance(inner, Leaf) else node.text)
+        return self._listing.part(("value", node.text, fits), traits, meaning)
 
     def said_numbers(self, like: Node | None) -> Iterator[Written]:
         """Each in the form of `like`, which holds a number, and in its plainest form."""
@@ -213,7 +215,9 @@ class Values:
                 **self._context(span.start, span.end, "span"),
             }
 
-        return self._listing.part(("span", span.start, span.end), traits, ("value", span.text))
+        return self._listing.part(
+            ("span", span.start, span.end), traits, ("value", folded(span.text))
+        )
 
     def _context(self, start: int, end: int, use: str) -> Traits:
         if "contexts" in self._listing.without:

@@ -11,7 +11,7 @@ import functools
 import itertools
 import unicodedata
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -35,6 +35,8 @@ _IS_UNSPACED = regex.compile(f"[{UNSPACED}]").match
 _LONGEST_SPAN, _LONGEST_NAME = 4, 16
 # Words that share less than this of their letter pairs and triples are unrelated.
 _CHANCE_LIKENESS = 0.3
+# A word that every turn has loses this much of its weight.
+_COMMON = 0.9
 _QUOTES = frozenset("\"'“”„«»「」")
 
 
@@ -112,23 +114,25 @@ class Said:
     def words_naming(self, name: str) -> set[int]:
         return {index for part, index in map(self._best, _parts_of(name)) if part > 0.3}
 
-    def features(self, arguments: Collection[int]) -> dict[int, float]:
+    def features(self, arguments: Collection[int], shares: Sequence[float]) -> dict[int, float]:
         """Hashes of its words, their stems and their pairs, with weights, the main ones first.
 
         The `arguments` are numbers and names. They count for less, and in a pair they are alike.
+        A word also counts for less the greater its share of the earlier turns.
         """
-        weights = [0.4 if n in arguments else 1.0 for n in range(len(self.words))]
+        weights = [
+            (0.4 if n in arguments else 1) * (1 - _COMMON * share) for n, share in enumerate(shares)
+        ]
         general = [
             "0" if self.word_at(n) == "0" else "*" if n in arguments else word
             for n, word in enumerate(self.words)
         ]
+        words = list(zip(self.words, weights, strict=True))
+        pairs = itertools.pairwise([("", 1), *zip(general, shares, strict=True), ("", 1)])
         named = [
-            *((word, 0.8 * weight) for word, weight in zip(self.words, weights, strict=True)),
-            *(
-                (f"{word[:4]}-", 0.6 * weight)
-                for word, weight in zip(self.words, weights, strict=True)
-            ),
-            *((f"{a} {b}", 0.45) for a, b in itertools.pairwise(["", *general, ""])),
+            *((word, 0.8 * weight) for word, weight in words),
+            *((f"{word[:4]}-", 0.6 * weight) for word, weight in words),
+            *((f"{a} {b}", 0.45 * (1 - _COMMON * min(x, y))) for (a, x), (b, y) in pairs),
         ]
         return {feature_of(name): weight for name, weight in named}
 

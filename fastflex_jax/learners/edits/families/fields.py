@@ -73,7 +73,8 @@ def _set(
 def amounts(listing: Listing, values: Values) -> None:
     """Adds to a number or takes from it, by an amount that is said or that earlier turns used."""
     learned = {habit[1] for habit in listing.constants("amount", _MOST_AMOUNTS)} | {"1"}
-    for change in (listing.hints or ())[:8]:
+    latest = [change for past in listing.memory.past[:1] for change in past.changes[:1]]
+    for change in [*latest, *(listing.hints or ())[:8]]:
         old, new = map(numerals.number_in, change[1:])
         if old is not None and new is not None:
             learned.add(str(abs(new - old)))
