@@ -6,7 +6,6 @@ About half an hour on two cores.
 """
 
 import dataclasses
-import time
 from pathlib import Path
 from typing import Any
 
@@ -55,30 +54,26 @@ def running_free(model: Any, folder: Path, split: str) -> list[float]:
 
 def measure_one(context: Context, size: Size, name: str) -> Figures:
     """The seeds share one listing of the rows. They differ in their weights and their order."""
-    folder, began = context.data[name], time.perf_counter()
+    folder = context.data[name]
     data, validation = (
         ff.read_sessions(folder, task="json", split=s) for s in ("train", "validation")
     )
     options: dict[str, Any] = {"steps": size.steps} if size.steps else {}
     training = trainings.choose(task="json", data=data, validation=validation, **options)
     training.problem()
-    listing = time.perf_counter() - began
 
-    def train(run: _Run, checkpoints: Path, hooks: Hooks) -> tuple[Any, float]:
-        began, recipe = time.perf_counter(), dataclasses.replace(training.recipe, seed=run.seed)
+    def train(run: _Run, checkpoints: Path, hooks: Hooks) -> Any:
+        recipe = dataclasses.replace(training.recipe, seed=run.seed)
         trained = dataclasses.replace(training, recipe=recipe).train(checkpoints, hooks)
-        return training.model(trained.params), time.perf_counter() - began
+        return training.model(trained.params)
 
-    models, seconds = zip(
-        *context.train_each(train, [_Run(name, n) for n in range(size.seeds)]), strict=True
-    )
+    models = context.train_each(train, [_Run(name, n) for n in range(size.seeds)])
     for seed, model in enumerate(models):
         model.save(context.progress / f"{name} {seed}", overwrite=True)
     jobs = [(model, folder, split) for split in SPLITS[::-1] for model in models]
     count = runtime.usable_cores() * (len(jobs) > 2)
     scores = list(workers.map_ahead(running_free, jobs, len(jobs), len(jobs), count))
-    minutes = (listing + float(np.mean(seconds))) / 60
-    return {"test": scores[: size.seeds], "validation": scores[size.seeds :], "minutes": minutes}
+    return {"test": scores[: size.seeds], "validation": scores[size.seeds :]}
 
 
 def measure(context: Context, size: Size) -> Figures:
@@ -95,22 +90,18 @@ def score(figures: Figures, name: str, split: str, turn: int | None = None) -> s
 
 
 def present(figures: Figures) -> list[Section]:
-    method = (
-        "Whole states right, in percent: the mean of {seeds} seeds, with their range. Minutes "
-        "cover listing the rows' edits on all cores, and then training one seed on one core."
-    )
+    method = "Whole states right, in percent: the mean of {seeds} seeds, with their range."
     rows = [
         [
             title,
             *(score(figures, name, split) for split in SPLITS),
             published,
             score(figures, name, "test", 3) if turn else "",
-            f"{figures['rows'][name]['minutes']:.1f}",
         ]
         for name, (title, published, turn) in BENCHMARKS.items()
         if name in figures["rows"]
     ]
-    header = ["", "dev", "test", "test, published", "test, after three", "minutes to train"]
+    header = ["", "dev", "test", "test, published", "test, after three"]
     return [Section("Running free", [method.format(**figures), Table(header, rows)])]
 
 

@@ -125,16 +125,9 @@ def scores(
 
 
 def measure(context: Context, size: Size) -> Figures:
-    figures = {
-        **context.earlier,
-        "speakers": size.speakers,
-        "turns": size.turns,
-        "ablated_turns": size.ablated_turns,
-    }
+    rows = {**context.earlier.get("rows", {})}
     if "people" in context.parts:
-        figures["people"] = {
-            each: scores(people(context), each)[""] for each in ("edits", "memory")
-        }
+        rows["people"] = {each: scores(people(context), each)[""] for each in ("edits", "memory")}
     if "everyday" in context.parts:
         cases = {}
         for name in everyday.DOMAINS:
@@ -145,19 +138,19 @@ def measure(context: Context, size: Size) -> Figures:
                 f"{name}/{form}": [everyday.written(each, form) for each in own]
                 for form in everyday.WRITINGS
             }
-        figures["everyday"] = scores(cases)[""]
+        rows["everyday"] = scores(cases)[""]
     if "ablation" in context.parts:
         found = scores(ablated(context, size), parts=["", *size.without])
-        figures["ablation"] = {
+        rows["ablation"] = {
             part: {name: each["accuracy"] for name, each in row.items()}
             for part, row in found.items()
         }
-    return cells.rounded(figures)
+    return cells.rounded({**dataclasses.asdict(size), "rows": rows})
 
 
 def present(figures: Figures) -> list[Section]:
     sections = []
-    if found := figures.get("people"):
+    if found := figures["rows"].get("people"):
         rows = [
             [
                 name,
@@ -169,7 +162,7 @@ def present(figures: Figures) -> list[Section]:
         ]
         table = Table(["", "edits", "memory", "calibration error"], rows)
         sections.append(Section("Real people", ["Mean online accuracy in percent.", table]))
-    if found := figures.get("everyday"):
+    if found := figures["rows"].get("everyday"):
         forms = ["JSON", *everyday.WRITINGS]
         rows = [
             [
@@ -190,7 +183,7 @@ def present(figures: Figures) -> list[Section]:
         sections.append(
             Section("Everyday domains", [method.format(**figures), Table(["", *forms], rows)])
         )
-    if found := figures.get("ablation"):
+    if found := figures["rows"].get("ablation"):
         whole = found[""]
         rows = [
             [f"without `{part}`", *(f"{100 * (row[name] - whole[name]):+.0f}" for name in whole)]

@@ -89,6 +89,44 @@ def write_string_editors(folder):
     return folder
 
 
+def write_conversations(root):
+    """Made-up files in the layouts of SCONE's three worlds and of WOZ."""
+    empty = " ".join(f"{n}:_" for n in range(3, 8))
+    stage = " ".join(f"{n}:__" for n in range(3, 11))
+    worlds = {
+        "alchemy": (f"1:p 2:gg {empty}", f"1:_ 2:gg {empty}"),
+        "scene": (f"1:ry 2:__ {stage}", f"1:__ 2:ry {stage}"),
+        "tangrams": ("1:A 2:B 3:C", "1:B 2:A 3:C"),
+    }
+    for name, states in worlds.items():
+        for split, words in (("train", "abcd"), ("dev", "efgh"), ("test", "ijkl")):
+            conversations = [
+                {
+                    "initial_env": states[0],
+                    "utterances": [
+                        {"instruction": f"drain {word}" + " more" * n, "after_env": states[1]}
+                        for n in range(5)
+                    ],
+                }
+                for word in words
+            ]
+            files.write_whole(root / name / f"{split}_sequences.json", json.dumps(conversations))
+    for split in ("train", "validate", "test"):
+        beliefs = (
+            [{"act": "inform", "slots": [["food", food]]}] for food in ("thai", "greek", "uk")
+        )
+        dialogues = [
+            {
+                "dialogue": [
+                    {"transcript": f"{split} {each[0]['slots'][0][1]}", "belief_state": each}
+                ]
+            }
+            for each in beliefs
+        ]
+        files.write_whole(root / "woz" / f"woz_{split}_en.json", json.dumps(dialogues))
+    return root
+
+
 def start(*arguments, devices=None, **options):
     """Starts `python ARGUMENTS` with its output captured."""
     env = dict(os.environ)

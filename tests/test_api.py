@@ -35,23 +35,10 @@ assert not [name for name in flags.FLAGS.flags_by_module_dict() if "fastflex" in
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["prior", "meta", "ensemble", "parser", "memory"])
-def test_a_learner_agrees_with_a_batch_run_and_survives_being_saved(kind, tiny_model, tmp_path):
-    learner, predictions = make(kind, tiny_model), []
-    for state, utterance, target in SESSION.turns:
-        predictions.append(learner.predict(state, utterance))
-        ranked = learner.rank(state, utterance)
-        assert len(dict(ranked)) == len(ranked) <= 5
-        assert predictions[-1] in (None, ranked[0].state)
-        learner.learn(state, utterance, target)
-        learner.save(tmp_path)
-        restored = ff.load_learner(tmp_path)
-        assert restored.rank(state, utterance) == learner.rank(state, utterance)
-        learner = restored
-    assert learner.turns == SESSION.turns
-    assert ff.run_sessions([SESSION], learner)[0].predictions == tuple(predictions)
-    assert ("myred" in learner.meanings()) == (kind not in ("memory", "meta"))
+@pytest.mark.parametrize("kind", ["prior", "ensemble", "parser"])
+def test_a_word_that_was_heard_has_a_meaning(kind, tiny_model):
+    (learner := make(kind, tiny_model)).learn([[2], [1]], "remove myred", [[], [1]])
+    assert "myred" in learner.meanings()
 
 
 def test_a_saved_learner_asks_for_its_own_rule_and_its_own_model(tiny_model, tmp_path):

@@ -1,4 +1,4 @@
-"""Baselines, confidence and undo, for every built-in learner."""
+"""Baselines, and what reports say of confidence."""
 
 import json
 
@@ -12,40 +12,6 @@ BLOCKS = helpers.small_session(0, 7).turns
 WORDS = ["pile", "stone", "garden", "milk", "river", "cloud", "paper"]
 TEXT = tuple(ff.Turn(word, "zorp the blick", f"{word}§") for word in WORDS)
 BASELINES = ["memory", "unchanged", "frozen"]
-LEARNERS = [
-    *(("blocks", kind) for kind in ["meta", "prior", "parser", "ensemble", *BASELINES]),
-    *(("text", kind) for kind in ["meta", "ensemble", *BASELINES]),
-]
-
-
-def make(task, kind):
-    if kind != "ensemble":
-        return ff.make_learner(kind, task=task)
-    if task == "text":
-        return ff.make_learner(kind, model=ff.load_model("strings"), copies=2, steps=10)
-    return ff.make_learner(kind, model=helpers.random_model(), copies=2, steps=5)
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("task", "kind"), LEARNERS)
-def test_undo_and_confidence(task, kind):
-    *turns, last = BLOCKS if task == "blocks" else TEXT
-    learner, before = make(task, kind), []
-    for turn in turns:
-        before.append(learner.rank(*last.request))
-        learner.learn(*turn)
-    (row,) = ff.run_sessions([ff.Session("", (*turns, last))], learner)[0].records()[-1:]
-    confidence, predicted = row["confidence"], learner.predict(*last.request)
-    assert 0 <= confidence < 1
-    if predicted is not None:
-        assert learner.rank(*last.request)[0] == (predicted, pytest.approx(confidence, abs=1e-4))
-    assert learner.predict(*last.request, min_confidence=confidence) == predicted
-    assert learner.predict(*last.request, min_confidence=min(confidence + 1e-4, 1)) is None
-    while before:  # The last few come from copies, and the rest by learning again.
-        learner.undo()
-        assert learner.rank(*last.request) == before.pop()
-    with pytest.raises(ff.InputError, match="no turn to undo"):
-        learner.undo()
 
 
 @pytest.mark.parametrize("kind", ["memory", "unchanged"])

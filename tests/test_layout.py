@@ -8,25 +8,29 @@ import pytest
 from tests import helpers
 
 PACKAGE = helpers.ROOT / "fastflex_jax"
-BASE = {"__version__", "compilation", "errors", "extras", "hosts", "phases", "runtime", "storage"}
-CORE = BASE | {"models", "online", "training", "reports", "cpu", "engine", "user_tasks", "meta"}
-MAY_IMPORT = {
-    "storage": BASE,
-    "models": BASE,
-    "online": BASE,
-    "training": BASE | {"models"},
-    "reports": BASE,
-    "meta": BASE | {"models", "online", "training"},
-    "cpu": BASE | {"models", "online"},
-    "engine": BASE | {"cpu", "online", "models"},
-    "sessions": CORE,
-    "tasks/blocks": CORE | {"sessions"},
-    "tasks/text": CORE | {"sessions"},
-    "tasks/regset": CORE,
-    "datasets": BASE | {"sessions", "tasks/blocks", "tasks/regset", "tasks/text"},
-    "bundled": BASE | {"sessions", "tasks/blocks", "tasks/text", "models", "online"},
-    "play": BASE | {"catalog", "sessions", "tasks/blocks", "tasks/text"},
-}
+# Each line may import only from the lines above it.
+LAYERS = [
+    "__version__ errors",
+    "system",
+    "storage",
+    "models",
+    "online",
+    "training engine",
+    "sessions",
+    "domains/blocks domains/json domains/text",
+    "evaluation",
+    "regset learners/baselines learners/edits learners/ensemble learners/in_context learners/prior",
+    "bundled datasets learners/parser",
+    "catalog",
+    "trainings",
+    "api play",
+    "cli",
+]
+HEIGHTS = {name: height for height, names in enumerate(LAYERS) for name in names.split()}
+
+
+def layer_of(names):
+    return "/".join(names[: 2 if names[0] in ("domains", "learners") else 1])
 
 
 def imported(path):
@@ -37,23 +41,21 @@ def imported(path):
             yield from (".".join([*prefix, alias.name]) for alias in node.names)
 
 
-@pytest.mark.parametrize("layer", MAY_IMPORT)
-def test_imports_point_one_way(layer):
-    names = {name for path in (PACKAGE / layer).rglob("*.py") for name in imported(path)}
-    ours = {
-        name.replace(".tasks.", ".tasks/").split(".")[1]
-        for name in names
-        if name.startswith("fastflex_jax.")
-    }
-    assert ours <= MAY_IMPORT[layer] | {layer}
-    assert "absl.flags" not in names
-    assert layer == "datasets" or "tensorflow_datasets" not in names
-
-
-def test_every_folder_has_its_place():
-    found = [*PACKAGE.glob("*/__init__.py"), *PACKAGE.glob("tasks/*/__init__.py")]
-    folders = {path.parent.relative_to(PACKAGE).as_posix() for path in found}
-    assert folders == {*MAY_IMPORT, "cli", "tasks"}
+def test_imports_point_one_way_and_no_learner_imports_another():
+    seen = {"__version__"}
+    for path in PACKAGE.rglob("*.py"):
+        layer = layer_of(path.relative_to(PACKAGE).with_suffix("").parts)
+        if layer.endswith(("__init__", "__main__")):
+            continue
+        seen.add(layer)
+        names = set(imported(path))
+        ours = {layer_of(name.split(".")[1:]) for name in names if name.startswith("fastflex_jax.")}
+        for other in ours - {layer}:
+            assert HEIGHTS[other] < HEIGHTS[layer], f"{path} imports {other}"
+            assert not (layer.startswith("learners/") and other.startswith("learners/")), path
+        assert layer == "cli" or "absl.flags" not in names
+        assert layer == "datasets" or "tensorflow_datasets" not in names
+    assert seen == HEIGHTS.keys()
 
 
 def test_no_files_import_each_other():
@@ -83,9 +85,9 @@ for name in (
     "upath"
 ).split():
     sys.modules[name] = None
-for layer in ("models", "online", "cpu", "engine", "training", "meta"):
+for layer in ("models", "online", "engine", "training", "learners/in_context", "learners/edits"):
     for module in pkgutil.iter_modules([f"fastflex_jax/{{layer}}"]):
-        importlib.import_module(f"fastflex_jax.{{layer}}.{{module.name}}")
+        importlib.import_module(f"fastflex_jax.{{layer.replace('/', '.')}}.{{module.name}}")
 sys.path.append("benchmarks")
 import accelerator, fastflex_jax.cli.pretrain, fastflex_jax.cli.regset.train
 from fastflex_jax.storage import cache

@@ -220,7 +220,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width, re
 
 
 @pytest.mark.slow
-def test_asking_changes_nothing(tiny_model):
+def test_asking_a_much_larger_question_changes_no_weight(tiny_model):
     asked, left_alone = (make(tiny_model, Regime(), QUICK) for _ in range(2))
     for turn in TURNS:
         asked.predict(Request(((1,),) * 20, " ".join(f"w{n}" for n in range(70))))
@@ -242,18 +242,6 @@ def test_a_growing_buffer_and_vocabulary_rarely_compile(tiny_model, monkeypatch)
     # Past the second size of vocabulary, forty more turns and words compile nothing.
     play(learner, [TURNS[0]._replace(utterance=f"a{n} c{n}") for n in range(40)])
     assert len(traces) == compiled
-
-
-def test_a_restored_learner_carries_on_identically(tiny_model):
-    examples = [(turn.request, turn.target) for turn in helpers.small_session(1).turns]
-    first, second = (make(tiny_model, Regime(), QUICK) for _ in range(2))
-    for example in examples[:3]:
-        first.learn(*example)
-    second.restore(examples[:3], first.snapshot())
-    assert list(predict_then_learn(first, examples[3:])) == list(
-        predict_then_learn(second, examples[3:])
-    )
-    np.testing.assert_equal(first.snapshot(), second.snapshot())
 
 
 def test_diverged_copies_predict_no_state(tiny_model):

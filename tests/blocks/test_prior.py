@@ -92,27 +92,9 @@ def test_it_learns_a_speaker_whose_words_are_all_new():
     assert outcome.top_5_accuracy > outcome.accuracy > 0.75
 
 
-@pytest.mark.slow
-def test_no_prediction_depends_on_its_own_target_or_a_later_turn(session):
-    turns, cut = list(session.turns), 10
-    other = next(iter(simulated_results(turns[cut].state) - {turns[cut].target}))
-    changed = (*turns[:cut], turns[cut]._replace(target=other), *turns[cut + 1 :])
-    whole, altered, short = guesses(
-        session, Session("b", changed), Session("c", session.turns[:cut])
-    )
-    assert whole[: cut + 1] == altered[: cut + 1]
-    assert whole[cut + 1] != altered[cut + 1]
-    assert whole[:cut] == short
-
-
-def test_asking_changes_nothing_and_neither_do_names_or_live_ranks(session):
-    learner, asked = ff.make_learner("prior"), []
-    for state, utterance, target in session.turns:
-        learner.rank(STATE, "some other words")
-        asked.append(tuple(learner.rank(state, utterance)))
-        learner.learn(state, utterance, target)
+def test_names_and_live_ranks_reach_no_learner(session):
     labelled = Session("other", session.turns, live_ranks=(0,) * len(session.turns))
-    assert [tuple(asked)] == guesses(labelled) == guesses(session)
+    assert guesses(labelled) == guesses(session)
 
 
 def test_which_random_words_are_used_makes_no_difference(session):

@@ -8,6 +8,7 @@ from concurrent import futures
 import numpy as np
 import pytest
 
+import fastflex_jax as ff
 from fastflex_jax.datasets import builders, sources
 from fastflex_jax.domains.blocks import corpus, readers
 from fastflex_jax.errors import FastflexError, InputError
@@ -162,6 +163,26 @@ def test_the_strings_builder_splits_speakers_and_orders_their_turns_by_time(tmp_
     assert validation.name == "speaker02"
     assert validation.turns == (("b", "add x", "bx"), ("a", "add x", "ax"))
     assert [(each.name, len(each.turns)) for each in test] == [("speaker01", 20), ("speaker03", 20)]
+
+
+@pytest.mark.parametrize(
+    ("name", "first"),
+    [
+        ("Alchemy", [["purple"], ["green", "green"]]),
+        ("Scene", [{"shirt": "red", "hat": "yellow"}, None]),
+        ("Tangrams", ["A", "B"]),
+        ("Woz", {}),
+    ],
+)
+def test_a_builder_of_conversations_keeps_them_whole_and_in_order(name, first, tmp_path):
+    folder = helpers.write_conversations(tmp_path / "files") / name.lower()
+    builder = getattr(builders, name)(data_dir=tmp_path / "tfds", folder=folder)
+    builder.download_and_prepare()
+    (session,) = ff.read_sessions(folder, task="json", split="validation")
+    assert (session.turns[0].state[:2] if first else session.turns[0].state) == first
+    found = builders.to_sessions(builder.as_data_source("validation"))
+    assert [turn for each in found for turn in each.turns] == list(session.turns)
+    assert [n for each in found for n in each.positions()] == session.positions()
 
 
 @pytest.mark.slow

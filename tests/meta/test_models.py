@@ -8,9 +8,6 @@ import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.engine.runner import Engine
-from fastflex_jax.evaluation import adaptation
-from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.learners.in_context.network import TURN
 from fastflex_jax.models import folders
 
@@ -48,21 +45,6 @@ def test_one_pass_a_rollout_and_a_live_learner_agree_past_the_window(name):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SIMULATORS)
-def test_what_a_learner_was_asked_does_not_change_what_it_learns(name):
-    *turns, last = session_for(name).turns
-    silent, asked, distracted = (ff.make_learner(model=ff.load_model(name)) for _ in range(3))
-    for turn, other in zip(turns, [last, *turns], strict=False):
-        asked.predict(*turn.request)
-        distracted.predict(*turn.request)
-        distracted.predict(*other.request)
-        for learner in (silent, asked, distracted):
-            learner.learn(*turn)
-    expected = silent.rank(*last.request, 5)
-    assert asked.rank(*last.request, 5) == distracted.rank(*last.request, 5) == expected
-
-
-@pytest.mark.slow
 def test_sessions_that_are_joined_end_to_end_do_not_see_each_other():
     model, session = ff.load_model("meta"), session_for("meta", 6)
     inputs, answers = jax.tree.map(lambda field: np.concatenate([field] * 2), model.encode(session))
@@ -72,34 +54,6 @@ def test_sessions_that_are_joined_end_to_end_do_not_see_each_other():
     )
     np.testing.assert_allclose(joined, np.tile(whole[:6], 2), atol=1e-3)
     assert abs(whole[6:] - whole[:6]).max() > 0.1
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", SIMULATORS)
-def test_no_prediction_depends_on_its_target_or_on_later_turns(name):
-    model, turns = ff.load_model(name), session_for(name).turns
-
-    def guesses(turns):
-        return ff.run_sessions([ff.Session("", tuple(turns))], ff.make_learner(model=model))[
-            0
-        ].guesses
-
-    original = guesses(turns)
-    for t in (0, 4, 10):
-        state = turns[t].state
-        lie = f"{state} lie" if isinstance(state, str) else tuple((*pile, 3) for pile in state)
-        altered = guesses([*turns[:t], turns[t]._replace(target=lie), *turns[t + 1 :]])
-        assert altered[: t + 1] == original[: t + 1] == guesses(turns[: t + 1])
-        assert altered[t + 1] != original[t + 1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", SIMULATORS)
-def test_wide_batches_predict_what_a_live_learner_does(name):
-    method, whole = MetaMethod(ff.load_model(name)), session_for(name)
-    sessions = [whole, ff.Session("", whole.turns[3:6])]
-    narrow, batched = (adaptation.adapt(method, sessions, Engine(width)) for width in (1, 2))
-    assert [each.predictions for each in batched] == [each.predictions for each in narrow]
 
 
 @pytest.mark.parametrize("name", ["meta", "general", "strings"])

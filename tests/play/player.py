@@ -76,3 +76,29 @@ class Player:
             self.page.wait_for_timeout(10)
         route, response = held[0]
         route.abort() if lose_reply else route.fulfill(response=response)
+
+
+def visit(player, server):
+    player.page.goto(server.url)
+    expect(player["record"]).to_be_visible()
+
+
+def paste(player, state):
+    if not player["state"].is_visible():
+        player.page.get_by_text("Type or paste a state").click()
+    player["state"].fill(state)
+    player.keys.press("Control+Enter")
+    expect(player["utterance"]).to_be_focused()
+    player.settle()
+
+
+def teach(player, utterance, target, read=str):
+    """Gives whether the first guess was right."""
+    player.ask(utterance)
+    if not (is_right := read(player.board("guess")) == read(target)):
+        player.click("Edit the result")
+        player["result"].fill(target)
+        player.click("Confirm my result")
+    else:
+        player.confirm()
+    return is_right

@@ -112,7 +112,7 @@ def build(player, utterance, *buttons):
     player.click("Build it by hand", *buttons, "Confirm what I built")
 
 
-def test_learning_is_claimed_only_after_a_new_board_and_misses_are_counted(player, server):
+def test_one_right_guess_earns_no_claim_and_misses_are_counted(player, server):
     player.open(server, Game.new("memory", 0))
     build(player, "zanka", "Remove from pile 1")
     player.sees("another board")
@@ -120,10 +120,10 @@ def test_learning_is_claimed_only_after_a_new_board_and_misses_are_counted(playe
     build(player, "zanka", "Remove from pile 1")
     player.sees("Its first guess was right")
     build(player, "ponu", "Add to pile 2")
-    player.sees("away from the goal: Undo or Restart")
+    player.sees("away from the goal: Restart keeps the lesson")
     player.click("Skip puzzle")
     build(player, "ponu", "Add to pile 2")
-    player.sees("It learned that")
+    expect(player["message"]).to_contain_text("Its first guess was right")
     for pile in (1, 3, 4):
         build(player, "ponu", f"Add to pile {pile}")
     player.sees("missed this instruction 3 times in a row")
@@ -160,6 +160,10 @@ def test_it_asks_before_it_learns_no_change_and_the_editor_keeps_the_arrows(play
     expect(player.page.get_by_label("Add to pile 1")).to_be_focused()
     player["utterance"].press("Enter")
     player.sees("You have changed nothing")
+    player.click("Add to pile 1")
+    expect(player["message"]).to_be_empty()
+    player.click("Remove from pile 1")
+    player["utterance"].press("Enter")
     assert not player.stored.played
     player.confirm()
     assert [turn.state == turn.target for turn in player.stored.turns] == [True]
@@ -195,6 +199,10 @@ def test_the_game_ends_and_can_go_on(player, server):
     with player.page.expect_download() as download:
         player["final-download"].click()
     assert len(download.value.path().read_text().splitlines()) == 25
+    player.page.route("**/api/games", lambda route: route.abort(), times=1)
+    player["new"].click()
+    player.sees("cannot be reached")
+    expect(player["message"]).to_be_in_viewport()
     player.click("Play on")
     player.sees("Extra puzzle 1", "progress")
 
@@ -319,8 +327,10 @@ def test_back_and_the_plain_address_return_to_an_earlier_game(player, server):
     player.sees("of 2 turns", "score")
     player.open(server, game_of("meta", whole_game(0)[:3]))
     player.sees("of 3 turns", "score")
-    page.goto(server.url)
-    page.get_by_role("link", name="An earlier game of 2 turns").click()
+    player["all-games"].click()
+    page.get_by_role(
+        "link", name="An earlier game of 2 turns, with the meta learner, ending"
+    ).click()
     player.sees("of 2 turns", "score")
 
 
@@ -338,6 +348,14 @@ def test_a_conflict_says_whether_the_turn_was_saved(player, server):
     player.sees("was not saved")
     expect(player["utterance"]).to_have_value("ponu")
     assert not player.stored.played
+
+
+def test_the_message_is_in_view_when_another_tab_has_ended_the_game(player, server):
+    player.open(server, game := Game.new("memory", 0).at_puzzle(levels.PUZZLES - 1))
+    Host(player.store, "memory", 1, {}).go_to(player.name, levels.PUZZLES, game.revision)
+    player["skip"].click()
+    player.sees("changed in another tab")
+    expect(player["message"]).to_be_in_viewport()
 
 
 def test_a_damaged_game_offers_its_turns(player, server):

@@ -72,7 +72,7 @@ def test_undo_returns_to_the_puzzle_and_the_learner_forgets(client, learner):
     assert act(client, undone, "guesses", utterance="zo") == before
     act(client, undone, "undo", 400)
     redone = act(client, undone, "redo")
-    verdict = {name: solved[name] for name in ("recalled", "has_learned", "misses")}
+    verdict = {name: solved[name] for name in solved.keys() - game.keys()}
     assert {**redone, **verdict} == {**solved, "revision": 3}
     act(client, redone, "redo", 400)
 

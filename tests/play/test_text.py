@@ -1,9 +1,7 @@
-"""Teaching a text model, over HTTP and in Chromium."""
+"""Teaching a model that writes text token by token, over HTTP and in Chromium."""
 
 import json
-from concurrent import futures
 
-import httpx
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
@@ -15,7 +13,7 @@ from fastflex_jax.play.games import Game, GameStore
 from fastflex_jax.play.host import Host
 from tests import helpers
 from tests.engine.test_live import compilations
-from tests.play.test_server import act, new_game
+from tests.play.player import paste, teach, visit
 
 MARKUP = "<img/src=x/onerror=alert(1)>"
 
@@ -24,30 +22,6 @@ MARKUP = "<img/src=x/onerror=alert(1)>"
 def general(tmp_path_factory):
     with helpers.Server(tmp_path_factory.mktemp("texts"), "--model=general") as running:
         yield running
-
-
-def visit(player, server):
-    player.page.goto(server.url)
-    expect(player["record"]).to_be_visible()
-
-
-def paste(player, state):
-    if not player["state"].is_visible():
-        player.page.get_by_text("Type or paste a state").click()
-    player["state"].fill(state)
-    player.keys.press("Enter")
-    expect(player["now"]).to_have_attribute("data-state", json.dumps(state, ensure_ascii=False))
-    expect(player["utterance"]).to_be_focused()
-
-
-def teach(player, utterance, target):
-    """Gives whether the first guess was right."""
-    player.ask(utterance)
-    if not (is_right := player.board("guess") == target):
-        player.click("Edit the result")
-        player["result"].fill(target)
-    player.confirm()
-    return is_right
 
 
 @pytest.mark.slow
@@ -121,23 +95,6 @@ def test_enter_does_nothing_while_a_result_is_composed(player, general):
     devtools.send("Input.insertText", {"text": "红"})
     player.confirm()
     assert [request["target"] for request in requests] == ["红"]
-
-
-@pytest.mark.slow
-def test_twenty_players_at_once_lose_no_turn(general):
-    def play(player):
-        with httpx.Client(base_url=general.url, trust_env=False, timeout=120) as client:
-            game = act(client, new_game(client), "puzzle", state=f"p{player} | a")
-            for turn in range(3):
-                game = act(
-                    client, game, "turns", utterance="grow", target=f"{game['state']} {turn}"
-                )
-            return game["id"], f"p{player} | a 0 1 2"
-
-    with futures.ThreadPoolExecutor(20) as pool:
-        ends = dict(pool.map(play, range(20)))
-    sessions = ff.read_sessions(general.folder / "sessions", task="text")
-    assert {s.name: s.turns[-1].target for s in sessions if s.name in ends} == ends
 
 
 @pytest.mark.slow

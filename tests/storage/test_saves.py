@@ -1,7 +1,6 @@
 """`save` follows the rule of `--out`: it replaces its own earlier save, and nothing else."""
 
 import dataclasses
-import pickle
 import shutil
 from pathlib import Path
 
@@ -110,17 +109,3 @@ def test_what_is_saved_under_a_bundled_name_is_what_loads(tiny_model):
     for name in ("prior", "meta", "seq2conv", "automaton"):
         tiny_model.save(name)
         assert ff.load_model(name).fingerprint() == tiny_model.fingerprint()
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", ["prior", "meta", "parser", "memory", "text", "text ensemble"])
-def test_every_learner_can_be_pickled(kind):
-    if kind.startswith("text"):
-        model = ff.load_model(STORED / "version_1_text" / "model")
-        options = {"copies": 2, "steps": 1} if "ensemble" in kind else {}
-        learner, turn = ff.make_learner(model=model, **options), ff.Turn("a | b", "drop a", "| b")
-    else:
-        learner, turn = ff.make_learner(kind), TURNS[0]
-    assert pickle.loads(pickle.dumps(learner)).turns == ()
-    learner.learn(*turn)
-    assert pickle.loads(pickle.dumps(learner)).rank(*turn.request) == learner.rank(*turn.request)

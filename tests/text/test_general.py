@@ -89,3 +89,19 @@ def test_a_speaker_whose_routines_overflow_every_state_still_finishes(monkeypatc
     monkeypatch.setattr(random_speakers._Habits, "routine", routine)
     assert {len(each.turns) for each in itertools.islice(ff.simulate("general", 0, 5), 80)} == {5}
     assert max(made.values()) > 8
+
+
+@pytest.mark.parametrize("state", ["hall on\nden off", "a  b", "x " * 200 + "x"])
+def test_a_state_that_it_would_cut_with_loss_is_refused(state):
+    with pytest.raises(ff.InputError, match="the default learner for text"):
+        ff.make_learner("meta", task="text").predict(state, "hall off")
+
+
+def test_a_part_can_be_switched_off():
+    turns = tuple(lamps(6))
+    whole, without = (
+        ff.run_sessions([ff.Session("", turns * 2)], ff.make_learner(task="text", **options))[0]
+        for options in ({"kind": "meta"}, {"without": ["proposals"]})
+    )
+    assert whole.guesses[0] == without.guesses[0]
+    assert whole.guesses[-1] != without.guesses[-1]

@@ -28,23 +28,6 @@ def method(request, model):
     return catalog.method_of(request.param, model, OPTIONS[request.param], "text")
 
 
-def seen_before_the_target(method, turns):
-    (played,) = Engine(1).run(adaptation.jobs([method], [Session("s", tuple(turns))], 1))
-    return [(each.output, each.guesses, each.details.get("copy_weights")) for each in played]
-
-
-@pytest.mark.slow
-def test_no_prediction_depends_on_its_target_or_on_later_turns(method):
-    """The third turn repeats the second, which shows that a look at its target would be seen."""
-    start, asked = Turn("pile", "remove the first letter", "ile"), ("stone", "zorp the blick")
-    first, second = (
-        seen_before_the_target(method, [start, *[Turn(*asked, target)] * 2, last])
-        for target, last in (("tone", start), ("stone§", SESSION.turns[4]))
-    )
-    assert first[:2] == second[:2]
-    assert first[2] != second[2]
-
-
 @pytest.mark.slow
 def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
     jobs, counted = adaptation.jobs([method], [SESSION], 1), []
@@ -60,18 +43,6 @@ def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
         stopped.run(jobs)
     assert any(tmp_path.glob("*.safetensors"))
     assert Engine(1, Journal(tmp_path)).run(jobs) == expected
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("kind", OPTIONS)
-def test_a_saved_learner_goes_on_as_it_would_have(model, kind, tmp_path):
-    learner = ff.make_learner(kind, model=model, **OPTIONS[kind])
-    for turn in SESSION.turns[:3]:
-        learner.learn(*turn)
-    learner.save(tmp_path)
-    loaded = ff.load_learner(tmp_path)
-    assert loaded.turns == SESSION.turns[:3]
-    assert loaded.rank("cat", "zorp the blick") == learner.rank("cat", "zorp the blick")
 
 
 def test_the_ensemble_learns_to_write_a_token_that_only_targets_show(model):

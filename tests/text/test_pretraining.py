@@ -72,9 +72,15 @@ def test_a_batch_depends_only_on_its_step(rows):
 
 
 @pytest.mark.slow
-def test_by_default_it_goes_on_from_general_and_both_learners_can_use_it(rows, tmp_path):
+def test_the_in_context_model_goes_on_from_general_and_both_learners_can_use_it(rows, tmp_path):
     model = ff.pretrain(
-        task="text", data=rows, tokens="words", steps=10, batch_size=8, folder=tmp_path / "m"
+        task="text",
+        arch="meta",
+        data=rows,
+        tokens="words",
+        steps=10,
+        batch_size=8,
+        folder=tmp_path / "m",
     )
     results = helpers.read_json(tmp_path / "m/results.json")
     assert results["history"][0]["accuracy"] > 0.4  # Before any step.
@@ -123,7 +129,7 @@ def test_what_is_held_out_is_not_trained_on(sessions):
 def test_bad_data_is_refused(tmp_path, row, message):
     (path := tmp_path / "rows.jsonl").write_text(json.dumps(ROWS[0]._asdict() | row))
     with pytest.raises(ff.InputError, match=message):
-        ff.pretrain(task="text", data=path, tokens="words")
+        ff.pretrain(task="text", arch="meta", data=path, tokens="words")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -14,6 +14,7 @@ from fastflex_jax.engine.learners import RECORDED_GUESSES, Prediction, best_of
 from fastflex_jax.errors import InputError
 from fastflex_jax.learners.edits import families, lessons, text_trees, traits, trees
 from fastflex_jax.learners.edits.algorithm import COLUMNS, TAUGHT, Scored
+from fastflex_jax.learners.edits.families import own
 from fastflex_jax.learners.edits.likelihood import (
     CONFIRMED,
     COUNT_ROWS,
@@ -45,6 +46,8 @@ SHAPE: Shape = {**_LENGTHS, **{TAUGHT + name: length for name, length in _LENGTH
 _FEATURES, _WORDS = 64, 40
 # In a session's first turns every word is unheard, so that is no reason for doubt.
 _FIRST_TURNS = 2
+# The least probability of a result that was taught twice in a row for the same state and words.
+_SETTLED = 0.8
 _NO_WORDS = np.zeros(_WORDS, np.int32)
 # The results of this many of the best edits are added up, and so many may be made together.
 _SUMMED, _COMBINED, _MOST_REJECTED = 48, 7, 256
@@ -177,12 +180,10 @@ class EditsCodec(RequestCodec):
         )
         listing.add("nothing", (), ())
         for family in self.own_families:
-            for result, named in family(self.domain.exported(request.state), request.utterance):
-                part = listing.having(
-                    *(("own", str(name)) for name in ([named] if isinstance(named, str) else named))
-                )
-                steps = (((), trees.put(self.tree(self.domain.parse_state(result), memory))),)
-                listing.add(getattr(family, "__name__", "own"), (part,), steps)
+            for result, names in family(self.domain.exported(request.state), request.utterance):
+                tree = self.tree(self.domain.parse_state(result), memory)
+                names = [names] if isinstance(names, str) else names
+                own.add(listing, getattr(family, "__name__", "own"), tree, names)
         values = Values(listing)
         for name, built_in in families.FAMILIES.items():
             if name not in self.without:
@@ -326,7 +327,12 @@ def _best_edits(listing: Listing, scored: Scored) -> Iterator[tuple[float, tuple
             if len({slots[n] for n in numbers}) == count:
                 edits.append((extra + sum(scores[n] for n in numbers), numbers))  # type: ignore[arg-type]
     edits.sort(key=lambda each: -each[0])
-    return ((float(np.exp(score - float(scored.log_total))), numbers) for score, numbers in edits)
+    share = 1.0
+    if listing.settled is not None:
+        yield _SETTLED, (listing.settled,)
+        share -= _SETTLED
+    for score, numbers in edits:
+        yield share * float(np.exp(score - float(scored.log_total))), numbers
 
 
 def _marked(listing: Listing, roles: lessons.Roles) -> np.ndarray:

@@ -108,18 +108,24 @@ def turn_support(
 def meanings(
     said: Sequence[Said | None], table: np.ndarray, columns: Mapping[Trait, int]
 ) -> dict[str, Meaning]:
-    """`said` has each slot's instruction. A word means the trait that it weighs most."""
+    """`said` has each slot's instruction. A word means the trait that it weighs most.
+
+    What all turns share, such as their only action, is no word's meaning.
+    """
     names = list(columns)
     spreads = np.array([traits.PRIORS[name[0]].by_words if name else 0 for name in names]) ** 2
     slots = collections.defaultdict(list)
     for slot, each in enumerate(said):
         for index, word in enumerate(each.words if each else ()):
             if word.isalnum():
-                slots[word].append((slot, each.typed(index), len(each.words)))  # type: ignore[union-attr]
+                slots[word].append((slot, each.typed(index)))  # type: ignore[union-attr]
+    scales = np.array([len(each.words) ** -0.5 if each else 0 for each in said])
+    duals = table[: len(names)] * scales
+    mean = duals.sum(1) / (np.count_nonzero(scales) + 1)
     found = {}
     for uses in slots.values():
-        numbers, spellings, lengths = zip(*uses, strict=True)
-        weights = spreads * (table[: len(names), numbers] @ np.power(lengths, -0.5))
+        numbers, spellings = zip(*uses, strict=True)
+        weights = spreads * (duals[:, numbers].sum(1) - len(numbers) * mean)
         if (best := weights.max()) > 0:
             found[spellings[0].lower()] = Meaning(
                 traits.in_words(names[weights.argmax()]), float(np.tanh(best / 2))

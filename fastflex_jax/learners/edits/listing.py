@@ -10,7 +10,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastflex_jax.learners.edits import trees
-from fastflex_jax.learners.edits.memory import SAME_EDIT, Habit, Memory
+from fastflex_jax.learners.edits.memory import REFERENCES, Habit, Memory
 from fastflex_jax.learners.edits.places import Place, Places
 from fastflex_jax.learners.edits.trees import Node, Step
 from fastflex_jax.learners.edits.words import Said, Span
@@ -93,6 +93,8 @@ class Listing:
         # Edits of one place, by the list or object above it, and then by what they do there.
         self.local: dict[Any, dict[Any, Any]] = {}
         self.counts: list[int] = []
+        # The candidate whose result these words were last taught twice to give on this very state.
+        self.settled: int | None = None
         self.arrays: Any = None
         self.prior_scores: Any = None
         self.last_lesson: Any = None
@@ -145,6 +147,12 @@ class Listing:
             )
         return number
 
+    def reference(self, kind: str) -> int:
+        def traits() -> Traits:
+            return {("refers back", kind): self.memory.reference_strength(kind, self.said.words)}
+
+        return self.part(REFERENCES[kind], traits)
+
     def at(self, place: Place, role: str = "at") -> tuple[int, ...]:
         """The parts of a place, and of the nearest three that hold it."""
         if (found := self._located.get((place, role))) is None:
@@ -167,7 +175,7 @@ class Listing:
         if len(self.candidates) < self._room:
             parts = (self.action(action), *parts)
             if (difference := max(map(self._differences.__getitem__, parts))) != _OTHER_EDIT:
-                parts = self._same_edit(_WHERE[difference]), *parts
+                parts = self.reference(_WHERE[difference]), *parts
             parts = *parts, *only_here
             self.candidates.append(Candidate(action, parts, steps, habits, slot, span))
 
@@ -216,12 +224,6 @@ class Listing:
     def _usage(self) -> frozenset[Hashable]:
         usage = self.memory.usages.get(self.said.words)
         return usage.steady_parts if usage and "repetition" not in self.without else frozenset()
-
-    def _same_edit(self, where: str) -> int:
-        def traits() -> Traits:
-            return {("same edit as the last", where): self.memory.echo_strength(self.said.words)}
-
-        return self.part(("traits", where), traits, SAME_EDIT)
 
     def _difference(self, meaning: Any) -> int:
         if not self.memory.past or not self.without.isdisjoint(("conversation", "repetition")):

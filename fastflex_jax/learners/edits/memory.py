@@ -16,8 +16,9 @@ _MOST_VALUES, _MOST_HABITS, _MOST_UTTERANCES, _MOST_WORDS, _TEMPLATES = 512, 512
 _LONGEST_VALUE = 2000
 
 Habit = tuple[Any, ...]
-# The meaning of the part that an edit has if it is the last turn's edit again, there or elsewhere.
-SAME_EDIT = "traits", "same edit"
+# A turn may make the last turn's edit again, there or elsewhere, or take it back. Such an edit has
+# a part with one of these meanings.
+REFERENCES = {kind: ("traits", "refers back", kind) for kind in ("there", "elsewhere", "undone")}
 
 
 class Value(NamedTuple):
@@ -65,6 +66,7 @@ class Usage(NamedTuple):
       parts: of the edits that explain that use, such as their action and their place.
       steady_parts: those that the use before it had too.
       is_reset: whether the last two uses led from different states to the same one.
+      is_settled: whether they led from the same state to the same one.
     """
 
     routines: tuple[Routine, ...]
@@ -73,6 +75,7 @@ class Usage(NamedTuple):
     parts: frozenset[Hashable]
     steady_parts: frozenset[Hashable]
     is_reset: bool
+    is_settled: bool = False
 
 
 class Past(NamedTuple):
@@ -92,7 +95,7 @@ class Memory(NamedTuple):
     Attributes:
       habits: the kinds of edit that turns have needed, with any constants, and how often.
       heard, copied: how often each word was said, and how often it was then written.
-      echoed: how often it was said in a turn that made the last turn's edit again.
+      referred: how often each word went with each kind of reference, and under "" could have.
       values: by depth and text.
       keys: that turns have added to or removed from objects, each with its object's depth.
       templates: by the field of their list.
@@ -103,7 +106,7 @@ class Memory(NamedTuple):
     habits: Mapping[Habit, int] = {}
     heard: Mapping[str, int] = {}
     copied: Mapping[str, int] = {}
-    echoed: Mapping[str, int] = {}
+    referred: Mapping[tuple[str, str], int] = {}
     values: Mapping[tuple[int, str], Value] = {}
     keys: Mapping[tuple[int, str], int] = {}
     templates: Mapping[str, tuple[Template, ...]] = {}
@@ -114,14 +117,24 @@ class Memory(NamedTuple):
     def with_habits(self, habits: Iterable[Habit]) -> "Memory":
         return self._replace(habits=_counted(self.habits, habits, _MOST_HABITS))
 
-    def echo_strength(self, words: Sequence[str]) -> float:
-        """From 0 to 1, how surely one of these words asks for the last edit again.
+    def reference_strength(self, kind: str, words: Sequence[str]) -> float:
+        """From 0 to 1, how surely one of these words asks for that kind of reference.
 
-        Edits also repeat by chance, so a word counts only if it has nearly always gone with that.
+        Edits also repeat by chance, so a word counts only if it has nearly always gone with it.
         """
-        counts = ((self.echoed.get(word, 0), self.heard.get(word, 0)) for word in words)
-        rates = ((echoed - 1) / heard for echoed, heard in counts if echoed > 0.8 * heard > 0)
+        counts = ((self.referred.get((kind, w), 0), self.referred.get(("", w), 0)) for w in words)
+        rates = ((count - 1) / uses for count, uses in counts if count > 0.7 * uses > 0)
         return min(max(rates, default=0), 1) ** 2
+
+    def _references(self, said: Said, target: Node, parts: frozenset[Hashable]) -> list[tuple]:
+        """A word that the last turn had too says nothing, since it may simply mean the same."""
+        if not self.past:
+            return []
+        kinds = ["", *(kind for kind in ("there", "elsewhere") if REFERENCES[kind] in parts)]
+        if target.text == self.past[0].state.text != self.past[0].target:
+            kinds.append("undone")
+        last = next(reversed([(), *self.usages]))
+        return [(kind, word) for kind in kinds for word in said.words if word not in last]
 
     def with_hints(self, said: Said, changes: Sequence[Change]) -> "Memory":
         """With the parts of a target that the instruction does not give, as yet unused."""
@@ -133,10 +146,11 @@ class Memory(NamedTuple):
                     keys.setdefault((len(path) - 1, path[-1]), 0)
             if new is None or len(new.text) > _LONGEST_VALUE:
                 continue
-            if not is_said(said, new):
+            blank = _said_leaves(said, new) if old is None else ()
+            if not is_said(said, new) and not (blank and trees.is_list(new)):
                 known = values.get(key := (len(path), new.text), Value(new))
                 values[key] = known._replace(is_constant=True)
-            if old is None and (blank := _said_leaves(said, new)):
+            if blank:
                 field, shape = field_of(path[:-1]), _shape(Template(new, blank))
                 others = (each for each in templates.get(field, ()) if _shape(each) != shape)
                 templates[field] = (Template(new, blank), *others)[:_TEMPLATES]
@@ -172,7 +186,7 @@ class Memory(NamedTuple):
             turns=self.turns + 1,
             heard=_counted(self.heard, said.words, _MOST_WORDS),
             copied=_counted(self.copied, sorted(copied), _MOST_WORDS),
-            echoed=_counted(self.echoed, said.words if SAME_EDIT in parts else (), _MOST_WORDS),
+            referred=_counted(self.referred, self._references(said, target, parts), _MOST_WORDS),
             values=_newest(values, _MOST_VALUES),
             keys=_counted(memory.keys, keys, _MOST_VALUES),
             usages=_newest(usages, _MOST_UTTERANCES),
@@ -262,7 +276,8 @@ def _usage(
         routines += tuple(each for each in earlier.routines if each.uses > 1)[:1]
     is_same_target = earlier.target is not None and earlier.target.text == target.text
     is_reset = is_same_target and (earlier.is_reset or earlier.state != state.text)
-    return Usage(routines, state.text, target, parts, parts & earlier.parts, is_reset)
+    is_settled = is_same_target and earlier.state == state.text
+    return Usage(routines, state.text, target, parts, parts & earlier.parts, is_reset, is_settled)
 
 
 def _joined(

@@ -144,6 +144,7 @@ class Places:
         """A name that many places share, or a value that turns set, is weaker evidence."""
         leaves = [p for p in self.all if isinstance(p.node, Leaf) and p.node.value is not None]
         counts = collections.Counter(place.node.text for place in leaves)
+        items: dict[Place, Match] = {}
         for place in leaves:
             node: Any = place.node
             if isinstance(node.value, bool) or not (match := said.match(str(node.value))).share:
@@ -152,10 +153,16 @@ class Places:
             is_name = isinstance(node.value, str) and not node.value[:1].isdigit()
             weight = 1 if is_name and not (known and known.is_setting) else 0.2
             weight /= counts[node.text] ** 0.5
-            for holder in place.lineage[: 2 if node.is_json else 4]:
-                share = max(holder.own_match.share, match.share * weight)
-                letters = holder.own_match.letters + match.letters * match.share * weight
-                holder.own_match = Match(share, letters)
+            found = Match(match.share * weight, match.letters * match.share * weight)
+            if node.is_json or not place.parent:
+                for holder in place.lineage[:2]:
+                    holder.own_match = _together(holder.own_match, found)
+                continue
+            # In text the words of one item add up. A list is named only as well as its best item.
+            items[place.parent] = _together(items.get(place.parent, _UNSAID), found)
+            for holder in place.lineage[:4]:
+                best_match = found if holder is place else items[place.parent]
+                holder.own_match = Match(*map(max, holder.own_match, best_match))
         best: dict[int, float] = collections.defaultdict(float)
         for place in self.all:
             if place.key is not None:
@@ -192,6 +199,10 @@ class Places:
             if not place.is_distinct and place.parent in chosen:
                 chosen.add(place)
         return [place for place in self.all if place in chosen]
+
+
+def _together(first: Match, second: Match) -> Match:
+    return Match(max(first.share, second.share), first.letters + second.letters)
 
 
 def _paths(routines: Any) -> Iterator[Path]:

@@ -229,4 +229,4 @@ def _shared(memory: Memory) -> Memory:
         key: value._replace(words=telling(dict(value.words)))
         for key, value in memory.values.items()
     }
-    return memory._replace(usages=usages, values=values, past=())
+    return memory._replace(usages=usages, values=values, referred={}, past=())

@@ -71,7 +71,7 @@ PRIORS = {
     # Earlier turns.
     "as when last said": Prior(0.7, 0, 1.2),
     "as in turn": Prior(0, 0.9, 0.3),
-    "same edit as the last": Prior(3, 6, 0.3),
+    "refers back": Prior(8, 5, 0.3),
     "as earlier": Prior(0, 0.2, 0.1),
     "just touched": Prior(0, 0.6, 0.4),
     "touched earlier": Prior(0, 0.2, 0.1),
@@ -79,6 +79,7 @@ PRIORS = {
     "has another reading": Prior(-4.2, 0.3, 1.8),
     "routine of": Prior(0, 1.6, 0.3),
     "confirmed": Prior(2.1, 0, 1.7),
+    "own family": Prior(3, 1, 1),
     "own": Prior(0, 1.5, 0.7),
 }
 

@@ -59,7 +59,7 @@ def _set(
     facts = []
     if node.text == place.node.text:
         facts.append(("changes nothing",))
-    elif place.own_match.share > 0.5:
+    elif place.lineage and place.lineage[0].own_match.share > 0.5:
         facts.append(("overwrites a name",))
     here: tuple[int, ...] = (listing.having(*facts),)
     if span:

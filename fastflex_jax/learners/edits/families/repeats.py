@@ -12,12 +12,20 @@ _MOST_ALIKE, _LEAST_LIKENESS = 3, 0.25
 def restorations(listing: Listing, values: Values) -> None:
     """Goes back to the state before an earlier turn, if nothing else has changed it since."""
     past = listing.memory.past
-    if past and past[0].target == listing.state.text and listing.allows("restore"):
+    is_asked_for = listing.memory.reference_strength("undone", listing.said.words) > 0
+    if (
+        past
+        and past[0].target == listing.state.text
+        and (is_asked_for or listing.allows("restore"))
+    ):
         for age, turn in enumerate(past, start=1):
-            facts = [("variant", "turns back", age), *[("unusual", "further back")] * (age > 1)]
-            listing.add(
-                "restore", (listing.having(*facts),), (((), put(turn.state)),), (("restore",),)
+            how = listing.having(("variant", "turns back", age))
+            far = (
+                listing.having(("unusual", "further back"))
+                if age > 1
+                else listing.reference("undone")
             )
+            listing.add("restore", (how, far), (((), put(turn.state)),), (("restore",),))
 
 
 def routines(listing: Listing, values: Values) -> None:
@@ -28,6 +36,8 @@ def routines(listing: Listing, values: Values) -> None:
         facts = [("routine", "same result")]
         if usage.routines[0].uses > 1:
             facts.append(("confirmed", "same result"))
+        if usage.is_settled and usage.state == listing.state.text:
+            listing.settled = len(listing.candidates)
         listing.add("repeat", (listing.having(*facts),), (((), put(usage.target)),))
     needed = [
         words for words, each in usages.items() if words == said or each.routines[0].is_needed

@@ -9,10 +9,10 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from fastflex_jax.learners.edits import numerals, trees
+from fastflex_jax.learners.edits import memory, numerals, trees
 from fastflex_jax.learners.edits.listing import Listing
 from fastflex_jax.learners.edits.places import Place
-from fastflex_jax.learners.edits.trees import InapplicableError, Leaf, Node
+from fastflex_jax.learners.edits.trees import Change, InapplicableError, Leaf, Node
 from fastflex_jax.learners.edits.values import Values
 from fastflex_jax.learners.edits.words import Span
 
@@ -124,14 +124,28 @@ def _pattern_part(listing: Listing, pattern: Pattern) -> int:
 
 
 def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
-    pairs = [change[1:] for change in (listing.hints or ())[-3:]]
-    for nodes in pairs:
-        old, new = (
-            node and (node.value if isinstance(node, Leaf) else not node.is_json and node.text)
-            for node in nodes
-        )
-        if isinstance(old, str) and isinstance(new, str) and not numerals.NUMBER.fullmatch(new):
+    """A rule is the last resort, for changes that no whole word or item explains."""
+    hints = listing.hints or []
+    odd = [change for change in hints[:-1] if _needs_a_rule(listing, change)]
+    is_spread = len(odd) > 1 or any(not isinstance(change.old, Leaf) for change in odd)
+    for change in [*odd[-2:], hints[-1]] if is_spread else odd:
+        old, new = _string_in(change.old), _string_in(change.new)
+        if old is not None and new is not None and not numerals.NUMBER.fullmatch(new):
             yield from (rule for rule in _rules_between(old, new) if rewritten(old, *rule) == new)
+
+
+def _needs_a_rule(listing: Listing, change: Change) -> bool:
+    path, old, new = change
+    if old is None or new is None:
+        return False
+    known = listing.memory.values.get((len(path), new.text))
+    return not (memory.is_said(listing.said, new) or (known and known.uses))
+
+
+def _string_in(node: Node | None) -> str | None:
+    if isinstance(node, Leaf):
+        return node.value if isinstance(node.value, str) else None
+    return None if node is None or node.is_json else node.text
 
 
 def _rules_between(old: str, new: str) -> Iterator[tuple[Pattern, Replacement]]:
@@ -172,8 +186,7 @@ def _by_rule(pattern: Pattern, replacement: Replacement) -> trees.Rewrite:
 
 def _rewriting(function: Callable[[str], str]) -> trees.Rewrite:
     def rewrite(node: Node) -> Node:
-        text = node.value if isinstance(node, Leaf) else None if node.is_json else node.text
-        if not isinstance(text, str):
+        if (text := _string_in(node)) is None:
             raise InapplicableError
         return trees.string(function(text), node.is_json)
 

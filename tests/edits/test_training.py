@@ -1,0 +1,84 @@
+"""A head start from rows."""
+
+import json
+import random
+
+import everyday
+import numpy as np
+import pytest
+
+import fastflex_jax as ff
+from fastflex_jax import trainings
+from fastflex_jax.errors import DataWarning
+from fastflex_jax.learners.edits.model import EditsModel
+from tests import helpers
+from tests.edits.speakers import first_guesses
+
+pytestmark = pytest.mark.slow
+
+
+def counting(count, seed, up="nudge the left one", down="shrink the right one"):
+    rng, turns = random.Random(seed), []
+    for number in range(count):
+        a, b, c = rng.sample(range(10, 99), 3)
+        turns.append(ff.Turn([a, b, c], *((up, [a + 1, b, c]), (down, [a, b, c - 1]))[number % 2]))
+    return turns
+
+
+@pytest.fixture(scope="module")
+def model():
+    return ff.pretrain(task="json", data=[ff.Session("rows", tuple(counting(20, 0)))])
+
+
+def test_twenty_rows_give_a_head_start_that_undo_cannot_remove(model, tmp_path):
+    model.save(tmp_path)
+    learner, turns = ff.make_learner(model=ff.load_model(tmp_path)), counting(4, 1)
+    assert not any(first_guesses(ff.make_learner(task="json"), turns)[:2])
+    assert all(first_guesses(learner, turns))
+    for _ in turns:
+        learner.undo()
+    assert learner.predict(*turns[0].request) == turns[0].target
+
+
+def test_it_still_learns_a_users_own_words_and_keeps_those_of_the_rows(model):
+    turns, learner = counting(20, 2, "zorp", "blick"), ff.make_learner(model=model)
+    trained, untrained = (
+        first_guesses(each, turns) for each in (learner, ff.make_learner(task="json"))
+    )
+    assert sum(trained) >= sum(untrained) - 1
+    assert all(first_guesses(learner, counting(2, 3)))
+
+
+def test_with_many_rows_it_tells_from_and_to_apart(fastflex, tmp_path):
+    rng, names, turns = random.Random(0), ["first", "second", "third"], []
+    for _ in range(1300):
+        state = [rng.choices("abcdefg", k=2) for _ in names]
+        source, goal = rng.sample(range(3), 2)
+        target = [[] if n == source else each for n, each in enumerate(state)]
+        target[goal] = state[goal] + state[source]
+        said = rng.choice(["from {0} to {1}", "to {1} from {0}"]).format(names[source], names[goal])
+        turns.append(ff.Turn(state, said, target))
+    helpers.write_session(tmp_path / "rows", ff.Session("rows", tuple(turns[:-20])))
+    fastflex("pretrain --task json --data rows --steps 80 --out model")
+    learner = ff.make_learner(model=ff.load_model(tmp_path / "model"))
+    assert np.mean([learner.predict(*turn.request) == turn.target for turn in turns[-20:]]) > 0.9
+
+
+def test_text_trains_the_edits_learner_unless_no_edit_gives_its_targets():
+    rows = everyday.written(everyday.speaker("cart", 0, 120), "lines")
+    assert isinstance(trainings.choose(task="text", data=[rows]).start, EditsModel)
+    rng = random.Random(0)
+    states = (rng.sample("abcdefghijkl", 8) for _ in range(120))
+    woven = [ff.Turn(" ".join(s), "weave", " ".join(s[1::2] + s[::2])) for s in states]
+    with pytest.warns(DataWarning, match="so this trains the in-context model"):
+        chosen = trainings.choose(task="text", data=[ff.Session("", tuple(woven))])
+    assert not isinstance(chosen.start, EditsModel)
+
+
+def test_a_model_holds_no_rows_state(tmp_path):
+    turns = [
+        ff.Turn({"secret": f"pin{n}", "n": n}, "one up", {"secret": f"pin{n}", "n": n + 1})
+        for n in range(20)
+    ]
+    ff.pretrain(task="json", data=[ff.Session("", tuple(turns))], steps=2).save(tmp_path)
+    assert "pin1" not in json.dumps(helpers.read_json(tmp_path / "config.json")["memory"])

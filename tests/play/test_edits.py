@@ -1,0 +1,211 @@
+"""Teaching the edits learner text and JSON, over HTTP and in Chromium."""
+
+import dataclasses
+import json
+import random
+from concurrent import futures
+
+import httpx
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
+
+import fastflex_jax as ff
+from fastflex_jax.domains.json.states import JSON
+from fastflex_jax.domains.text import texts
+from fastflex_jax.play import worlds
+from fastflex_jax.play.games import GameStore
+from tests import helpers
+from tests.play.player import paste, teach, visit
+from tests.play.test_server import act, new_game
+
+pytestmark = pytest.mark.slow
+FOODS = ["tea", "figs", "oat milk", "rice", "jam", "olive oil", "leeks", "soap", "plums", "salt"]
+
+
+@pytest.fixture(scope="module")
+def servers(tmp_path_factory):
+    with (
+        helpers.Server(tmp_path_factory.mktemp("text"), "--task=text") as text,
+        helpers.Server(tmp_path_factory.mktemp("json"), "--task=json") as of_json,
+    ):
+        yield {"text": text, "json": of_json}
+
+
+@pytest.fixture
+def teacher(player, servers):
+    visit(player, servers["text"])
+    return player
+
+
+def shopping(rng, items):
+    if len(items) > 4 or (len(items) > 2 and rng.random() < 0.5):
+        return f"no more {items.pop(rng.randrange(len(items)))}"
+    items.append(rng.choice([food for food in FOODS if food not in items]))
+    return f"we need {items[-1]}"
+
+
+def ticking(rng, tasks):
+    tasks[name] = not tasks[name := rng.choice(list(tasks))]
+    return f"{name} is done" if tasks[name] else f"reopen {name}"
+
+
+def counting(rng, cart):
+    name, count, sign = rng.choice(list(cart)), rng.randint(1, 4), rng.choice([1, -1])
+    cart[name] += sign * count
+    return f"{count} {'more' if sign > 0 else 'fewer'} {name}"
+
+
+def checklist(tasks):
+    return "\n".join(f"- [{'x' if done else ' '}] {name}" for name, done in tasks.items())
+
+
+@pytest.mark.parametrize(
+    ("task", "state", "write", "change"),
+    [
+        ("text", FOODS[:3], ", ".join, shopping),
+        ("text", dict.fromkeys(["call Ann", "pay rent", "pack"], False), checklist, ticking),
+        ("json", {"milk": 20, "eggs": 30, "<b>": 25}, json.dumps, counting),
+    ],
+    ids=["commas", "checklist", "json"],
+)
+def test_twenty_turns_teach_it_a_domain(player, servers, task, state, write, change):
+    rng, state, read = random.Random(0), state.copy(), json.loads if task == "json" else str
+    visit(player, servers[task])
+    paste(player, write(state))
+    right, said = [], []
+    for _ in range(20):
+        right.append(teach(player, change(rng, state), write(state), read))
+        said.append(player["message"].text_content())
+    assert sum(right[10:]) >= 8
+    assert read(player.board("now")) == read(write(state))
+    assert not player.page.locator("#now b, #history b").count()
+    assert "move" not in player.page.locator("main").inner_text() + " ".join(said)
+
+
+def test_an_example_a_rejection_its_reasons_and_the_latest_turns(teacher):
+    teacher.page.get_by_role("button", name="A checklist").click()
+    expect(teacher["utterance"]).to_have_value("rent is done")
+    teacher.ask("")
+    wrong = teacher.board("guess")
+    teacher.click("That’s wrong")
+    assert teacher.board("guess") != wrong
+    assert "0%" not in teacher.page.locator("#ranked b").all_text_contents()
+    teacher["utterance"].fill("")
+    teach(teacher, "rent is done", "- [ ] call Ann\n- [x] pay rent\n- [x] book train")
+    teacher.ask("Ann is done")
+    teacher.sees("your turns “rent is done”", "why")
+    teacher.page.get_by_text("Latest turns").click()
+    expect(teacher.page.locator("#history li").first.locator("ins")).to_contain_text("x")
+    teacher.sees("you called this guess wrong", "history")
+    results = Axe().run(teacher.page)
+    assert not results.violations_count, results.generate_report()
+
+
+def test_the_editor_never_brings_back_an_old_draft(teacher):
+    teacher.ask("add tea")
+    teacher.click("Edit the result")
+    teacher["result"].fill("a draft")
+    teacher.click("Edit the result", "↓ Next")
+    shown = teacher.board("guess")
+    teacher.click("Edit the result")
+    expect(teacher["result"]).to_have_value(shown)
+    teacher["result"].fill("another draft")
+    teacher["utterance"].fill("drop eggs")
+    teacher["utterance"].press("Enter")
+    teacher.sees("Guess 1", "caption")
+    teacher.sees("No turns yet", "score")
+
+
+def test_a_guess_that_changes_nothing_says_so_and_a_notice_goes(teacher):
+    for _ in range(2):
+        teacher["utterance"].fill("hello")
+        teacher.click("Edit the result")
+        teacher["result"].fill(teacher.board("now"))
+        teacher.click("Confirm my result")
+        teacher.sees("You have changed nothing")
+        teacher.click("Confirm my result")
+    teacher["utterance"].press("x")
+    expect(teacher["message"]).to_be_empty()
+    teacher["utterance"].fill("")
+    teacher.ask("hello")
+    teacher.sees("no change", "caption")
+
+
+def test_a_pasted_state_is_kept_by_reset_and_by_an_empty_field(teacher):
+    paste(teacher, "a, b")
+    teach(teacher, "add c", "a, b, c")
+    teacher.click("Reset state")
+    assert teacher.board("now") == "a, b"
+    teacher["state"].fill("")
+    teacher.click("Use this state")
+    teacher.sees("The field is empty")
+    assert teacher.board("now") == "a, b"
+
+
+def test_json_that_does_not_parse_gets_its_line_and_column(player, servers):
+    visit(player, servers["json"])
+    player.page.get_by_text("Type or paste a state").click()
+    player["state"].fill('{"a": 1,\n "b": }')
+    player.click("Use this state")
+    player.sees("line 2, column 7")
+
+
+def test_all_of_a_long_state_can_be_read_on_a_phone(phone, servers):
+    visit(phone, servers["text"])
+    paste(phone, "\n".join(f"room {n}: " + "light off, " * 6 + "x" * 60 for n in range(6)))
+    phone.ask("room 2 on")
+    phone.click("Edit the result")
+    overflow = "e => Math.max(e.scrollHeight - e.clientHeight, e.scrollWidth - e.clientWidth)"
+    assert [phone[name].evaluate(overflow) for name in ("now", "guess", "result")] == [0] * 3
+    assert phone.page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_it_says_when_it_is_failing_and_when_another_model_played(teacher, servers):
+    rng = random.Random(0)
+    for number in range(6):
+        teach(teacher, f"wording {'abcdef'[number]}", " ".join(rng.sample(FOODS, 7)))
+    teacher.sees("It is failing")
+    teacher.sees("No edit that it knows gives this result")
+    expect(teacher["notice"]).to_be_hidden()
+    store = GameStore(servers["text"].folder, worlds.Texts(texts.domain(), "edits"))
+    name = teacher.page.url.rpartition("#")[2]
+    store.save(name, dataclasses.replace(store.load(name), model="another"))
+    teacher.page.reload()
+    expect(teacher["notice"]).to_be_visible()
+
+
+def test_twenty_players_at_once_lose_no_turn_and_replay_with_their_rejections(servers):
+    def play(seed):
+        rng, cart, firsts = random.Random(seed), {"milk": 20 + seed, "eggs": 30}, []
+        with httpx.Client(base_url=servers["json"].url, trust_env=False, timeout=120) as client:
+            game = new_game(client)
+            for turn in range(4):
+                if turn % 2 == 0:
+                    game = act(client, game, "puzzle", state=json.dumps(cart))
+                said = counting(rng, cart)
+                first = act(client, game, "guesses", utterance=said)["guesses"][0]["state"]
+                if first != cart:
+                    game = act(client, game, "rejections", utterance=said, target=first)
+                    first = act(client, game, "guesses", utterance=said)["guesses"][0]["state"]
+                firsts.append(first)
+                game = act(client, game, "turns", utterance=said, target=cart)
+        return game["id"], tuple(firsts)
+
+    with futures.ThreadPoolExecutor(20) as pool:
+        firsts = dict(pool.map(play, range(20)))
+    sessions = ff.read_sessions(servers["json"].folder / "sessions", task="json")
+    sessions = [each for each in sessions if each.name in firsts]
+    assert any(each.rejected for each in sessions)
+    played = ff.run_sessions(sessions, ff.make_learner(task="json"))
+    assert {each.session.name: each.predictions for each in played} == firsts
+
+
+def test_a_file_of_states_may_give_each_several_lines(tmp_path):
+    (path := tmp_path / "states").write_text("- a\r\n- b\r\n\r\n- c\r\n", "utf-8-sig")
+    assert worlds.read_states(path, texts.domain()) == ["- a\n- b", "- c"]
+    path.write_text('{"a":\n 1}\n[2]\n')
+    assert worlds.read_states(path, JSON) == [{"a": 1}, [2]]
+    path.write_text('[1]\n{"a": }')
+    with pytest.raises(ff.InputError, match=r"states:2: .*column 7"):
+        worlds.read_states(path, JSON)
