@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install dev demo test quick lint dist pins bounds
+.PHONY: install dev demo test quick scripts lint dist pins bounds
 
 install: .venv/.product
 
@@ -31,6 +31,9 @@ test: dev
 
 quick: dev
 	$(PYTEST) -m "not slow"
+
+scripts: dev
+	FASTFLEX_TEST_EVERY_SCRIPT=1 $(PYTEST) tests/launch
 
 lint: dev
 	$(BIN)/ruff check .

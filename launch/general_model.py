@@ -27,7 +27,7 @@ from fastflex_jax.sessions.turns import Session, Turn
 
 BLOCKS = "the blocks speakers, as text, words replaced"
 EDITORS = "the string editors, words replaced"
-ALCHEMY = "Alchemy's dev set, as one session"
+ALCHEMY = "Alchemy's first instructions in dev, as one session"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,6 +4,8 @@ import statistics
 from collections.abc import Callable, Mapping
 
 import cells
+import conversations
+import edits
 import general_model
 import prior_learner
 import strings
@@ -21,7 +23,8 @@ Kept = Mapping[str, Figures]
 def tables(figures: Kept, speed_ups: Callable[[Figures], Table]) -> list[Table]:
     speed = [row[:2] for row in speed_ups(figures["speed"]).rows]
     return [
-        _general(figures),
+        _untrained(figures),
+        _conversations(figures),
         _people(figures),
         _paper(figures),
         _regset(figures),
@@ -29,23 +32,47 @@ def tables(figures: Kept, speed_ups: Callable[[Figures], Table]) -> list[Table]:
     ]
 
 
-def _general(figures: Kept) -> Table:
+def _untrained(figures: Kept) -> Table:
     names = {
-        "stacking blocks, 96 people, words replaced": general_model.BLOCKS,
-        "Alchemy's first instructions in dev, learned online": general_model.ALCHEMY,
-        "editing words, 14 people, words replaced": general_model.EDITORS,
+        "WOZ's first 200 validation turns, as JSON": (f"{edits.WOZ}, as JSON", None),
+        "Alchemy's first instructions in dev, as text": (
+            f"{edits.ALCHEMY}, as text",
+            general_model.ALCHEMY,
+        ),
+        "stacking blocks as text, 96 people, words replaced": (
+            f"{edits.BLOCKS}, as text",
+            general_model.BLOCKS,
+        ),
+        "editing words, 14 people, words replaced": (
+            f"{edits.EDITORS}, as text",
+            general_model.EDITORS,
+        ),
     }
-    found = figures["general_model"]["rows"]
+    ours, general = figures["edits"]["rows"]["people"], figures["general_model"]["rows"]
     rows = [
-        [name, *(percent(found[case][each]) for each in ("accuracy", "memory"))]
-        for name, case in names.items()
+        [
+            name,
+            percent(ours["edits"][case]["accuracy"]),
+            percent(general[same]["accuracy"]) if same else "",
+            percent(ours["memory"][case]["accuracy"]),
+        ]
+        for name, (case, same) in names.items()
     ]
-    header = ["with no training on the domain: online accuracy (%)", "**general**", "edit lookup"]
-    return Table(header, rows)
+    title = "real people, with no training on the domain: online accuracy (%)"
+    return Table([title, "**edits**", "general", "edit lookup"], rows)
+
+
+def _conversations(figures: Kept) -> Table:
+    rows = [
+        [title, conversations.score(figures["conversations"], name, "test"), published]
+        for name, (title, published, _) in conversations.BENCHMARKS.items()
+    ]
+    title = "conversations, trained on states alone and running free: test accuracy (%)"
+    return Table([title, "**edits** (3 seeds, and their range)", "published"], rows)
 
 
 def _people(figures: Kept) -> Table:
-    def edits(row: str) -> list[Estimate]:
+    def editors(row: str) -> list[Estimate]:
         both = (strings.ENGLISH, strings.REPLACED)
         return [figures["strings"][words][row]["accuracy"] for words in both]
 
@@ -55,8 +82,8 @@ def _people(figures: Kept) -> Table:
             row["top_1"] for row in figures["meta_learner"]["people"].values()
         ],
         "the same: **the prior**": [row["ablation"][prior_learner.WHOLE] for row in prior],
-        "editing words, 14 people: **the meta-learner**": edits(strings.META),
-        "the same: no online learning": edits(strings.FROZEN),
+        "editing words, 14 people: **the meta-learner**": editors(strings.META),
+        "the same: no online learning": editors(strings.FROZEN),
     }
     rows = [[name, *(Estimate(*each).text() for each in pair)] for name, pair in estimates.items()]
     parser = str(prior_learner.PUBLISHED_PARSER)

@@ -124,12 +124,23 @@ def _ties(
                 lost = {trait for trait, count in usual.items() if count > half} - always[theirs]
                 yield from lost - {tied[stem] for stem in rest}
 
+    def has_own_evidence(shared: frozenset[int], trait: str) -> bool:
+        """Whether two of these turns show the trait plainly, with no other word that fits it."""
+        rivals = (
+            other
+            for other in groups
+            if other != shared
+            and sum(trait in traits[n] for n in other) >= _SHARE_OF_TURNS * len(other)
+        )
+        alone = (n for n in shared.difference(*rivals) if trait in traits[n])
+        return sum(not _is_ambiguous(trait, turns[n]) for n in alone) > 1
+
     ties = []
     # A second pass finds words, such as one for adding, that never change without another.
     for shared, group in 2 * sorted(groups.items(), key=lambda pair: -len(pair[0])):
         if not group & tied.keys() and (fitting := _fitting(shared, turns, traits)):
             found = list(fitting.keys() & set(contrasted(group)))
-            if len(found) == 1 and fitting[found[0]]:
+            if len(found) == 1 and fitting[found[0]] and has_own_evidence(shared, found[0]):
                 tied |= dict.fromkeys(group, found[0])
                 ties.append(([word for word in stems if stems[word] in group], found[0], shared))
     return ties
@@ -146,10 +157,7 @@ def _fitting(
         # An instruction that lacks the trait again and again is no slip.
         against = [turns[n].utterance for n in numbers if trait not in traits[n]]
         if count >= max(2, _SHARE_OF_TURNS * len(numbers)) and len(set(against)) == len(against):
-            plain = sum(trait in traits[n] and not _is_ambiguous(trait, turns[n]) for n in numbers)
-            found[trait] = (
-                plain > 1 and special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
-            )
+            found[trait] = special.bdtrc(count - 1, len(numbers), elsewhere) < _BY_CHANCE
     return found
 
 

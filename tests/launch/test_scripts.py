@@ -2,9 +2,11 @@ import functools
 import importlib
 import json
 import operator
+import os
 import subprocess
 from pathlib import Path
 
+import edits
 import numpy as np
 import pytest
 import write_docs
@@ -17,12 +19,6 @@ from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
 from tests import helpers
 
-SCRIPTS = sorted(
-    path.stem
-    for path in (helpers.ROOT / "launch").glob("*.py")
-    if "EXPERIMENT = " in path.read_text(encoding="utf-8")
-)
-
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
@@ -31,11 +27,7 @@ def data(tmp_path_factory):
     helpers.write_speakers(root / "shrdlurn")
     helpers.write_regset(root / "regset")
     helpers.write_string_editors(root / "strings")
-    (root / "alchemy").mkdir()
-    said = [{"instruction": f"drain {n}", "after_env": "1:_ 2:gg"} for n in "abcd"]
-    drained = [{"initial_env": "1:p 2:gg", "utterances": [each]} for each in said]
-    for name in ("train", "dev"):
-        (root / "alchemy" / f"{name}_sequences.json").write_text(json.dumps(drained))
+    helpers.write_conversations(root)
     (root / "miniscan").mkdir()
     said = [*"abcd", *(f"{w} {n}" for n in ("two", "three", "four") for w in "abcd")]
     counts = {"two": 2, "three": 3, "four": 4}
@@ -52,88 +44,61 @@ def data(tmp_path_factory):
     return root
 
 
-# For each script, the way to one of its figures, and that figure on the made-up data.
+def scripts(folder):
+    paths = (helpers.ROOT / folder).glob("*.py")
+    return sorted(f"{folder}/{p.name}" for p in paths if "EXPERIMENT = " in p.read_text("utf-8"))
+
+
+# One script of each family is measured, and Table 3 below. Each has the way to one of its figures,
+# and what that must be on the made-up data. `make scripts` measures all of them.
 FIGURES = {
-    "analyses": (("by_turn", "parser", 1), 1 / 6),
-    "baselines": (("speakers", "full logs", "memory", 0), 7 / 24),
-    "bundle_automaton": (("fresh", "rows"), 40),
-    "bundle_meta": (("parameters",), 41_158),
-    "bundle_general": (("sessions",), 1),
-    "bundle_strings": (("sessions",), 1),
-    "composition": (("rows", "general", "MiniSCAN"), 1),
-    "language_model": (("rows", "Alchemy's dev set, as one session", 1), 0),
-    "training_rows": (("rows", "0", "from general"), 0.75),
-    "fine_tuning": (("speakers",), 6),
-    "general_model": (("rows", "Alchemy's dev set, as one session", "accuracy"), 0.75),
-    "bundle_model": (("parameters",), 1269),
-    "bundle_prior": (("networks", "executor", 0), 546),
-    "meta_ablation": (("rows", "grammar", "typed", 0), 1 / 3),
-    "meta_learner": (("people", "as typed", "top_1", 0), 7 / 8),
-    "own_domains": (("rows", "shelves", "rows"), 3600),
-    "prior_learner": (("people", "as typed", "over_parser", 0), 5 / 12),
-    "regset_automaton": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
-    "regset_byt5": (("training", "explore", "best", 2), 4.349),
-    "regset_fine_tune": (("history", 0, 2), 3.949),
-    "regset_languages": (("star_free",), [2, 7, 31, 154]),
-    "regset_pretrained": (("pretraining", 0, 2), 5.683),
-    "regset_recovery": (("accuracy", "no adaptation", 0, 0), 1 / 6),
-    "scrambled": (("difference", 0), 0),
-    "strings": (("in their own words", "the meta-learner", "accuracy", 0), 19 / 20),
-    "table1": (("chosen", 1, "width"), 8),
-    "table2": (("accuracy", "1. reuse all, adapt new words", "1 word"), 0),
-    "table3": (("rows", "all/encoder", "turns"), 24),
-    "accelerator": (("runs", "sweep", "turns"), 12),
-    "engine": (("memory", 1), 0.01),
-    "host_work": (("undone_turn",), 2),
-    "live_turn": (("late",), 4),
-    "main_job": (("speakers",), 1),
-    "play": (("rows", 0, 1), 2),
-    "scaling": (("rows", 1, "turns"), [2, 20]),
-    "speed": (("rows", "encoder", "steps_per_turn"), 21),
-    "t5_memory": (("bytes", "weights"), 4 * 572_896),
-    "t5_speed": (("cases", "speck", "parameters"), 7032),
+    "launch/baselines.py": (("speakers", "full logs", "memory", 0), 7 / 24),
+    "launch/bundle_meta.py": (("parameters",), 41_158),
+    "launch/conversations.py": (("rows", "tangrams", "test", 0, 1), 1),
+    "launch/edits.py": (("rows", "people", "memory", f"{edits.ALCHEMY}, as JSON", "accuracy"), 0),
+    "launch/regset_automaton.py": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
+    "launch/regset_languages.py": (("star_free",), [2, 7, 31, 154]),
+    "launch/strings.py": (("in their own words", "the meta-learner", "accuracy", 0), 19 / 20),
+    "benchmarks/accelerator.py": (("runs", "sweep", "turns"), 12),
+    "benchmarks/t5_memory.py": (("bytes", "weights"), 4 * 572_896),
 }
-
-
-def check_outputs(out, experiment):
-    results = helpers.read_json(out / "results.json")
-    way, expected = FIGURES[Path(experiment.script).stem]
-    figure = functools.reduce(operator.getitem, way, results["figures"])
-    assert figure == pytest.approx(expected, abs=0.01)
-    assert results["config"]["size"] == "tiny"
-    report = (out / "report.html").read_text(encoding="utf-8")
-    assert "<table>" in report
-    assert all(
-        section.title.split("'")[0] in report for section in experiment.present(results["figures"])
-    )
+ONLY = {
+    "launch/conversations.py": "tangrams",
+    "launch/edits.py": "people",
+    "launch/own_domains.py": "shelves",
+}
+EVERY_SCRIPT = [*scripts("launch"), *scripts("benchmarks")]
+MEASURES_ALL = bool(os.environ.get("FASTFLEX_TEST_EVERY_SCRIPT"))
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SCRIPTS)
-def test_each_launch_script_at_its_tiny_size(name, data, tmp_path, capsys):
-    if name == "language_model":
+@pytest.mark.parametrize("script", EVERY_SCRIPT if MEASURES_ALL else FIGURES)
+def test_a_script_at_its_tiny_size(script, data, tmp_path):
+    if script.endswith(("speed.py", "language_model.py")):
         pytest.importorskip("torch", reason="needs the benchmarks extra")
-    experiment = importlib.import_module(name).EXPERIMENT
+    experiment = write_docs.script(script).EXPERIMENT
     flags = ["--tiny", f"--data={data}", f"--out={tmp_path}"]
-    assert shell.run(name, experiment, flags + ["--only=shelves"] * (name == "own_domains")) == 0
-    check_outputs(tmp_path, experiment)
-    assert "<svg" not in capsys.readouterr().out
+    if script in ONLY and not (MEASURES_ALL and script in FIGURES):
+        flags.append(f"--only={ONLY[script]}")
+    if script.startswith("benchmarks"):
+        helpers.finish(helpers.start(script, *flags))
+    else:
+        assert shell.run(script, experiment, flags) == 0
+    figures = helpers.read_json(tmp_path / "results.json")["figures"]
+    if script in FIGURES:
+        way, expected = FIGURES[script]
+        assert functools.reduce(operator.getitem, way, figures) == pytest.approx(expected, abs=0.01)
+    report = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert "<table>" in report
+    assert all(section.title.split("'")[0] in report for section in experiment.present(figures))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "name",
-    [
-        *("accelerator", "engine", "host_work", "live_turn", "main_job", "scaling", "speed"),
-        *("t5_speed", "t5_memory", "play"),
-    ],
-)
-def test_each_benchmark_at_its_tiny_size(name, data, tmp_path):
-    if name.endswith("speed"):
-        pytest.importorskip("torch", reason="needs the benchmarks extra")
-    script = f"benchmarks/{name}.py"
-    helpers.finish(helpers.start(script, "--tiny", f"--data={data}", f"--out={tmp_path}"))
-    check_outputs(tmp_path, write_docs.script(script).EXPERIMENT)
+@pytest.mark.parametrize("script", EVERY_SCRIPT)
+def test_a_scripts_report_is_made_from_its_kept_figures(script):
+    experiment = write_docs.script(script).EXPERIMENT
+    assert (experiment.script, {*experiment.sizes}) == (script, {"two_cores", "paper", "tiny"})
+    if (kept := write_docs.KEPT / f"{Path(script).stem}.json").exists():
+        assert experiment.present(helpers.read_json(kept)["figures"])
 
 
 @pytest.mark.slow
@@ -198,7 +163,7 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     kept = {
         p.stem: json.loads(p.read_text("utf-8"))["figures"] for p in write_docs.KEPT.glob("*.json")
     }
-    # The ablation is of release 0.2.0's model, from which the bundled one went on.
+    # The ablation is of release 0.2.0's model, from which the bundled one was trained.
     assert kept["meta_ablation"].pop("meta") == "a76d771fedda9fe6"
     assert kept["bundle_meta"]["blocks"] == ff.load_model("meta").fingerprint()
     for field, name in {

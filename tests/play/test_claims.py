@@ -75,7 +75,6 @@ def test_after_it_learned_that_the_next_use_is_right(task):
     uses = [each for game in games for each in game]
     following = [each[n + 1][0] for each in uses for n in range(9) if each[n][1]]
     earned = [any(claim for _, claim in each[:6]) for game in games for each in game[:2]]
-    print(len(following), np.mean(following), np.mean(earned))
     assert np.mean(following) >= 0.9
     assert np.mean(earned) >= 0.9
 
@@ -167,6 +166,5 @@ def word_lists(language, seed):
 def test_few_games_ever_show_a_wrong_word(language):
     games = [word_lists(language, seed) for seed in range(40)]
     wrong = [[row for row in game if not game[row]] for game in games if not all(game.values())]
-    print(len(wrong), np.mean(list(map(len, games))))
     assert len(wrong) <= 2, wrong
     assert np.mean(list(map(len, games))) >= (5 if language == "terse" else 0.5)
