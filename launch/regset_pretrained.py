@@ -3,8 +3,8 @@
     python launch/regset_pretrained.py --out runs/regset_pretrained
     cp runs/regset_pretrained/model/* fastflex_jax/bundled/byt5-tiny/
 
-About an hour, nearly all of it pre-training on one core, with the CPU settings that bundle_meta.py
-gives. The model is then fine-tuned on each published set. Expect perf@90 near 100 on Exploration.
+About an hour, nearly all of it pre-training on one core. The model is then fine-tuned on each
+published set. Expect perf@90 near 100 on Exploration.
 The folder `model` holds the one that was fine-tuned on Exploration, and `pretrained` its start.
 """
 

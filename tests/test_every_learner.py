@@ -74,10 +74,9 @@ def seen(outcome):
 
 def test_no_prediction_depends_on_its_target_or_on_later_turns(each):
     first, second, *rest = each.turns[:4]
+    is_blocks = each.turns is BLOCKS
     lie = second._replace(
-        target=each.turns[-1].target
-        if each.turns is not BLOCKS
-        else tuple(pile[:-1] for pile in second.state)
+        target=[pile[:-1] for pile in second.state] if is_blocks else second.state
     )
     whole, altered, short = map(
         seen, played(each, [first, second, *rest], [first, lie, *rest], [first, second])

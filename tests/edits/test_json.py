@@ -43,7 +43,8 @@ def test_any_edit_that_is_taught_twice_is_then_repeated(seed):
     for _ in range(20):
         target = randomly_edited(rng, state := random_json(rng))
         learner = taught([(state, "zorp it", target)] * 2)
-        predicted = learner.predict(state, "zorp it")
+        (predicted, _), *_ = guesses = learner.rank(state, "zorp it")
+        assert sum(guess.probability for guess in guesses) < 1.001
         assert json.dumps(predicted, sort_keys=True) == json.dumps(target, sort_keys=True), state
 
 

@@ -36,18 +36,23 @@ def is_edit(example: Fields) -> Bool[Array, " candidates"]:
 
 def log_total(scores: Array, example: Fields) -> Float[Array, ""]:
     top, weights = _exponentials(scores, example)
-    return top + jnp.log(weights.sum() + _several(scores, weights, top, example))
+    shift, several = _several(scores, weights, top, example)
+    return top + shift + jnp.log(weights.sum() * jnp.exp(-shift) + several)
 
 
 def log_likelihood(scores: Array, example: Fields) -> Float[Array, ""]:
     """Of the answer that `roles` marks, or of any other if that answer was rejected."""
     top, weights = _exponentials(scores, example)
-    several, has_role = _several(scores, weights, top, example), example["roles"] == _ROLES
-    wrong, right, *changes = jnp.where(has_role, weights, 0).sum(1)
+    shift, several = _several(scores, weights, top, example)
+    has_role = example["roles"] == _ROLES
+    by_role = jnp.where(has_role, weights, 0).sum(1)
     count = (is_made := has_role[FIRST_OF_SEVERAL:].any(1)).sum()
-    each = jnp.where(is_made, jnp.log(jnp.stack(changes) + _TINY) + top, 0)
+    each = jnp.where(is_made, jnp.log(by_role[FIRST_OF_SEVERAL:] + _TINY) + top, 0)
     extra = jnp.where(count == _COUNTS, scores[:COUNT_ROWS], 0).sum()
-    together = _bounded_exp(extra + each.sum() - top) * (count > 1)
+    together = jnp.exp(
+        jnp.where(count > 1, extra + each.sum() - top - shift, _IMPOSSIBLE).clip(max=9)
+    )
+    wrong, right, *changes = by_role * jnp.exp(-shift)
     others = wrong + sum(changes) + jnp.maximum(several - together, 0)
     wanted = jnp.where(example["kind"] == REJECTED, others, right + together)
     return jnp.log(wanted + _TINY) - jnp.log(others + right + together + _TINY)
@@ -60,8 +65,11 @@ def _exponentials(scores: Array, example: Fields) -> tuple[Array, Array]:
     return top, jnp.exp(masked - top)
 
 
-def _several(scores: Array, weights: Array, top: Array, example: Fields) -> Array:
-    """The weight of all sets of edits, by elementary symmetric polynomials over the slots."""
+def _several(scores: Array, weights: Array, top: Array, example: Fields) -> tuple[Array, Array]:
+    """The weight of all sets of edits, by elementary symmetric polynomials over the slots.
+
+    A set may outweigh the best edit by far, so this gives a shift and the weight over exp(shift).
+    """
     by_slot = jax.ops.segment_sum(weights, example["slots"].astype(int) - 1, MOST_SLOTS)
     ending_here, sums = by_slot, []
     for _ in range(COUNT_ROWS):
@@ -69,8 +77,6 @@ def _several(scores: Array, weights: Array, top: Array, example: Fields) -> Arra
         sums.append(ending_here.sum())
     totals = jnp.stack(sums)
     logs = jnp.log(totals + _TINY) + top * (_COUNTS - 1) + scores[:COUNT_ROWS]
-    return jnp.where(totals > _TINY, _bounded_exp(logs), 0).sum()
-
-
-def _bounded_exp(value: Array) -> Array:
-    return jnp.exp(jnp.minimum(value, 40))
+    logs = jnp.where(totals > _TINY, logs, _IMPOSSIBLE)
+    shift = jax.lax.stop_gradient(logs.max().clip(0))
+    return shift, jnp.exp(logs - shift).sum()

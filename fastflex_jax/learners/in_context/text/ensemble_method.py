@@ -19,7 +19,7 @@ from fastflex_jax.sessions.turns import Guess, Request, Session
 
 
 def default_settings(regime: Regime) -> Settings:
-    """Chosen on simulated users: see docs/own-domain.md. Random weights need a higher rate."""
+    """Chosen on simulated users: see docs/meta.md. Random weights need a higher rate."""
     rate = 3e-4 if regime.reuse == "all" else 1e-3
     return Settings(copies=7, steps=30, optimizer="adam", learning_rate=rate, select="vote")
 
