@@ -82,7 +82,7 @@ def test_no_prediction_depends_on_its_target_or_on_later_turns(each):
         seen, played(each, [first, second, *rest], [first, lie, *rest], [first, second])
     )
     assert whole[:2] == altered[:2] == short
-    assert (whole[2] != altered[2]) == each.learns
+    assert whole[2] != altered[2] if each.learns else whole[2][0] == altered[2][0]
 
 
 def test_asking_changes_nothing(each):

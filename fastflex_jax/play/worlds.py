@@ -59,7 +59,7 @@ _EXAMPLES = {
 }
 # Less likely guesses would be shown as 0%.
 _LEAST_SHOWN = 0.005
-_SHOWN_MEANINGS, _CLEAR_MEANING, _WIDEST_LINE = 12, 0.8, 44
+_SHOWN_MEANINGS, _CLEAR_MEANING, _WIDEST_LINE = 12, 0.65, 44
 # For models that write a state token by token.
 _STATES = {
     "words": (

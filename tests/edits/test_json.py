@@ -155,7 +155,7 @@ def test_a_word_means_what_sets_its_turns_apart():
         turns.append((state, f"{word} the {room}", {**state, room: modes[word]}))
     meanings = taught(turns).meanings()
     assert [mode in meanings[word].text for word, mode in modes.items()] == [True] * 3
-    assert meanings["the"].strength < meanings["zap"].strength / 2
+    assert meanings.get("the", ff.Meaning("", 0)).strength < 0.5 < meanings["zap"].strength
 
 
 def test_an_unheard_word_lowers_confidence():

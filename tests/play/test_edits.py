@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import random
+import re
 from concurrent import futures
 
 import httpx
@@ -79,8 +80,9 @@ def test_twenty_turns_teach_it_a_domain(player, servers, task, state, write, cha
         said.append(player["message"].text_content())
     assert sum(right[10:]) >= 8
     assert read(player.board("now")) == read(write(state))
+    assert player.page.locator("#words tbody tr").count() > 1
     assert not player.page.locator("#now b, #history b").count()
-    assert "move" not in player.page.locator("main").inner_text() + " ".join(said)
+    assert not re.search(r"\bmove", player.page.locator("main").inner_text() + " ".join(said))
 
 
 def test_an_example_a_rejection_its_reasons_and_the_latest_turns(teacher):

@@ -1,6 +1,6 @@
 """Why the learner predicts what it does, and what its words have come to mean.
 
-Both read the weights' sum over remembered turns, term by term, so neither is a guess about them.
+Both are read from the dual variables of the remembered turns.
 """
 
 import collections
@@ -18,6 +18,7 @@ from fastflex_jax.learners.edits.words import Said, feature_of
 from fastflex_jax.sessions.turns import Meaning, Turn
 
 _SHOWN = 3
+_PLAIN_KINDS = {"action", "key", "holds", "position", "value", "selection", "refers back", "own"}
 # In nats. Less support than this is not worth showing.
 _LEAST_SUPPORT = 0.2
 
@@ -108,29 +109,33 @@ def turn_support(
 def meanings(
     said: Sequence[Said | None], table: np.ndarray, columns: Mapping[Trait, int]
 ) -> dict[str, Meaning]:
-    """`said` has each slot's instruction. A word means the trait that it weighs most.
+    """`said` has each slot's instruction.
 
-    What all turns share, such as their only action, is no word's meaning.
+    A turn has a positive dual for the traits of its edit. A word means the trait that its turns
+    have most often, against the other turns, and that difference is its strength.
     """
-    names = list(columns)
-    spreads = np.array([traits.PRIORS[name[0]].by_words if name else 0 for name in names]) ** 2
-    slots = collections.defaultdict(list)
+    names, is_used = list(columns), np.array([each is not None for each in said])
+    spreads = np.array([_spread(name) for name in names])
+    has_trait = (table[: len(names)] > 0) & is_used & (spreads > 0)[:, None]
+    slots, totals = collections.defaultdict[str, dict[int, str]](dict), has_trait.sum(1)
     for slot, each in enumerate(said):
         for index, word in enumerate(each.words if each else ()):
-            if word.isalnum():
-                slots[word].append((slot, each.typed(index)))  # type: ignore[union-attr]
-    scales = np.array([len(each.words) ** -0.5 if each else 0 for each in said])
-    duals = table[: len(names)] * scales
-    mean = duals.sum(1) / (np.count_nonzero(scales) + 1)
+            if each and word.isalnum():
+                slots[word][slot] = each.typed(index)
     found = {}
     for uses in slots.values():
-        numbers, spellings = zip(*uses, strict=True)
-        weights = spreads * (duals[:, numbers].sum(1) - len(numbers) * mean)
-        if (best := weights.max()) > 0:
-            found[spellings[0].lower()] = Meaning(
-                traits.in_words(names[weights.argmax()]), float(np.tanh(best / 2))
-            )
+        own, others = has_trait[:, list(uses)].sum(1), is_used.sum() - len(uses)
+        strengths = own / (len(uses) + 1) - (totals - own + 0.25) / (others + 0.5)
+        if strengths[best := (strengths + 0.01 * spreads).argmax()] > 0:
+            spelling = next(iter(uses.values())).lower()
+            found[spelling] = Meaning(traits.in_words(names[best]), float(strengths[best]))
     return found
+
+
+def _spread(trait: Trait) -> float:
+    """How much it may depend on words. It is 0 for a trait that people would not call a meaning."""
+    is_plain = trait[:1] and trait[0] in _PLAIN_KINDS
+    return traits.PRIORS[trait[0]].by_words if is_plain else 0
 
 
 def _best(support: Mapping[Any, float], count: int) -> tuple[tuple[Any, float], ...]:

@@ -42,7 +42,7 @@ function drawChange(node, { text, difference }) {
 export function showWhy(why) {
   const quoted = (texts) => texts.map((text) => `“${text}”`).join(", ");
   const reasons = [why?.words.length && `the words ${quoted(why.words)}`, why?.turns.length && `your turns ${quoted(why.turns)}`].filter(Boolean);
-  $("why").textContent = why ? `Why: ${why.edit}. ${reasons.length ? `For it speak ${reasons.join(", and ")}.` : "None of your words speaks for it yet."}` : "";
+  $("why").textContent = why ? `Its edit is ${why.edit}. ${reasons.length ? `Its reasons are ${reasons.join(", and ")}.` : "None of your words points to it yet."}` : "";
 }
 
 export function draw(board, state, rows = highest(state)) {
