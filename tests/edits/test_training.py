@@ -62,6 +62,9 @@ def test_with_many_rows_it_tells_from_and_to_apart(fastflex, tmp_path):
     fastflex("pretrain --task json --data rows --steps 80 --out model")
     learner = ff.make_learner(model=ff.load_model(tmp_path / "model"))
     assert np.mean([learner.predict(*turn.request) == turn.target for turn in turns[-20:]]) > 0.9
+    # A nickname that the rows lack is learned as quickly as it is with no model.
+    own = [(state, "party time", [["x"], state[1], ["y", "z"]]) for state, _, _ in turns[:5]]
+    assert all(first_guesses(learner, own)[1:])
 
 
 def test_text_trains_the_edits_learner_unless_no_edit_gives_its_targets():

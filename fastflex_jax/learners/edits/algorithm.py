@@ -27,6 +27,8 @@ SLOTS, _PROTECTED_TURNS = 256, 32
 COLUMNS = 8192
 # The fields of an answer that hold the turn as it is remembered.
 TAUGHT = "taught_"
+# The row of an action for which a trained model has no weights. Other such traits have row 0.
+NEW_ACTION = -1
 
 _ROUNDS, _STEPS_IN_A_ROUND, _STEPS_ON_THE_NEWEST = 4, 12, 3
 _STEP_SIZES = np.array([0, *(0.3 ** np.arange(6))], np.float32)
@@ -40,6 +42,8 @@ _DOUBT_PRIORS = [[8, 5, 3, 1.5, 0.7, 0.5, 0.25, 0.1], [0.4, 0.7, 1.2, 2, 2.8, 2,
 _CALIBRATION_PRIOR = np.log(np.einsum("s,kd->ksd", _SCALE_PRIOR, _DOUBT_PRIORS), dtype=np.float32)
 # The probability of the target, if no candidate is meant.
 _OTHER_MEANING = 0.02
+# The shares of known words at which a head start counts for nothing, and counts in full.
+_UNFAMILIAR, _FAMILIAR = 0.4, 0.8
 
 
 class State(NamedTuple):
@@ -115,19 +119,40 @@ class Scorer:
             state.similarity.at[slot].set(alike).at[:, slot].set(alike),
             state.duals.at[slot].set(0),
             state.table.at[:, slot].set(0),
-            state.means.at[slot].set(self.means(params, example)),
+            state.means.at[slot].set(self.means(params, state, example)),
             state.evidence,
             state.total + is_taught,
         )
         return _trained(state, slot, is_useful), {"loss": loss}
 
-    def means(self, params: PyTree, example: Fields) -> Float[Array, " traits"]:
+    def means(self, params: PyTree, state: State, example: Fields) -> Float[Array, " traits"]:
         means = example["priors"][:, 0]
-        return means + self.head_start(params, example) if self.head_start else means
+        if not self.head_start:
+            return means
+        trained = self.head_start(params, example)
+        return means + jnp.where(state.total > 0, _making_room(trained, example), trained)
 
     def _scores(self, params: PyTree, state: State, inputs: Fields) -> Array:
-        weights = self.means(params, inputs) + _learned(state.table, inputs, kernels(state, inputs))
+        weights = self.means(params, state, inputs) + _learned(
+            state.table, inputs, kernels(state, inputs)
+        )
         return likelihood.scores(weights, inputs)
+
+
+def _making_room(trained: Array, example: Fields) -> Float[Array, " traits"]:
+    """A head start for a speaker who has begun to teach, and who may talk otherwise than the rows.
+
+    It fades for an instruction whose words the rows mostly lacked. Training also raises the scores
+    of the edits that it saw, so an action that it never saw, such as a routine, is raised as much.
+    """
+    words, means = example["words"], example["priors"][:, 0]
+    known = (words > 1).sum() / (words > 0).sum().clip(1)
+    trained *= ((known - _UNFAMILIAR) / (_FAMILIAR - _UNFAMILIAR)).clip(0, 1)
+    before, after = (
+        jnp.where(likelihood.is_edit(example), likelihood.scores(each, example), -1e9).max()
+        for each in (means, means + trained)
+    )
+    return jnp.where(example["rows"] == NEW_ACTION, (after - before).clip(0), trained)
 
 
 def forms(answers: Fields) -> State:

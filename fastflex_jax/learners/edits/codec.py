@@ -13,7 +13,7 @@ from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.engine.learners import RECORDED_GUESSES, Prediction, best_of
 from fastflex_jax.errors import InputError
 from fastflex_jax.learners.edits import families, lessons, text_trees, traits, trees
-from fastflex_jax.learners.edits.algorithm import COLUMNS, TAUGHT, Scored
+from fastflex_jax.learners.edits.algorithm import COLUMNS, NEW_ACTION, TAUGHT, Scored
 from fastflex_jax.learners.edits.families import own
 from fastflex_jax.learners.edits.likelihood import (
     CONFIRMED,
@@ -62,6 +62,9 @@ class Vocabulary(NamedTuple):
 
     words: Mapping[str, int]
     traits: Mapping[Trait, int]
+
+    def row_of(self, trait: Trait) -> int:
+        return self.traits.get(trait, NEW_ACTION if trait[:1] == ("action",) else 0)
 
     def rows_of(self, words: Sequence[str]) -> np.ndarray:
         return np.array([self.words.get(word, 1) for word in words[:_WORDS]], np.int32)
@@ -294,7 +297,7 @@ class EditsCodec(RequestCodec):
         if self.vocabulary:
             arrays["words"] = padding.resize(self.vocabulary.rows_of(said.words), _NO_WORDS)
             arrays["rows"] = np.array(
-                [self.vocabulary.traits.get(t, 0) for t in listing.traits], np.int32
+                [self.vocabulary.row_of(trait) for trait in listing.traits], np.int32
             )
         return arrays
 
