@@ -2,7 +2,7 @@
 
     python benchmarks/host_work.py --out runs/host_work
 
-About ten minutes on two idle cores.
+About five minutes on two idle cores.
 """
 
 import contextlib
@@ -43,9 +43,9 @@ class Size:
     batches: int = 132
     turns: int = 48
     workers: tuple[int, ...] = (0, 2)
-    undone: tuple[str, ...] = tuple(UNDONE)
+    undone: tuple[str, ...] = ("edits", "general", "prior", "parser")
     undone_turn: int = 2000
-    sessions: int = 30
+    sessions: int = 20
 
 
 def making_batches(size: Size, workers: int) -> dict[str, float]:
@@ -171,7 +171,11 @@ EXPERIMENT = Experiment(
     "benchmarks/host_work.py",
     "The host's work",
     __doc__,
-    {"two_cores": Size(), "paper": Size(), "tiny": Size(1, 2, (0,), ("memory",), 2, 0)},
+    {
+        "two_cores": Size(),
+        "paper": Size(undone=tuple(UNDONE), sessions=200),
+        "tiny": Size(1, 2, (0,), ("memory",), 2, 0),
+    },
     measure,
     present,
 )

@@ -2,7 +2,7 @@
 
     python launch/conversations.py --out runs/conversations
 
-About half an hour on two cores.
+About forty minutes on two cores.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
     python launch/general_ablation.py --out runs/general_ablation
 
-About three minutes on two cores.
+About five minutes on two cores.
 """
 
 import dataclasses
