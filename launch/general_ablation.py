@@ -42,19 +42,14 @@ def measure(context: Context, size: Size) -> Figures:
         "shelves": domains.shelves(context.data).users,
         "random grammars": [after_studying(each, grammars["STUDY"]) for each in speakers],
     }
-    rows = {
-        part: {
-            name: outcomes.online_accuracy(
-                adaptation.adapt(
-                    catalog.method_of("meta", None, {"without": part}, "text"),
-                    sessions,
-                    context.engine,
-                )
-            )
-            for name, sessions in cases.items()
-        }
-        for part in ("", *PARTS)
-    }
+
+    def accuracy(name: str, part: str) -> float:
+        # A grammar's states are empty, so they do not show that its tokens are words.
+        tokens = "words" if name == "random grammars" else None
+        method = catalog.method_of("meta", None, {"without": part}, "text", tokens)
+        return outcomes.online_accuracy(adaptation.adapt(method, cases[name], context.engine))
+
+    rows = {part: {name: accuracy(name, part) for name in cases} for part in ("", *PARTS)}
     return cells.rounded({"general": ff.load_model("general").fingerprint(), "rows": rows})
 
 

@@ -76,6 +76,10 @@ class Ensemble(Method):
     def __post_init__(self) -> None:
         self.model.task(self.regime.reuse, self.regime.adapt)  # It refuses what cannot work.
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Another process makes its own `program`."""
+        return type(self), (self.model, self.regime, self.settings)
+
     def describe(self) -> dict[str, Any]:
         return {
             "learner": "ensemble",

@@ -28,7 +28,11 @@ class Data(NamedTuple):
 
     def parsed(self, domain: Domain) -> "Data":
         rest = self.rest and (parsed(domain, session) for session in self.rest)
-        return Data([parsed(domain, session) for session in self.sessions], self.files, rest)
+        try:
+            return Data([parsed(domain, session) for session in self.sessions], self.files, rest)
+        except InputError:
+            read(self.files, domain)  # If the fault is in a file, this names its line.
+            raise
 
 
 def read(given: Any, domain: Domain) -> Data:

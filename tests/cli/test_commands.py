@@ -119,14 +119,6 @@ def test_help(fastflex, command):
         assert "flags (or --flagfile FILE)" in fastflex(f"{command} {inner} --help")
 
 
-@pytest.mark.slow
-def test_a_meta_learner_is_pretrained_and_then_plays(fastflex):
-    small = "--width 4 --steps 2 --batch_size 1 --held_out_size 1"
-    assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)
-    fastflex(f"pretrain --arch meta {small} --out m")
-    assert "first five guesses" in fastflex("adapt --sessions in --model m --out o")
-
-
 def test_the_prior_writes_its_ranked_candidates(fastflex, tmp_path):
     assert "first five guesses" in fastflex("adapt --sessions in --learner prior --out out")
     rows, results = (

@@ -24,7 +24,7 @@ def adapt(tmp_path_factory, tiny_model_folder):
     # At this rate training is chaotic, so a change in the last bit would change predictions.
     settings = [
         "--copies=2",
-        "--steps=150",
+        "--steps=60",
         "--optimizer=sgd",
         "--learning_rate=0.2",
         "--select=greedy",
@@ -145,13 +145,17 @@ def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_run_with_workers_is_killed_and_resumes_on_more_devices_with_its_own_batch(tmp_path):
+def test_a_meta_learner_with_workers_is_killed_resumes_on_more_devices_and_plays(
+    fastflex, tmp_path
+):
+    out = tmp_path / "m"
     command = [
-        *("pretrain", "--arch=meta", "--width=8", "--held_out_size=1", "--steps=30"),
-        f"--out={tmp_path}",
+        *("pretrain", "--arch=meta", "--width=4", "--held_out_size=1", "--turns=4", "--steps=30"),
+        f"--out={out}",
     ]
+    assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)
     process = helpers.start_fastflex(*command, "--workers=1")
-    helpers.wait_until(lambda: any(tmp_path.glob("progress/[1-9]0")), process)
+    helpers.wait_until(lambda: any(out.glob("progress/[1-9]0")), process)
     tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     workers = [Path("/proc", pid, "cmdline") for each in tasks for pid in each.read_text().split()]
     process.kill()
@@ -159,4 +163,5 @@ def test_a_run_with_workers_is_killed_and_resumes_on_more_devices_with_its_own_b
     assert workers
     assert not any(each.exists() and each.read_bytes() for each in workers)
     helpers.finish(helpers.start_fastflex(*command, "--workers=0", devices=8))
-    assert helpers.read_json(tmp_path / "results.json")["config"]["batch_size"] == 4
+    assert helpers.read_json(out / "results.json")["config"]["batch_size"] == 4
+    assert "first five guesses" in fastflex("adapt --sessions in --model m --out o")

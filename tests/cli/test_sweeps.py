@@ -53,7 +53,7 @@ def test_an_outside_learner_runs_for_each_seed_and_one_with_no_randomness_runs_o
     }
     assert sorted((tmp_path / "asked").read_text().split()) == sorted("012" * 12)
     rows = helpers.read_json(tmp_path / "a" / "results.json")["runs"]
-    assert rows[1]["test"] == "paired t-test"
+    assert rows[1]["test"] == "from t intervals over sessions and seeds"
     assert 0 < rows[1]["p_value"] <= 1
     assert (tmp_path / "a" / "figures" / "online_accuracy.svg").read_text().count("<svg") == 1
 

@@ -25,7 +25,7 @@ def taught(*pairs, words=("go",)):
 
 
 def first_proposal(history, state, words=("go",)):
-    return " ".join(history.recall(words, parse(state)).proposals[0].result.tokens)
+    return " ".join(proposals.propose(history, words, parse(state)).proposals[0].result.tokens)
 
 
 @given(STATES, STATES)
@@ -49,7 +49,7 @@ def test_descriptions_do_not_depend_on_what_is_cached(before, after):
 def test_proposals_are_distinct_and_have_every_feature(turns):
     history = History()
     for word, before, after in turns:
-        offered = history.recall((word,), alignment.parse(before)).proposals
+        offered = proposals.propose(history, (word,), alignment.parse(before)).proposals
         assert len({each.result.tokens for each in offered}) == len(offered) <= proposals.PROPOSALS
         assert all(len(each.features) == proposals.FEATURES for each in offered)
         history = history.learned((word,), alignment.parse(before), alignment.parse(after))

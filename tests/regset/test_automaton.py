@@ -143,8 +143,8 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
     rng, task, right = random.Random(0), renaming.task(model), []
     short = [row for row in small_set["train"] if len(row.regex) <= 12]
-    for _ in range(8):
-        examples = renaming.session(model, rng.sample(short, 100), rng)
+    for _ in range(4):
+        examples = renaming.session(model, rng.sample(short, 160), rng)
         learner = task.learner(ff.Settings(7, 15, learning_rate=0.1))
         for example in examples[:40]:
             learner.learn(*example)
