@@ -131,6 +131,8 @@ class LiveLearner:
         return Layout.for_turns(Template.holding([*earlier, *turns], shape), count)
 
     def _state_in(self, layout: Layout) -> PyTree:
+        if self._turns and layout != self._layout and self.program.pads_state_with_zeros:
+            return self.program.padded_state(self._state_in(self._layout), layout)
         if not self._turns or layout != self._layout:
             return self.program.restore(layout, self._turns, self.snapshot())
         if self._state is None:

@@ -48,6 +48,8 @@ class Program:
     shapes: Sequence[Shape]
     codec: Codec
     learning: compilation.Kind = dataclasses.field(default="inner loop", kw_only=True)
+    # Whether a state suits longer turns once it is padded, so that no turn is learned again.
+    pads_state_with_zeros = False
 
     @functools.cached_property
     def batch_key(self) -> Hashable:
@@ -78,6 +80,10 @@ class Program:
         forms, structure = jax.tree.flatten(shapes_of(*layout))
         start = compilation.jit(_init, "brief", static_argnums=(3, 4))
         return start(self.on_host.init, self.params, np.uint32(self.seed), structure, tuple(forms))
+
+    def padded_state(self, state: PyTree, layout: Layout) -> PyTree:
+        longer = jax.tree.map(padding.resize, jax.device_get(state), self.fresh_state(layout))
+        return jax.device_put(longer)
 
     def learned(self, state: PyTree, turn: Encoded, prepared: PyTree = None) -> PyTree:
         """The state after a padded turn. It reuses the memory of the state that it is given.

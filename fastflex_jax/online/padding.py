@@ -123,6 +123,8 @@ def resize(array: Any, like: Any) -> Any:
     """Cuts or pads each axis with zeros to the shape of `like`. None gives all zeros."""
     if array is None:
         return jnp.zeros(like.shape, like.dtype)
+    if not like.shape:
+        return array.astype(like.dtype)
     array = array[tuple(map(slice, like.shape))]
     missing = [(0, wanted - size) for wanted, size in zip(like.shape, array.shape, strict=True)]
     return (np if isinstance(array, np.ndarray) else jnp).pad(array, missing).astype(like.dtype)

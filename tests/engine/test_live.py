@@ -1,4 +1,5 @@
 import contextlib
+from unittest import mock
 
 import jax
 import numpy as np
@@ -6,7 +7,10 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.engine.programs import Program
+from fastflex_jax.learners.in_context import method
 from tests import helpers
+
+TEXT = [ff.Turn(word, "zorp the blick", f"{word}s") for word in ("pile", "stone", "milk", "rye")]
 
 
 @contextlib.contextmanager
@@ -65,6 +69,31 @@ def test_nothing_compiles_after_warming_up(kind, task, words, tmp_path):
             other.learn(*turns[-1])
             other.rank(*turns[0].request)
     assert compiled == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("task", ["blocks", "text"])
+def test_a_longer_turn_does_not_make_a_meta_learner_learn_its_session_again(task, monkeypatch):
+    *turns, long = helpers.small_session(0).turns if task == "blocks" else TEXT
+    long = long._replace(utterance=" ".join([long.utterance] * 12))
+
+    def ranked():
+        learner = ff.make_learner("meta", task=task)
+        for turn in turns:
+            learner.learn(*turn)
+        before, learned = learner._inner._layout, type(learner._inner.program).learned
+        with mock.patch.object(type(learner._inner.program), "learned", autospec=True) as spy:
+            spy.side_effect = learned
+            learner.rank(*long.request)
+            learner.learn(*long)
+        assert learner._inner._layout != before
+        return spy.call_count, dict(learner.rank(*turns[0].request))
+
+    calls, padded = ranked()
+    monkeypatch.setattr(method._MetaProgram, "pads_state_with_zeros", False)
+    more_calls, replayed = ranked()
+    assert calls == 1 < more_calls
+    assert padded == pytest.approx(replayed, abs=1e-5)
 
 
 def test_warming_up_changes_no_prediction(tiny_model):

@@ -113,6 +113,7 @@ class _MetaProgram(Program):
     """A live turn learns from what its prediction prepared."""
 
     network: Network
+    pads_state_with_zeros = True
 
     def predicted(self, state: PyTree, inputs: Arrays) -> tuple[Output, PyTree]:
         predict = compilation.jit(Network.predict_and_prepare, "inference", static_argnums=0)
