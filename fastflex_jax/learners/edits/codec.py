@@ -12,7 +12,7 @@ import numpy as np
 from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.engine.learners import RECORDED_GUESSES, Prediction, best_of
 from fastflex_jax.errors import InputError
-from fastflex_jax.learners.edits import families, lessons, text_trees, traits, trees
+from fastflex_jax.learners.edits import families, lessons, lexicon, text_trees, traits, trees
 from fastflex_jax.learners.edits.algorithm import COLUMNS, NEW_ACTION, TAUGHT, Scored
 from fastflex_jax.learners.edits.families import own
 from fastflex_jax.learners.edits.likelihood import (
@@ -152,7 +152,12 @@ class EditsCodec(RequestCodec):
         lesson = self.lesson(listing, question, target, roles)
         style = lesson.memory.style.having_seen(listing.state).having_seen(target)
         turn = listing.said, listing.state, target, lesson.parts, lesson.is_one_edit
-        return lesson, lesson.memory._replace(style=style).learned(*turn)
+        memory = lesson.memory._replace(style=style)
+        if "lexicon" not in self.without and (possible := lessons.possible_traits(lesson)):
+            memory = memory._replace(
+                uses=lexicon.with_use(memory.uses, listing.said.words, possible)
+            )
+        return lesson, memory.learned(*turn)
 
     def lesson(
         self, listing: Listing, question: Request, target: Node, roles: Any = None

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from fastflex_jax.learners.edits import numerals, traits, trees
 from fastflex_jax.learners.edits.likelihood import FIRST_OF_SEVERAL, GIVES_THE_ANSWER, MOST_EDITS
-from fastflex_jax.learners.edits.listing import Candidate, Listing, Repeated
+from fastflex_jax.learners.edits.listing import Candidate, Listing, Repeated, Trait
 from fastflex_jax.learners.edits.memory import Habit, Memory
 from fastflex_jax.learners.edits.trees import Change, Group, Node
 
@@ -15,6 +15,8 @@ SEVERAL = ("several",)
 # A target whose prior is this far below the best is looked at again, with every kind of edit.
 _SURPRISE = 3.0
 _MARGIN, _COST_OF_A_HABIT, _MOST_EXPLANATIONS = 1.6, 0.3, 6
+# A word can mean only those traits whose weights depend on words by more than this.
+_LEAST_BY_WORDS = 0.6
 # By candidate, its role in an answer.
 Roles = dict[int, int]
 # Lists a turn again, with another memory and perhaps with hints.
@@ -90,6 +92,16 @@ def parts_of(listing: Listing, roles: Roles) -> frozenset[Hashable]:
     meanings = [key and key[1] for key in listing.parts]  # type: ignore[index]
     best = _likeliest(listing, roles, _MARGIN)
     return frozenset(meanings[part] for n in best for part in listing.candidates[n].parts)
+
+
+def possible_traits(lesson: Lesson) -> list[Trait]:
+    """Of the edits that give the target, the traits that a word could mean."""
+    listing = lesson.listing
+    edits = (listing.candidates[number] for number in lesson.roles)
+    parts = {part for each in edits if each.action != "repeat" for part in each.parts}
+    numbers = {trait for part, trait, _ in listing.entries if part in parts}
+    found = (trait for trait, number in listing.traits.items() if number in numbers)
+    return [trait for trait in found if traits.PRIORS[trait[0]].by_words > _LEAST_BY_WORDS]
 
 
 def _habits(listing: Listing, roles: Roles, margin: float = _MARGIN) -> list[Habit]:

@@ -9,7 +9,7 @@ import functools
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from fastflex_jax.learners.edits import trees
+from fastflex_jax.learners.edits import lexicon, trees
 from fastflex_jax.learners.edits.memory import REFERENCES, Habit, Memory
 from fastflex_jax.learners.edits.places import Place, Places
 from fastflex_jax.learners.edits.trees import Node, Step
@@ -124,10 +124,10 @@ class Listing:
         if (number := self.parts.get(key)) is None:
             number = self.parts[key] = len(self.parts)
             self._differences.append(self._difference(key[1]))
-            numbers = self.traits
+            numbers, own = self.traits, traits()
             self.entries += [
                 (number, numbers.setdefault(trait, len(numbers)), amount)
-                for each in (traits(), self._echoes(key[1]))
+                for each in (own, self._echoes(key[1]), self._agreement(own))
                 for trait, amount in each.items()
                 if amount
             ]
@@ -221,9 +221,13 @@ class Listing:
             return None
 
     @functools.cached_property
-    def _usage(self) -> frozenset[Hashable]:
-        usage = self.memory.usages.get(self.said.words)
-        return usage.steady_parts if usage and "repetition" not in self.without else frozenset()
+    def _meant(self) -> Traits:
+        return lexicon.meant(self.memory.uses, self.said.words)
+
+    def _agreement(self, traits: Traits) -> Traits:
+        """How many of a part's traits the instruction's words are thought to mean."""
+        meant = self._meant
+        return {("is meant",): sum(meant.get(trait, 0) * n for trait, n in traits.items())}
 
     def _difference(self, meaning: Any) -> int:
         if not self.memory.past or not self.without.isdisjoint(("conversation", "repetition")):
@@ -233,12 +237,11 @@ class Listing:
         return _OTHER_PLACE if meaning[0] in ("at", "selection") else _OTHER_EDIT
 
     def _echoes(self, meaning: Any) -> Traits:
-        """Whether this part was in the edit of an earlier turn, or of these words' last uses."""
-        if meaning[0] == "traits":
+        """Whether this part was in the edit of an earlier turn."""
+        if meaning[0] == "traits" or "conversation" in self.without:
             return {}
-        echoes: dict[Trait, float] = {("as when last said", meaning[0]): meaning in self._usage}
-        if "conversation" not in self.without:
-            for age, past in enumerate(self.memory.past, start=1):
-                if meaning in past.parts:
-                    echoes["as in turn" if age == 1 else "as earlier", meaning[0], -age] = 1
-        return echoes
+        return {
+            ("as in turn" if age == 1 else "as earlier", meaning[0], -age): 1
+            for age, past in enumerate(self.memory.past, start=1)
+            if meaning in past.parts
+        }

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from fastflex_jax.learners.edits import numerals, trees
+from fastflex_jax.learners.edits.lexicon import Use
 from fastflex_jax.learners.edits.text_trees import FIELDS, WORDS, Style
 from fastflex_jax.learners.edits.trees import Change, Group, Leaf, Node, Path
 from fastflex_jax.learners.edits.words import Said, folded
@@ -64,7 +65,6 @@ class Usage(NamedTuple):
     Attributes:
       routines: the latest, and then any different one that had been confirmed before it.
       parts: of the edits that explain that use, such as their action and their place.
-      steady_parts: those that the use before it had too.
       is_reset: whether the last two uses led from different states to the same one.
       is_settled: whether they led from the same state to the same one.
     """
@@ -73,7 +73,6 @@ class Usage(NamedTuple):
     state: str
     target: Node | None
     parts: frozenset[Hashable]
-    steady_parts: frozenset[Hashable]
     is_reset: bool
     is_settled: bool = False
 
@@ -100,6 +99,7 @@ class Memory(NamedTuple):
       keys: that turns have added to or removed from objects, each with its object's depth.
       templates: by the field of their list.
       past: the latest turn first.
+      uses: what the lexicon learns from.
     """
 
     turns: int = 0
@@ -113,6 +113,7 @@ class Memory(NamedTuple):
     usages: Mapping[tuple[str, ...], Usage] = {}
     style: Style = Style()
     past: tuple[Past, ...] = ()
+    uses: tuple[Use, ...] = ()
 
     def with_habits(self, habits: Iterable[Habit]) -> "Memory":
         return self._replace(habits=_counted(self.habits, habits, _MOST_HABITS))
@@ -267,7 +268,7 @@ def _usage(
 ) -> Usage:
     routines: tuple[Routine, ...] = (Routine(tuple(changes), 1, not is_listed),)
     if earlier is None:
-        return Usage(routines, state.text, target, parts, parts, False)
+        return Usage(routines, state.text, target, parts, False)
     for number, routine in enumerate(earlier.routines):
         if joined := _joined(routine, state, target, changes, is_listed):
             routines = (joined, *(each for each in earlier.routines[:number] if each.uses > 1))
@@ -277,7 +278,7 @@ def _usage(
     is_same_target = earlier.target is not None and earlier.target.text == target.text
     is_reset = is_same_target and (earlier.is_reset or earlier.state != state.text)
     is_settled = is_same_target and earlier.state == state.text
-    return Usage(routines, state.text, target, parts, parts & earlier.parts, is_reset, is_settled)
+    return Usage(routines, state.text, target, parts, is_reset, is_settled)
 
 
 def _joined(

@@ -101,6 +101,7 @@ class Places:
         self.root = Place(state, (), None)
         self._lists = {habit[1] for habit in memory.habits if habit[0] in ("add", "remove", "move")}
         self.all = list(self._walk(self.root))
+        self.divided = {place.depth for place in self.all if len(place.children) > 1}
         if uses_names:
             self._find_names(said, memory)
         self.likely = self.all

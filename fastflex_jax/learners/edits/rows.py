@@ -32,7 +32,7 @@ _FIRST_ROWS, _CHUNK, _CHUNKS_FOR_A_WORKER = 400, 250, 4
 _COSTLY, _MISTAKEN = 8, 0.005
 _TRIED_ROWS = 200
 # What one speaker repeats says nothing of another, so training learns nothing about that.
-_PERSONAL = frozenset({"routines", "repetition"})
+_PERSONAL = frozenset({"routines", "repetition", "lexicon"})
 _UNUSED_FIELDS = ("features", "feature_weights", "columns", "is_novel")
 
 
@@ -220,7 +220,6 @@ def _shared(memory: Memory) -> Memory:
             state="",
             target=None,
             parts=frozenset(),
-            steady_parts=frozenset(),
         )
         for words, usage in memory.usages.items()
         if usage.routines[0].is_needed and usage.routines[0].uses > 2
@@ -229,4 +228,4 @@ def _shared(memory: Memory) -> Memory:
         key: value._replace(words=telling(dict(value.words)))
         for key, value in memory.values.items()
     }
-    return memory._replace(usages=usages, values=values, referred={}, past=())
+    return memory._replace(usages=usages, values=values, referred={}, past=(), uses=())

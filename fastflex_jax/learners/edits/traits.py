@@ -69,13 +69,13 @@ PRIORS = {
     "copies a usual word": Prior(-1.5, 0, 2.6),
     "leaves a new word": Prior(-1.1, 0, 0.6),
     # Earlier turns.
-    "as when last said": Prior(0.7, 0, 1.2),
+    "is meant": Prior(1.5, 0, 1.2),
     "as in turn": Prior(0, 0.9, 0.3),
     "refers back": Prior(8, 5, 0.3),
     "as earlier": Prior(0, 0.2, 0.1),
     "just touched": Prior(0, 0.6, 0.4),
     "touched earlier": Prior(0, 0.2, 0.1),
-    "routine": Prior(6.7, 0.3, 6),
+    "routine": Prior(9, 0.3, 6),
     "has another reading": Prior(-4.2, 0.3, 1.8),
     "routine of": Prior(0, 1.6, 0.3),
     "confirmed": Prior(2.1, 0, 1.7),
@@ -172,7 +172,7 @@ PLACE_TRAITS: dict[str, Callable[[Listing, Place], _Amounts]] = {
     for each in (names, contents, positions, ranks, sizes, neighbours, conversation)
 }
 # These are switched off in the same way, and are not about places.
-OTHER_TRAITS = ("contexts", "repetition")
+OTHER_TRAITS = ("contexts", "repetition", "lexicon")
 
 
 def describe_place(listing: Listing, place: Place, role: str) -> Traits:

@@ -27,6 +27,7 @@ def additions(listing: Listing, values: Values) -> None:
         offered, copy = _known_items(listing, values, place), ("copy item", depth)
         if place in copied_to and listing.allows(*copy, at_first=True):
             offered += values.items(place)
+        doubt = _undivided(listing, place)
         for index, spot, habit in _spots(listing, place, depth):
             for node, parts, span in offered:
                 here = listing.having(("is present",)) if node.text in held else listing.having()
@@ -34,7 +35,7 @@ def additions(listing: Listing, values: Values) -> None:
                     "add",
                     place,
                     rewrites.insert(index, [node]),
-                    (*parts, spot),
+                    (*parts, spot, *doubt),
                     (("add", depth), habit, copy) if span else (("add", depth), habit),
                     only_here=(here,),
                     slot=(place.path, span.start if span else node.text) if index == -1 else None,
@@ -115,8 +116,9 @@ def removals(listing: Listing, values: Values) -> None:
             for count, part in _counts(listing, values, place):
                 habits = (("shorten", place.depth),)
                 here = _involving(listing, place), _leaving(listing, place, count)
+                parts = part, *_undivided(listing, place)
                 listing.edit(
-                    "remove", place, rewrites.shorten(count), (part,), habits, only_here=here
+                    "remove", place, rewrites.shorten(count), parts, habits, only_here=here
                 )
 
 
@@ -266,6 +268,12 @@ def _looks_like_a_list(place: Place) -> bool:
         text_trees.WORDS,
     )
     return place.node.is_json or is_divided
+
+
+def _undivided(listing: Listing, place: Place) -> tuple[int, ...]:
+    """Text that has no separator at some level is more likely a list of words than of those."""
+    is_list = place.node.is_json or place.depth in (text_trees.WORDS, *listing.places.divided)
+    return () if is_list else (listing.having(("unusual", "undivided")),)
 
 
 def _is_best_named(place: Place) -> bool:

@@ -21,6 +21,7 @@ Pattern = tuple[str, Any]
 # Texts to write, in which "" stands for what was found.
 Replacement = tuple[str, ...]
 _MOST_RULES, _MOST_STRINGS, _MOST_SAID, _LONGEST_CONSTANT = 12, 8, 6, 40
+_LONGEST_ABSENT = 2
 _WHOLE: dict[str, Callable[[str], str]] = {
     "upper case": str.upper,
     "lower case": str.lower,
@@ -71,7 +72,8 @@ def _with_said_pieces(listing: Listing, values: Values, place: Place, text: str)
     ]
     patterns.append((("each", 1), None))
     for span in pieces:
-        if (piece := span.text.lower()) in text:
+        # A rule whose letters are absent changes nothing, and that may be the answer.
+        if (piece := span.text.lower()) in text or len(piece) <= _LONGEST_ABSENT:
             wheres = ("every", "first", "last") if text.count(piece) > 1 else ("every",)
             patterns += [((where, piece), span) for where in wheres]
     for pattern, found in patterns:
@@ -136,7 +138,7 @@ def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
 
 def _needs_a_rule(listing: Listing, change: Change) -> bool:
     path, old, new = change
-    if old is None or new is None:
+    if old is None or new is None or None not in map(numerals.number_in, (old, new)):
         return False
     known = listing.memory.values.get((len(path), new.text))
     return not (memory.is_said(listing.said, new) or (known and known.uses))
