@@ -5,7 +5,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint requirements.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
-.PHONY: install dev demo test quick scripts lint dist pins bounds
+.PHONY: install dev demo test quick thorough lint dist pins bounds
 
 install: .venv/.product
 
@@ -27,13 +27,13 @@ demo: install
 	$(BIN)/fastflex demo --out $(OUT)
 
 test: dev
-	$(PYTEST)
+	$(PYTEST) -m "not thorough"
 
 quick: dev
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not thorough"
 
-scripts: dev
-	FASTFLEX_TEST_EVERY_SCRIPT=1 $(PYTEST) tests/launch
+thorough: dev
+	$(PYTEST) -m thorough
 
 lint: dev
 	$(BIN)/ruff check .
@@ -59,5 +59,5 @@ define WITH_VERSIONS
 	uv pip freeze --python build/$(1) --exclude-editable > build/$(1).txt
 	uv pip install --quiet --python build/$(1) --constraint build/$(1).txt \
 		httpx hypothesis pandas playwright pytest pytest-xdist
-	build/$(1)/bin/python -m pytest --numprocesses auto -m "not slow" $(BOUNDS_TESTS)
+	build/$(1)/bin/python -m pytest --numprocesses auto -m "not slow and not thorough" $(BOUNDS_TESTS)
 endef

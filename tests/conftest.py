@@ -56,6 +56,14 @@ def optimised():
     switch(on=False)
 
 
+@pytest.fixture(scope="module")
+def optimised_edits():
+    """The edits learner's programs are small and run often, so they repay the optimisations."""
+    jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)
+
+
 @pytest.fixture(scope="session")
 def public_data():
     folder = Path(os.environ.get("FASTFLEX_TEST_DATA") or helpers.ROOT.parent / "shared" / "data")

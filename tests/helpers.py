@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import jax
+import pytest
 
 from fastflex_jax.domains.blocks import corpus, grammar
 from fastflex_jax.learners.ensemble.pretraining import Pretraining
@@ -17,6 +18,11 @@ from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import files
 
 ROOT = Path(__file__).parent.parent
+
+
+def thorough(*values):
+    """A case that `make test` leaves to `make thorough`, since it runs another of its kind."""
+    return pytest.param(*values, marks=pytest.mark.thorough)
 
 
 def random_model(name="seq2conv", width=8, lstm_layers=1, conv_layers=2):

@@ -159,6 +159,7 @@ def test_the_pure_functions_can_be_jitted_and_vmapped_again():
     np.testing.assert_allclose(losses[:, 0, 0], [0.04, 0.36], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
     path = helpers.ROOT / "examples" / "own_task.py"
     assert len(path.read_text().splitlines()) < 80
@@ -177,7 +178,7 @@ def test_the_example_task_is_learned_and_only_its_chosen_weights_adapt(capsys):
     np.testing.assert_array_equal(restored.probabilities(inputs), learner.probabilities(inputs))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_example_rule_is_used(capsys):
     runpy.run_path(str(helpers.ROOT / "examples" / "own_rule.py"))
     assert capsys.readouterr().out.strip() == "((0,), (), ())"

@@ -139,7 +139,16 @@ def test_a_live_learner_predicts_what_a_batch_run_does_and_is_as_sure(each):
         learner.learn(*turn)
 
 
-@pytest.mark.parametrize("name", ["meta", "general", "text edits", "json edits", "trained edits"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        helpers.thorough("meta"),
+        "general",
+        helpers.thorough("text edits"),
+        "json edits",
+        helpers.thorough("trained edits"),
+    ],
+)
 def test_a_wide_batch_predicts_what_a_narrow_one_does(name):
     """Training amplifies rounding, so the ensemble is compared with a plain loop instead."""
     method, turns = LEARNERS[name].make()._method, tuple(LEARNERS[name].turns)

@@ -40,6 +40,7 @@ def test_each_is_short_and_imports_only_public_names(name):
     assert f"examples/{name}.py" in GUIDE
 
 
+@pytest.mark.slow
 def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     words = shlex.split(re.search("^fastflex (sweep .*)", GUIDE, re.M)[1])
     line = " ".join(words).replace("--dataset shrdlurn --split validation", "--sessions in")
@@ -83,13 +84,13 @@ def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, 
         ff.load_model("runs/transformer", encoder=nnx.Sequential(lambda words, mask: words))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_maml_lowers_the_held_out_online_loss():
     before, after = example("maml")["main"](steps=300)
     assert after < 0.8 * before
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_lora_copies_share_one_base(tmp_path, monkeypatch):
     pytest.importorskip("qwix", reason="needs the lora extra")
     shape = t5.Shape(16, 16, heads=2, encoder_layers=1, decoder_layers=1, d_kv=8)

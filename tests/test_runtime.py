@@ -12,6 +12,7 @@ def test_cores_are_those_that_the_process_may_use():
     assert helpers.finish(helpers.start("-c", code)).split()[-1] == "1"
 
 
+@pytest.mark.slow
 def test_a_damaged_compiled_program_costs_only_a_compilation(tmp_path, monkeypatch):
     monkeypatch.setenv("FASTFLEX_CACHE", str(tmp_path))
     code = """

@@ -61,11 +61,13 @@ def test_the_held_out_data_is_the_authors(published, splits):
     assert contents(published["test"]) == contents(splits["test"])
 
 
+@pytest.mark.slow
 def test_the_bundled_model_is_small_and_right_on_its_unseen_split():
     assert sum(file.stat().st_size for file in bundled.MODEL_FOLDER.iterdir()) < 2e6
     assert offline_accuracy(bundled.model(), Corpus(min_piles=2, max_piles=7).split("test")) >= 0.98
 
 
+@pytest.mark.slow
 def test_the_bundled_model_is_right_on_the_authors_test_file(published):
     assert offline_accuracy(bundled.model(), published["test"]) >= 0.98
 

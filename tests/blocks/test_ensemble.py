@@ -89,11 +89,12 @@ def by_copy(learner, words, copy):
 @pytest.mark.parametrize(
     ("regime", "changes", "width", "turns"),
     [
-        *((regime, {}, 1, TURNS) for regime in VALID),
+        *((regime, {}, 1, TURNS) for regime in VALID[::2]),
+        *(helpers.thorough(regime, {}, 1, TURNS) for regime in VALID[1::2]),
         (("all", "encoder"), {"optimizer": "adam", "learning_rate": 0.01}, 1, TURNS),
         (("all", "encoder"), {"select": "one_out"}, 1, TURNS),
         (("all", "all"), {}, 2, TURNS * 4),
-        (("all", "encoder"), {"steps": 12}, 1, [*TURNS, *LARGER_TURNS]),
+        helpers.thorough(("all", "encoder"), {"steps": 12}, 1, [*TURNS, *LARGER_TURNS]),
         (("all", "encoder"), {"steps": 12}, 2, [*TURNS, *LARGER_TURNS]),
     ],
 )
@@ -192,7 +193,12 @@ def test_copies_draw_their_own_new_weights_and_examples(tiny_model):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("select", "width"), [*((rule, 1) for rule in selection.RULES), ("greedy", 2)]
+    ("select", "width"),
+    [
+        *(helpers.thorough(rule, 1) for rule in selection.RULES if rule != "one_out"),
+        ("one_out", 1),
+        ("greedy", 2),
+    ],
 )
 def test_no_prediction_depends_on_its_target_or_on_later_turns(select, width, request):
     if width > 1:
@@ -249,7 +255,7 @@ def test_diverged_copies_predict_no_state(tiny_model):
     assert play(make(tiny_model, Regime(), settings), TURNS * 2)[-1] is None
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.parametrize("name", ["seq2seq", "conv2conv", "bow2seq"])
 def test_every_kind_of_encoder_and_decoder_learns(name):
     model = helpers.random_model(name, width=16)

@@ -13,6 +13,7 @@ from fastflex_jax.learners.in_context.blocks import pile_edits
 SESSION = next(ff.simulate("blocks", 0, 12))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("habit", ["move", "swap"])
 def test_a_move_or_a_swap_under_an_unknown_phrase_is_learned(habit):
     played = ff.run_sessions([meta_learner.with_a_habit(habit, number) for number in range(4)])
@@ -62,6 +63,7 @@ def test_the_all_words_recovery_session(public_data):
     assert ff.run_sessions(sessions, ff.make_learner("meta"))[0].accuracy >= 0.9
 
 
+@pytest.mark.slow
 def test_it_reads_the_last_word_of_the_longest_utterance():
     learner, filler, state = ff.make_learner("meta"), "please " * 254, ((2,), (0,), (2,), (1,))
     first, second = (learner.rank(state, f"{filler}remove {colour}") for colour in ("red", "cyan"))

@@ -42,7 +42,7 @@ def test_it_can_be_jitted_and_vmapped_and_is_what_a_live_learner_does(session):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+@pytest.mark.parametrize("optimizer", [helpers.thorough("sgd"), "adam"])
 def test_the_gradient_of_its_loss_agrees_with_finite_differences(session, optimizer):
     settings = ff.Settings(2, 3, optimizer, learning_rate=1e-3, select="vote")
     algorithm, arrays = ff.ensemble(MODEL.task(), settings), MODEL.encode(session)

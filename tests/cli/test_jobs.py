@@ -61,7 +61,7 @@ def finished_sessions(out):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("width", [helpers.thorough(1), 2])
 def test_four_devices_predict_what_one_does(adapt, expected, tmp_path, width):
     helpers.finish(
         helpers.start_fastflex(*adapt, f"--tile_width={width}", f"--out={tmp_path}", devices=4)
@@ -70,7 +70,7 @@ def test_four_devices_predict_what_one_does(adapt, expected, tmp_path, width):
     assert (tmp_path / "predictions.jsonl").read_text() == expected[width]
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_one_core_predicts_what_all_do(adapt, expected, tmp_path):
     code = "import os, sys; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])\n"
     code += "from fastflex_jax.cli import main; sys.exit(main.run(sys.argv[1:]))"
@@ -79,7 +79,7 @@ def test_one_core_predicts_what_all_do(adapt, expected, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("width", [helpers.thorough(1), 2])
 def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
     helpers.on_two_processes(*adapt, f"--tile_width={width}", f"--out={tmp_path}")
     assert helpers.read_json(tmp_path / "results.json")["device"]["hosts"] == 2
@@ -87,7 +87,7 @@ def test_two_processes_predict_what_one_does(adapt, expected, tmp_path, width):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1, 2])
+@pytest.mark.parametrize("width", [1, helpers.thorough(2)])
 def test_adaptation_survives_kills_and_a_change_of_devices(
     adapt, expected, tmp_path, capsys, width
 ):
@@ -150,12 +150,13 @@ def test_a_meta_learner_with_workers_is_killed_resumes_on_more_devices_and_plays
 ):
     out = tmp_path / "m"
     command = [
-        *("pretrain", "--arch=meta", "--width=4", "--held_out_size=1", "--turns=4", "--steps=30"),
+        *("pretrain", "--arch=meta", "--width=4", "--held_out_size=1", "--steps=8"),
+        "--validate_every=2",
         f"--out={out}",
     ]
     assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)
     process = helpers.start_fastflex(*command, "--workers=1")
-    helpers.wait_until(lambda: any(out.glob("progress/[1-9]0")), process)
+    helpers.wait_until(lambda: any(out.glob("progress/[1-7]")), process)
     tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     workers = [Path("/proc", pid, "cmdline") for each in tasks for pid in each.read_text().split()]
     process.kill()

@@ -185,7 +185,7 @@ def test_a_builder_of_conversations_keeps_them_whole_and_in_order(name, first, t
     assert [n for each in found for n in each.positions()] == session.positions()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_offline_builder_serves_the_corpus(tmp_path):
     builder = builders.BlocksOffline(data_dir=tmp_path)
     builder.download_and_prepare()

@@ -19,6 +19,7 @@ def turns():
     return referring(5, *PHRASES, rounds=18)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("phrases", [PHRASES, ("再来一次", "撤销", "{}也一样")])
 def test_again_undo_and_same_are_learned_by_their_fifth_use(phrases):
     turns, said = referring(3, *phrases, rounds=27)
@@ -74,11 +75,13 @@ def seen(*arguments):
     return [(row["predicted"], row["confidence"]) for row in played(*arguments).records()]
 
 
+@pytest.mark.slow
 def test_yes_and_no_are_enough_to_learn_a_word_for_a_place():
     turns = [ff.Turn({"a": n, "b": n + 9}, "zorp", {"a": n, "b": n + 10}) for n in range(20, 60)]
     assert all(played(turns, "yes_no").correct[-10:])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["edits", "memory"])
 @pytest.mark.filterwarnings("ignore::fastflex_jax.errors.DataWarning")
 def test_yes_and_no_never_show_the_target_of_a_wrong_guess(kind, turns):

@@ -64,7 +64,9 @@ def test_with_many_rows_it_tells_from_and_to_apart(fastflex, tmp_path):
     assert np.mean([learner.predict(*turn.request) == turn.target for turn in turns[-20:]]) > 0.9
     # A nickname that the rows lack is learned as quickly as it is with no model.
     own = [(state, "party time", [["x"], state[1], ["y", "z"]]) for state, _, _ in turns[:5]]
-    assert all(first_guesses(learner, own)[1:])
+    untrained = first_guesses(ff.make_learner(task="json"), own)
+    assert first_guesses(learner, own) == untrained
+    assert all(untrained[2:])  # One use cannot show that it replaces whole lists.
 
 
 def test_text_trains_the_edits_learner_unless_no_edit_gives_its_targets():

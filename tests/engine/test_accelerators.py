@@ -56,8 +56,8 @@ def plan(learner, session, width):
     ("kind", "model", "task"),
     [
         ("ensemble", "seq2conv", "blocks"),
-        ("meta", "meta", "blocks"),
-        ("ensemble", "strings", "text"),
+        helpers.thorough("meta", "meta", "blocks"),
+        helpers.thorough("ensemble", "strings", "text"),
         ("meta", "strings", "text"),
     ],
 )
@@ -168,6 +168,7 @@ def test_a_task_may_close_over_an_array_that_is_on_the_device():
     assert task.run([session], ff.Settings(1, 2), tile_width=2) == [[0, 1]]
 
 
+@pytest.mark.slow
 def test_the_default_width_leaves_room_for_activations(monkeypatch):
     def logits(params, inputs):
         """Its state is a few bytes, and its activations take megabytes."""

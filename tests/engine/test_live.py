@@ -44,7 +44,7 @@ def growing_turns(task, words):
     ("kind", "task", "words"),
     [
         ("ensemble", "blocks", 14),
-        ("meta", "blocks", 30),
+        helpers.thorough("meta", "blocks", 30),
         ("prior", "blocks", 30),
         ("meta", "text", 9),
     ],
@@ -54,6 +54,7 @@ def test_nothing_compiles_after_warming_up(kind, task, words, tmp_path):
     if kind == "ensemble":
         options = {"model": helpers.random_model("bow2conv", conv_layers=1), "steps": 2}
     learner, turns = ff.make_learner(kind, **options), list(growing_turns(task, words))
+    turns = turns[::23] if kind == "meta" else turns  # It keeps no vocabulary.
     with compilations() as compiled:
         learner.warm_up(*turns[-1].request)
     assert compiled or kind != "ensemble"  # No other test has this model.
@@ -72,7 +73,7 @@ def test_nothing_compiles_after_warming_up(kind, task, words, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("task", ["blocks", "text"])
+@pytest.mark.parametrize("task", [helpers.thorough("blocks"), "text"])
 def test_a_longer_turn_does_not_make_a_meta_learner_learn_its_session_again(task, monkeypatch):
     *turns, long = helpers.small_session(0).turns if task == "blocks" else TEXT
     long = long._replace(utterance=" ".join([long.utterance] * 12))
@@ -96,6 +97,7 @@ def test_a_longer_turn_does_not_make_a_meta_learner_learn_its_session_again(task
     assert padded == pytest.approx(replayed, abs=1e-5)
 
 
+@pytest.mark.slow
 def test_warming_up_changes_no_prediction(tiny_model):
     warm, cold = (ff.make_learner("ensemble", model=tiny_model, copies=2, steps=5) for _ in "ab")
     for number, turn in enumerate(helpers.small_session(0, 3).turns):
@@ -122,6 +124,7 @@ def test_a_turn_is_encoded_and_predicted_once(tiny_model, monkeypatch):
     assert calls == ["encode", "predicted"]
 
 
+@pytest.mark.slow
 def test_steps_past_one_block_of_draws_are_those_of_a_rollout():
     def loss(scores, example):
         return (scores - example["y"]) ** 2
@@ -137,7 +140,7 @@ def test_steps_past_one_block_of_draws_are_those_of_a_rollout():
         np.testing.assert_allclose(outputs, trace.probabilities, atol=1e-4)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_gradient_of_a_session_keeps_one_turn_of_weights():
     """Keeping every step's activations would take over 4 GiB."""
     model = ff.load_model("seq2conv")

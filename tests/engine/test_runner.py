@@ -55,7 +55,7 @@ def outputs(results):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("width", [1, 3])
+@pytest.mark.parametrize("width", [helpers.thorough(1), 3])
 def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
     jobs = [job(tiny_model, seed, 3 + seed) for seed in range(9)]
     jobs += [job(tiny_model, 0, 3, dataclasses.replace(SETTINGS, learning_rate=0.1))]
@@ -66,7 +66,9 @@ def test_results_do_not_depend_on_what_else_is_in_the_run(tiny_model, width):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("select", "reuse"), [("greedy", "all"), ("one_out", "decoder")])
+@pytest.mark.parametrize(
+    ("select", "reuse"), [("greedy", "all"), helpers.thorough("one_out", "decoder")]
+)
 def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
     settings = dataclasses.replace(SETTINGS, optimizer="sgd", select=select)
     jobs = [
@@ -79,7 +81,7 @@ def test_wide_batches_agree_with_the_cpu_path(tiny_model, select, reuse):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("devices", "least"), [(1, 0.85), (8, 0.6)])
+@pytest.mark.parametrize(("devices", "least"), [helpers.thorough(1, 0.85), (8, 0.6)])
 def test_the_default_width_keeps_the_lanes_full(public_data, monkeypatch, devices, least):
     monkeypatch.setattr(runner, "devices", lambda: [None] * devices)
     method = EnsembleMethod(bundled.model(), Regime(), SETTINGS)

@@ -2,7 +2,6 @@ import functools
 import importlib
 import json
 import operator
-import os
 import subprocess
 from pathlib import Path
 
@@ -49,8 +48,7 @@ def scripts(folder):
     return sorted(f"{folder}/{p.name}" for p in paths if "EXPERIMENT = " in p.read_text("utf-8"))
 
 
-# One script of each family is measured, and Table 3 below. Each has the way to one of its figures,
-# and what that must be on the made-up data. `make scripts` measures all of them.
+# For one script of each family, the way to one of its figures, and its value on the made-up data.
 FIGURES = {
     "launch/baselines.py": (("speakers", "full logs", "memory", 0), 7 / 24),
     "launch/bundle_meta.py": (("parameters",), 41_158),
@@ -68,17 +66,22 @@ ONLY = {
     "launch/own_domains.py": "shelves",
 }
 EVERY_SCRIPT = [*scripts("launch"), *scripts("benchmarks")]
-MEASURES_ALL = bool(os.environ.get("FASTFLEX_TEST_EVERY_SCRIPT"))
+# Other tests train what these train.
+TRAINING = {"launch/bundle_meta.py", "launch/regset_automaton.py", "benchmarks/t5_memory.py"}
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("script", EVERY_SCRIPT if MEASURES_ALL else FIGURES)
-def test_a_script_at_its_tiny_size(script, data, tmp_path):
+@pytest.mark.parametrize(
+    "script", [s if s in FIGURES.keys() - TRAINING else helpers.thorough(s) for s in EVERY_SCRIPT]
+)
+def test_a_script_at_its_tiny_size(script, data, tmp_path, monkeypatch):
+    if script.endswith("accelerator.py"):  # The test of speed.py compiles the same PyTorch peer.
+        monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     if script.endswith(("speed.py", "language_model.py")):
         pytest.importorskip("torch", reason="needs the benchmarks extra")
     experiment = write_docs.script(script).EXPERIMENT
     flags = ["--tiny", f"--data={data}", f"--out={tmp_path}"]
-    if script in ONLY and not (MEASURES_ALL and script in FIGURES):
+    if script in ONLY:
         flags.append(f"--only={ONLY[script]}")
     if script.startswith("benchmarks"):
         helpers.finish(helpers.start(script, *flags))
@@ -102,7 +105,9 @@ def test_a_scripts_report_is_made_from_its_kept_figures(script):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("adapt", "optimizer"), [("embeddings", "adam"), ("all", "sgd")])
+@pytest.mark.parametrize(
+    ("adapt", "optimizer"), [("embeddings", "adam"), helpers.thorough("all", "sgd")]
+)
 def test_both_peers_compute_our_update(adapt, optimizer):
     pytest.importorskip("torch", reason="needs the benchmarks extra")
     peers, workloads = map(importlib.import_module, ["torch_peers", "workloads"])

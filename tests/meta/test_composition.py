@@ -30,6 +30,7 @@ PARTS = [("", "hop", "h"), ("", "jog", "j"), ("", "nap", "n")]
 RULES = [("", "hop twice", "hh"), ("", "hop after jog", "jh")]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shown", "expected"), [("jjh", "hhn"), ("jhjh", "hnhn")], ids=["inside", "outside"]
 )

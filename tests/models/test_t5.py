@@ -270,7 +270,7 @@ def test_the_shapes_have_as_many_weights_as_in_transformers(size, count):
     assert theirs.num_parameters() + head == count
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @needs_torch
 def test_real_weights_give_the_same_logits_and_text():
     name = "google/flan-t5-small"
@@ -289,7 +289,7 @@ def test_real_weights_give_the_same_logits_and_text():
     assert ours.generate(prompts, 16) == tokenizer.batch_decode(expected, skip_special_tokens=True)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_byt5_large_traces_and_shards_on_eight_devices():
     code = """
 import jax, math, numpy as np, sys

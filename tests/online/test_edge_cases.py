@@ -36,6 +36,7 @@ def test_a_fitted_turn_leaves_the_gradient_through_adam_ordinary(steps, first):
     assert 0.1 < abs(loss(TASK.params)["w"]) < 20
 
 
+@pytest.mark.slow
 def test_learning_on_from_a_trace_is_a_longer_rollout():
     algorithm = ff.ensemble(TASK, ff.Settings(2, 5, "sgd", 0.1))
     short, long = (

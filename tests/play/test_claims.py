@@ -69,6 +69,7 @@ def claims(task, seed):
 
 
 @pytest.mark.slow
+@pytest.mark.usefixtures("optimised_edits")
 @pytest.mark.parametrize("task", INSTRUCTIONS)
 def test_after_it_learned_that_the_next_use_is_right(task):
     games = [claims(task, seed) for seed in range(6)]
@@ -162,6 +163,7 @@ def word_lists(language, seed):
     return {(entry.word, entry.text): is_true(entry) for entry in rows}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_few_games_ever_show_a_wrong_word(language):
     games = [word_lists(language, seed) for seed in range(40)]

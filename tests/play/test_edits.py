@@ -2,9 +2,11 @@
 
 import dataclasses
 import json
+import os
 import random
 import re
 from concurrent import futures
+from unittest import mock
 
 import httpx
 import pytest
@@ -20,13 +22,14 @@ from tests import helpers
 from tests.play.player import paste, teach, visit
 from tests.play.test_server import act, new_game
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("optimised_edits")]
 FOODS = ["tea", "figs", "oat milk", "rice", "jam", "olive oil", "leeks", "soap", "plums", "salt"]
 
 
 @pytest.fixture(scope="module")
 def servers(tmp_path_factory):
     with (
+        mock.patch.dict(os.environ, JAX_DISABLE_MOST_OPTIMIZATIONS="0"),
         helpers.Server(tmp_path_factory.mktemp("text"), "--task=text") as text,
         helpers.Server(tmp_path_factory.mktemp("json"), "--task=json") as of_json,
     ):

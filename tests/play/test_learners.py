@@ -62,6 +62,7 @@ def oracle(request):
     return [Guess(carried_out(*request), 1.0)]
 
 
+@pytest.mark.slow
 def test_meanings_are_right_throughout_whole_games():
     shown = [
         (word, entry.text)
@@ -106,7 +107,7 @@ def test_nothing_is_shown_where_the_learner_is_unsure_or_wrong():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, helpers.thorough(1), helpers.thorough(2)])
 @pytest.mark.parametrize("kind", ["meta", "prior"])
 def test_real_learners_show_the_two_ends_in_the_players_spelling(kind, seed):
     learner = ff.make_learner(kind)

@@ -66,7 +66,7 @@ def test_general_learns_a_pasted_domain_and_its_session_replays(
     assert seen == again
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_strings_learns_an_unknown_phrase_on_states_from_a_file(player, tmp_path):
     words = ["table", "river", "cloud", "stone"]
     (tmp_path / "states.txt").write_text("\r\n".join(words) + "\r\n\r\n", "utf-8-sig")
@@ -114,6 +114,7 @@ def test_nothing_compiles_once_the_server_is_ready(tmp_path):
     assert compiled == []
 
 
+@pytest.mark.slow
 def test_bad_states_and_a_folder_of_blocks_are_refused(fastflex, tmp_path):
     (tmp_path / "states.txt").write_text("a b\n\n" + "c " * 129)
     play = "play --port 0 --out games"

@@ -103,6 +103,7 @@ def test_the_bundled_model_follows_regexes_in_other_letters_and_brackets(model):
     )
 
 
+@pytest.mark.slow
 def test_long_runs_of_epsilon_transitions_are_followed_and_unmeasured_sizes_warn():
     pairs = [("a*b*" * n + "c", string) for n in (9, 49) for string in ("c", "abc", "ab")]
     with pytest.warns(DataWarning, match="unreliable on the 6 rows"):
@@ -138,7 +139,7 @@ def test_the_drawn_automaton_is_the_one_that_the_model_built(model):
     assert "minimal DFA" in automaton_plots.beside_its_dfa("", "ab*", graph).svg
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 @pytest.mark.usefixtures("optimised")
 def test_copies_recover_renamed_symbols_through_the_shared_engine(model, small_set):
     rng, task, right = random.Random(0), renaming.task(model), []

@@ -113,7 +113,7 @@ def test_the_terminal_counts_outputs_that_are_no_label(fastflex, tmp_path, name,
     assert "66.7" in fastflex("compare out")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_shuffled_rows_build_each_dfa_once(tmp_path):
     regexes = [format(n, "b") for n in range(2**14 + 100)]
     path = write(tmp_path, "a.csv", "".join(f"{regex},a,False\n" for regex in regexes * 2))

@@ -107,6 +107,7 @@ def test_a_regex_that_makes_python_backtrack_is_matched_in_one_pass():
     assert not language("((a*)*)*b").accepts("a" * 100_000)
 
 
+@pytest.mark.slow
 def test_enumeration_finds_the_published_languages(public_data):
     published = json.loads((public_data / "regset" / "is_starfree.json").read_text())
     levels = enumeration.shortest_regexes("ab", 4)
@@ -118,6 +119,7 @@ def test_enumeration_finds_the_published_languages(public_data):
     assert ours == {Language.of(r): (r.operators, flag) for r, flag in trees if r.operators <= 4}
 
 
+@pytest.mark.slow
 def test_every_published_hard_row_passes_our_filter(public_data):
     wanted = HardFilter()
     rows = [

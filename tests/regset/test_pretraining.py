@@ -52,7 +52,7 @@ def test_no_held_out_language_is_generated(public_data):
     assert tested.isdisjoint(made | held_out)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_bundled_t5_reaches_its_target_through_the_decoder(public_data):
     rows = readers.read_examples(public_data / "regset/explore/test.jsonl")
     chosen = set(sorted({row.regex for row in rows})[::5])
@@ -61,7 +61,7 @@ def test_the_bundled_t5_reaches_its_target_through_the_decoder(public_data):
     assert metrics.summarise(rows, metrics.are_right(rows, outputs))["perf_at_90"].mean >= 0.85
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_pretrain_and_bundled_names_on_the_command_line(fastflex, tmp_path, monkeypatch):
     helpers.write_regset(tmp_path)
     (tmp_path / "explore/test.jsonl").write_text('{"context": "ba b", "answer": "False"}')

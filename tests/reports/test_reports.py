@@ -119,6 +119,7 @@ def test_differences_pair_sessions_by_their_turns():
     assert comparison.table(rows).rows[2][3] == "no session in common"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("side", "words"), [(32, "go"), (1, "&" * 4096)], ids=["blocks", "words"])
 def test_a_report_stays_under_five_megabytes(side, words):
     rng = random.Random(0)

@@ -24,7 +24,11 @@ COMMANDS = {
     "regset train": "regset train --arch automaton --data hard --width 4 --steps 2 --starts 2",
     "regset evaluate": "regset evaluate --data hard --predictions outputs.txt",
 }
-SLOW_COMMANDS = {"demo", "pretrain", "regset train"}
+MARKS = {
+    "demo": pytest.mark.thorough,
+    "regset train": pytest.mark.thorough,
+    "pretrain": pytest.mark.slow,
+}
 COMPARED = {"run.json", "results.json", "report.html", "table.csv", "table.tex"}
 COMPARED |= {"figures/accuracy_by_turn.svg"}
 FOLDERS = [
@@ -52,10 +56,7 @@ def test_the_property_test_covers_every_command_that_overwrites(fastflex):
 
 @pytest.mark.parametrize(
     "command",
-    [
-        pytest.param(name, marks=pytest.mark.slow) if name in SLOW_COMMANDS else name
-        for name in COMMANDS
-    ],
+    [pytest.param(name, marks=MARKS.get(name, ())) for name in COMMANDS],
 )
 def test_other_files_survive(fastflex, tmp_path, command, monkeypatch):
     helpers.write_regset(tmp_path)

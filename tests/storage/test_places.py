@@ -96,7 +96,7 @@ def test_a_bucket_needs_its_extra(fastflex, monkeypatch):
     assert "fastflex-jax[gcs]" in fastflex(f"{ADAPT} --out gs://lab/run", status=1)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_path):
     for seed in range(12):
         path = helpers.write_session(tmp_path / "in", helpers.small_session(seed, turns=60))
@@ -136,6 +136,7 @@ def test_two_processes_are_killed_and_resume_in_a_bucket(bucket, fastflex, tmp_p
     }
 
 
+@pytest.mark.slow
 def test_bfloat16_weights_and_a_failing_server_in_a_bucket(bucket):
     code = """
 import gcsfs.core, gcsfs.retry, jax.numpy as jnp, numpy as np, pytest, safetensors.numpy

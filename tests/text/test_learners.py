@@ -45,6 +45,7 @@ def test_a_stopped_run_resumes_within_a_session(method, tmp_path):
     assert Engine(1, Journal(tmp_path)).run(jobs) == expected
 
 
+@pytest.mark.slow
 def test_the_ensemble_learns_to_write_a_token_that_only_targets_show(model):
     learner = ff.make_learner("ensemble", model=model, **OPTIONS["ensemble"])
     (outcome,) = ff.run_sessions([SESSION], learner)

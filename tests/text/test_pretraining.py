@@ -71,7 +71,7 @@ def test_a_batch_depends_only_on_its_step(rows):
     assert not jax.tree.all(jax.tree.map(np.array_equal, earlier, later))
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_the_in_context_model_goes_on_from_general_and_both_learners_can_use_it(rows, tmp_path):
     model = ff.pretrain(
         task="text",

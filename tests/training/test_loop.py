@@ -100,6 +100,7 @@ def test_resuming_is_bit_for_bit_and_repeats_no_batch(whole, stopped):
     assert task.steps == list(range(30, 60))
 
 
+@pytest.mark.slow
 def test_resuming_on_four_devices_shards_the_state_and_agrees_within_rounding(whole, stopped):
     code = "import sys; from tests.training import test_loop; test_loop.run_elsewhere(sys.argv[1])"
     helpers.finish(helpers.start("-c", code, stopped, devices=4))

@@ -46,7 +46,7 @@ SHAPE: Shape = {**_LENGTHS, **{TAUGHT + name: length for name, length in _LENGTH
 _FEATURES, _WORDS = 64, 40
 # In a session's first turns every word is unheard, so that is no reason for doubt.
 _FIRST_TURNS = 2
-# The least probability of a result that was taught twice in a row for the same state and words.
+# The least probability of a listing's `settled` candidate.
 _SETTLED = 0.8
 _NO_WORDS = np.zeros(_WORDS, np.int32)
 # The results of this many of the best edits are added up, and so many may be made together.
@@ -329,7 +329,11 @@ def _best_edits(listing: Listing, scored: Scored) -> Iterator[tuple[float, tuple
     counts, scores = scored.scores[:COUNT_ROWS].tolist(), scored.scores[COUNT_ROWS:].tolist()
     order = sorted(range(len(listing.candidates)), key=lambda n: -scores[n])
     edits, slots = [(scores[n], (n,)) for n in order], slots_of(listing)
-    best = sorted([n for n in order if slots[n]][:_COMBINED])
+    # The best of each slot come first, or a few slots' rivals would crowd out the larger sets.
+    combinable, leaders = [n for n in order if slots[n]], dict[int, int]()
+    for number in combinable:
+        leaders.setdefault(slots[number], number)
+    best = sorted([*dict.fromkeys([*[*leaders.values()][:MOST_EDITS], *combinable])][:_COMBINED])
     for count, extra in enumerate(counts, start=2):
         for numbers in itertools.combinations(best, count):
             if len({slots[n] for n in numbers}) == count:

@@ -274,6 +274,8 @@ def _usage(
             routines = (joined, *(each for each in earlier.routines[:number] if each.uses > 1))
             break
     else:
+        if earlier.target and (shared := _shared_results(changes, state, target, earlier.target)):
+            routines = (Routine(shared, 2, not is_listed),)
         routines += tuple(each for each in earlier.routines if each.uses > 1)[:1]
     is_same_target = earlier.target is not None and earlier.target.text == target.text
     is_reset = is_same_target and (earlier.is_reset or earlier.state != state.text)
@@ -297,6 +299,23 @@ def _joined(
             is_shared = len(union) < len(routine.changes) + len(changes)
             return Routine(union, routine.uses + is_shared, is_needed or is_shared)
     return None
+
+
+def _shared_results(
+    changes: Sequence[Change], state: Node, target: Node, earlier: Node
+) -> tuple[Change, ...]:
+    """Two uses may make different changes to leave the same values, as when a list is replaced."""
+    found: dict[Path, Change] = {}
+    for path, _, _ in changes:
+        for above in (path[:length] for length in range(1, len(path) + 1)):
+            old, new, other = (trees.find(tree, above) for tree in (state, target, earlier))
+            if old and new and other and new.text == other.text:
+                found[above] = Change(above, old, new)
+                break
+        else:
+            return ()
+    result = replayed(shared := tuple(found.values()), state)
+    return shared if result and result.text == target.text else ()
 
 
 def replayed(changes: Sequence[Change], state: Node) -> Node | None:

@@ -62,5 +62,8 @@ def _replay(listing: Listing, words: tuple[str, ...], number: int, likeness: flo
             ("unusual", "another's routine"): 0 if is_own else 2,
             ("changes nothing",): result.text == listing.state.text,
         }
+        # The scores of several edits add up, and would drown a routine that has proved itself.
+        if is_own and not number and routine.is_needed and routine.uses > 1:
+            listing.settled = listing.settled or len(listing.candidates)
         part = listing.part(("routine", words, number), lambda: found)
         listing.add("repeat", (part,), (((), put(result)),))
