@@ -65,7 +65,7 @@ def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     assert "The copies" in (tmp_path / "alone/report.html").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     code, speaker = example("own_encoder"), helpers.small_session(0, 3)

@@ -95,7 +95,7 @@ def by_copy(learner, words, copy):
         (("all", "encoder"), {"select": "one_out"}, 1, TURNS),
         (("all", "all"), {}, 2, TURNS * 4),
         helpers.thorough(("all", "encoder"), {"steps": 12}, 1, [*TURNS, *LARGER_TURNS]),
-        (("all", "encoder"), {"steps": 12}, 2, [*TURNS, *LARGER_TURNS]),
+        helpers.thorough(("all", "encoder"), {"steps": 12}, 2, [*TURNS, *LARGER_TURNS]),
     ],
 )
 def test_matches_a_plain_loop_over_copies(regime, changes, width, turns):

@@ -132,7 +132,7 @@ def test_pretraining_resumes_bit_for_bit_after_signals(pretrained, tmp_path):
     assert load_model(tmp_path).fingerprint() == load_model(pretrained).fingerprint()
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     command = [*PRETRAIN, "--steps=40", "--validate_every=20"]
     helpers.on_two_processes(*command, f"--out={tmp_path / 'two'}")
@@ -144,7 +144,7 @@ def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_a_meta_learner_with_workers_is_killed_resumes_on_more_devices_and_plays(
     fastflex, tmp_path
 ):

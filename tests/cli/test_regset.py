@@ -64,7 +64,7 @@ def test_another_models_output_is_kept_as_text_and_counts_as_wrong(fastflex, dat
     assert "cannot be compared" in fastflex("compare yes blocks", status=2)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_an_automaton_trained_from_two_starts_is_stored_and_resumes(fastflex, data, tmp_path):
     line = f"regset train --arch automaton --data {data} --out model --width 4 --steps 2 --starts 2"
     fastflex(line)
@@ -79,7 +79,7 @@ def test_an_automaton_trained_from_two_starts_is_stored_and_resumes(fastflex, da
     assert rows_of(tmp_path / "scored" / "predictions.jsonl") == rows_of(out / "predictions.jsonl")
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_fine_tuning_lowers_the_loss_resumes_exactly_and_never_reads_test(fastflex, data, tmp_path):
     shape = t5.Shape(16, 16, 1, 1, 1, 8)
     params = jax.device_get(t5.initial_params(shape, jax.random.key(0)))

@@ -43,7 +43,7 @@ def growing_turns(task, words):
 @pytest.mark.parametrize(
     ("kind", "task", "words"),
     [
-        ("ensemble", "blocks", 14),
+        helpers.thorough("ensemble", "blocks", 14),
         helpers.thorough("meta", "blocks", 30),
         ("prior", "blocks", 30),
         ("meta", "text", 9),

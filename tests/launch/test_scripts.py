@@ -66,8 +66,8 @@ ONLY = {
     "launch/own_domains.py": "shelves",
 }
 EVERY_SCRIPT = [*scripts("launch"), *scripts("benchmarks")]
-# Other tests train what these train.
-TRAINING = {"launch/bundle_meta.py", "launch/regset_automaton.py", "benchmarks/t5_memory.py"}
+# Other tests train the same networks.
+TRAINING = {"launch/regset_automaton.py", "benchmarks/t5_memory.py"}
 
 
 @pytest.mark.slow

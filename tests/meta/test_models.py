@@ -10,6 +10,7 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax.learners.in_context.network import TURN
 from fastflex_jax.models import folders
+from tests import helpers
 
 SIMULATORS = {"meta": "blocks", "general": "general"}
 
@@ -27,7 +28,7 @@ def with_window(model, window):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", SIMULATORS)
+@pytest.mark.parametrize("name", [helpers.thorough("meta"), "general"])
 def test_one_pass_a_rollout_and_a_live_learner_agree_past_the_window(name):
     model, session = with_window(ff.load_model(name), 5), session_for(name)
     inputs, answers = model.encode(session)

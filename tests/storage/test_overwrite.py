@@ -25,7 +25,7 @@ COMMANDS = {
     "regset evaluate": "regset evaluate --data hard --predictions outputs.txt",
 }
 MARKS = {
-    "demo": pytest.mark.thorough,
+    "demo": pytest.mark.slow,
     "regset train": pytest.mark.thorough,
     "pretrain": pytest.mark.slow,
 }

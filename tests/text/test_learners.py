@@ -91,7 +91,7 @@ def test_adapt_sweep_and_compare_take_text(fastflex, tmp_path):
     assert "need the text task" in fastflex("adapt --sessions text --out blocks", status=2)
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_it_follows_the_validation_speakers(model, public_data):
     test = ff.read_sessions(public_data / "strings", split="test", task="text")
     assert (len(test), sum(len(each.turns) for each in test)) == (14, 868)

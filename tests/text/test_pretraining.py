@@ -43,7 +43,7 @@ def rows(tmp_path):
     return path
 
 
-@pytest.mark.slow
+@pytest.mark.thorough
 def test_from_a_file_to_a_report_and_resuming(rows, fastflex, tmp_path):
     flags = " ".join(f"--{name} {value}" for name, value in SMALL.items())
     assert "Whole states right" in fastflex(f"pretrain --data {rows} {flags} --out m")

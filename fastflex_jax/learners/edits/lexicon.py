@@ -31,7 +31,7 @@ class Use(NamedTuple):
 
 
 def with_use(
-    uses: Sequence[Use], words: Collection[str], traits: Collection[Any]
+    uses: Sequence[Use], words: Collection[str], traits: Sequence[Any]
 ) -> tuple[Use, ...]:
     return (*uses[1 - _REMEMBERED :], Use(frozenset(words), tuple(traits[:_MOST_TRAITS])))
 
