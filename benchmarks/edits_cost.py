@@ -2,7 +2,7 @@
 
     python benchmarks/edits_cost.py --out runs/edits_cost
 
-About four minutes on an idle core.
+About seven minutes on an idle core.
 """
 
 import dataclasses

@@ -2,7 +2,7 @@
 
     python benchmarks/host_work.py --out runs/host_work
 
-About five minutes on two idle cores.
+About eight minutes on two idle cores.
 """
 
 import contextlib

@@ -2,7 +2,7 @@
 
     python launch/edits.py --out runs/edits
 
-About twenty-five minutes on two cores.
+About fifteen minutes on two cores.
 """
 
 import dataclasses

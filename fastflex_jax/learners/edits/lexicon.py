@@ -30,9 +30,7 @@ class Use(NamedTuple):
     traits: tuple[Any, ...]
 
 
-def with_use(
-    uses: Sequence[Use], words: Collection[str], traits: Sequence[Any]
-) -> tuple[Use, ...]:
+def with_use(uses: Sequence[Use], words: Collection[str], traits: Sequence[Any]) -> tuple[Use, ...]:
     return (*uses[1 - _REMEMBERED :], Use(frozenset(words), tuple(traits[:_MOST_TRAITS])))
 
 

@@ -27,6 +27,7 @@ from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.sessions.codecs import NeuralLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Acted, Meaning, Rejected, Request, State, Turn
+from fastflex_jax.system import compilation
 
 OPTIONS = ("without", "valid", "families")
 _SEARCHED_RESULTS = 200
@@ -85,6 +86,9 @@ class EditsMethod(Method):
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class _EditsProgram(Program):
+    # Its steps are few, so the options that compile soonest suit it.
+    learning: compilation.Kind = dataclasses.field(default="inference", kw_only=True)
+
     @functools.cached_property
     def batch_key(self) -> Any:
         """Codecs with other options encode a session differently."""
