@@ -22,6 +22,7 @@ def make(kind, tiny_model, **options):
     return ff.make_learner(kind)
 
 
+@pytest.mark.slow
 def test_importing_defines_no_flags_and_starts_no_device():
     code = """
 import sys, fastflex_jax

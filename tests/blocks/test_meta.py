@@ -47,6 +47,7 @@ def test_a_larger_board_changes_nothing_that_was_learned():
     assert learner.rank(*turn.request) == before
 
 
+@pytest.mark.slow
 def test_the_simulator_has_each_wider_kind_of_turn():
     sessions = list(itertools.islice(ff.simulate("blocks", 0, 40), 400))
     kinds = {

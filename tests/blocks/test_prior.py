@@ -41,6 +41,7 @@ def simulated_results(state):
     return {moves.carry_out(*code, state).decode(state) for code in pairs} - {state}
 
 
+@pytest.mark.slow
 def test_the_learner_has_no_hand_written_executor():
     code = (
         "import sys; from fastflex_jax.learners.prior import learner; "
@@ -87,6 +88,7 @@ def test_it_knows_some_english_before_any_turn(utterance, target):
     assert ff.make_learner("prior").predict(STATE, utterance) == parse_state(target)
 
 
+@pytest.mark.slow
 def test_it_learns_a_speaker_whose_words_are_all_new():
     (outcome,) = ff.run_sessions([paper_speakers.corrupted_speaker(grammar.WORDS)])
     assert outcome.top_5_accuracy > outcome.accuracy > 0.75

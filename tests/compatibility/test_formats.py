@@ -56,6 +56,7 @@ def behaviour(folder, name):
     return automaton.log_odds(weights, np.array([[7, 7, 8], [0, 7, 0]])).tolist()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["ensemble", "prior", "t5", "automaton"])
 def test_models_and_learners_behave_as_they_did(name):
     expected = helpers.read_json(STORED / "behaviour.json")[name]

@@ -33,6 +33,7 @@ def test_a_learner_behaves_as_it_did(name):
     assert guesses == [[state, pytest.approx(chance, rel=1e-3)] for state, chance in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*ASKED, "version_1_text"])
 def test_a_model_is_saved_again_as_it_was(name, tmp_path):
     ff.load_model(stored := HERE / name / "model").save(tmp_path)

@@ -5,6 +5,7 @@ import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.engine.live import LiveLearner
@@ -18,6 +19,7 @@ ADAPT = (
 )
 
 
+@pytest.mark.slow
 def test_it_resumes_where_it_stopped_and_names_both_releases(fastflex, tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     asked, predict = [], LiveLearner.predict

@@ -37,6 +37,7 @@ def randomly_edited(rng, value, depth=0):
     return value
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_edit_that_is_taught_twice_is_then_repeated(seed):
     rng = random.Random(seed)
@@ -229,6 +230,7 @@ def test_a_users_own_family_is_learned_like_any_other():
     assert not any(first_guesses(ff.make_learner(task="json"), turns))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("part", codec.PARTS)
 def test_it_runs_with_any_part_switched_off(part):
     learner = taught(turns := everyday.speaker("board", 0, 4).turns, without=[part])

@@ -96,6 +96,7 @@ def test_a_script_at_its_tiny_size(script, data, tmp_path, monkeypatch):
     assert all(section.title.split("'")[0] in report for section in experiment.present(figures))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("script", EVERY_SCRIPT)
 def test_a_scripts_report_is_made_from_its_kept_figures(script):
     experiment = write_docs.script(script).EXPERIMENT
@@ -159,6 +160,7 @@ def test_the_paper_size_searches_the_papers_grid():
     ]
 
 
+@pytest.mark.slow
 def test_the_docs_and_defaults_are_those_of_the_kept_results():
     for path, text in write_docs.generated_files().items():
         assert path.exists() if path.suffix == ".svg" else path.read_text("utf-8") == text, path

@@ -64,6 +64,7 @@ def test_every_layer_has_a_name(name):
     assert [path for path in paths if path != path.lower()] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", ["meta", "general", "strings", "seq2conv", "prior", "automaton", "byt5-tiny"]
 )

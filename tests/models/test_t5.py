@@ -106,6 +106,7 @@ def test_export_and_reload_changes_nothing_even_through_transformers(model, fold
     assert t5_folders.load_t5(folder / "theirs").fingerprint() == model.fingerprint()
 
 
+@pytest.mark.slow
 @needs_torch
 def test_the_original_tied_form_matches_too(tmp_path):
     torch.manual_seed(0)
@@ -117,6 +118,7 @@ def test_the_original_tied_form_matches_too(tmp_path):
     assert_same_logits(t5_folders.load_t5(tmp_path), theirs, BATCH, 1e-4)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "form",
     [
@@ -255,6 +257,7 @@ def test_padding_accumulation_and_rematerialisation_leave_the_step_as_it_was(mod
     assert {weight.dtype.name for weight in jax.tree.leaves(halved.params)} == {"float32"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "count"), [("small", 299_637_760), ("large", 1_228_183_552)])
 def test_the_shapes_have_as_many_weights_as_in_transformers(size, count):
     shape = t5.BYT5_SHAPES[size]

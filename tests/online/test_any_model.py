@@ -90,6 +90,7 @@ def test_one_score_is_refused_as_a_class_and_taken_as_a_number_without_its_paddi
     np.testing.assert_allclose(outputs[-1], [[2], [2]], atol=1e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "optimizer"),
     [

@@ -28,6 +28,7 @@ def arrays(*targets):
     return {"x": np.ones(len(targets), "f")}, {"y": np.array(targets, "f")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [3, 100])
 @pytest.mark.parametrize("first", [3.0, np.nextafter(np.float32(3), 4)], ids=["exactly", "nearly"])
 def test_a_fitted_turn_leaves_the_gradient_through_adam_ordinary(steps, first):

@@ -65,6 +65,7 @@ def test_rules_worked_by_hand(rule, weights, first):
     assert learner.probabilities(x)[0] == pytest.approx(first, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_a_numpy_rule_gives_the_same_in_a_rollout_and_in_a_wide_batch():
     seen = []
 

@@ -40,6 +40,7 @@ def accuracy(model, rows):
     return np.mean(metrics.are_right(rows, classifiers.predict(model, rows)))
 
 
+@pytest.mark.slow
 def test_the_network_needs_no_parser_matcher_or_automata_library():
     code = (
         "import sys; from fastflex_jax.regset import automaton_recipe; "

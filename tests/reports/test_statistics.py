@@ -10,6 +10,7 @@ def speakers(rng, shape, count):
     return rng.binomial(60, rng.beta(*shape, count)) / 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [3, 14, 96])
 @pytest.mark.parametrize("shape", [(2, 2), (2, 6), (9, 2), (5, 0.7)], ids=str)
 def test_intervals_cover_the_true_mean(count, shape):

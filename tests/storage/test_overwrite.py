@@ -54,6 +54,7 @@ def test_the_property_test_covers_every_command_that_overwrites(fastflex):
     assert {name for name in names if "--overwrite:" in fastflex(f"{name} --help")} == set(COMMANDS)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "command",
     [pytest.param(name, marks=MARKS.get(name, ())) for name in COMMANDS],

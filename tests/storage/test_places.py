@@ -239,6 +239,7 @@ def test_a_named_coordinator_listens_on_every_interface(fastflex, monkeypatch, h
     assert calls[0]["coordinator_bind_address"] == bound
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("host", "env", "devices"),
     [

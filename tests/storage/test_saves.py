@@ -98,6 +98,7 @@ def test_a_learner_replaces_only_itself_at_an_earlier_turn(tiny_model):
     assert ff.load_learner("saved").turns == ()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["version_1/prior", "version_1/ensemble", "version_1_text"])
 def test_a_learner_from_a_release_is_saved_over_itself(name):
     shutil.copytree(STORED / name, "old")

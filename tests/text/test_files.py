@@ -181,6 +181,7 @@ WRITERS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::fastflex_jax.errors.DataWarning")
 @pytest.mark.parametrize("name", WRITERS)
 def test_random_turns_read_back_exactly_or_are_refused(tmp_path, name):
