@@ -21,7 +21,7 @@ ROOT = Path(__file__).parent.parent
 
 
 def thorough(*values):
-    """A case that `make test` leaves to `make thorough`, since it runs another of its kind."""
+    """A costly case, which only `make thorough` runs."""
     return pytest.param(*values, marks=pytest.mark.thorough)
 
 

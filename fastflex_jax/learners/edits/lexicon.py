@@ -1,7 +1,7 @@
 """Cross-situational word learning, in which the traits compete to be a word's one meaning.
 
 Gradient steps spread the credit for a turn over all its words and traits. This gives it to the few
-pairs that have kept going together, so it is sure of a word after fewer turns.
+pairs that occur together most reliably, so it is sure of a word after fewer turns.
 
 >>> turns = [("zap ro", "remove red"), ("zap bu", "remove blue"), ("pop ro", "add red")] * 3
 >>> uses = [Use(frozenset(said.split()), tuple(edit.split())) for said, edit in turns]
@@ -44,12 +44,14 @@ def meant(uses: Sequence[Use], words: Collection[str]) -> Mapping[Any, float]:
             hits = np.array(list(counts.values()))
             others = np.array([in_all[trait] for trait in counts]) - hits
             usual = _USUAL[0] + others, _USUAL[1] + len(uses) - len(own) - others
-            log_odds = _evidence(hits, len(own), *_MEANT) - _evidence(hits, len(own), *usual)
+            log_odds = _log_marginal_likelihood(hits, len(own), *_MEANT) - _log_marginal_likelihood(
+                hits, len(own), *usual
+            )
             odds = _ODDS * np.exp(log_odds)
             for trait, chance in zip(counts, (odds / (1 + odds.sum())).tolist(), strict=True):
                 unmeant[trait] = unmeant.get(trait, 1) * (1 - chance)
     return {trait: 1 - chance for trait, chance in unmeant.items()}
 
 
-def _evidence(hits: Any, turns: int, yes: Any, no: Any) -> Any:
+def _log_marginal_likelihood(hits: Any, turns: int, yes: Any, no: Any) -> Any:
     return betaln(yes + hits, no + turns - hits) - betaln(yes, no)

@@ -93,7 +93,7 @@ class Listing:
         # Edits of one place, by the list or object above it, and then by what they do there.
         self.local: dict[Any, dict[Any, Any]] = {}
         self.counts: list[int] = []
-        # The candidate that repeats what these words have done twice in a row, if that is certain.
+        # A candidate that repeats what these words did twice in a row. It is ranked first.
         self.settled: int | None = None
         self.arrays: Any = None
         self.prior_scores: Any = None

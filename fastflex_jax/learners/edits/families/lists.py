@@ -27,7 +27,7 @@ def additions(listing: Listing, values: Values) -> None:
         offered, copy = _known_items(listing, values, place), ("copy item", depth)
         if place in copied_to and listing.allows(*copy, at_first=True):
             offered += values.items(place)
-        doubt = _undivided(listing, place)
+        penalty = _undivided(listing, place)
         for index, spot, habit in _spots(listing, place, depth):
             for node, parts, span in offered:
                 here = listing.having(("is present",)) if node.text in held else listing.having()
@@ -35,7 +35,7 @@ def additions(listing: Listing, values: Values) -> None:
                     "add",
                     place,
                     rewrites.insert(index, [node]),
-                    (*parts, spot, *doubt),
+                    (*parts, spot, *penalty),
                     (("add", depth), habit, copy) if span else (("add", depth), habit),
                     only_here=(here,),
                     slot=(place.path, span.start if span else node.text) if index == -1 else None,
@@ -271,7 +271,7 @@ def _looks_like_a_list(place: Place) -> bool:
 
 
 def _undivided(listing: Listing, place: Place) -> tuple[int, ...]:
-    """Text that has no separator at some level is more likely a list of words than of those."""
+    """A penalty for treating text as a list at a level where the state has no separator."""
     is_list = place.node.is_json or place.depth in (text_trees.WORDS, *listing.places.divided)
     return () if is_list else (listing.having(("unusual", "undivided")),)
 

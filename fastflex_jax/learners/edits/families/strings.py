@@ -21,6 +21,7 @@ Pattern = tuple[str, Any]
 # Texts to write, in which "" stands for what was found.
 Replacement = tuple[str, ...]
 _MOST_RULES, _MOST_STRINGS, _MOST_SAID, _LONGEST_CONSTANT = 12, 8, 6, 40
+# A said word of up to so many letters is a pattern even in a string that lacks it.
 _LONGEST_ABSENT = 2
 _WHOLE: dict[str, Callable[[str], str]] = {
     "upper case": str.upper,
@@ -138,7 +139,9 @@ def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
 
 def _needs_a_rule(listing: Listing, change: Change) -> bool:
     path, old, new = change
-    if old is None or new is None or None not in map(numerals.number_in, (old, new)):
+    if old is None or new is None:
+        return False
+    if all(numerals.number_in(node) is not None for node in (old, new)):
         return False
     known = listing.memory.values.get((len(path), new.text))
     return not (memory.is_said(listing.said, new) or (known and known.uses))
