@@ -2,13 +2,15 @@
 
 fastflex adapt --sessions PATH --learner examples/few_shot.py:FewShot --out runs/few_shot
 
-Add `--task text` where states are text.
+Add `--task text` or `--task json` for such states.
 """
 
 import functools
+import json
 
 import transformers
 
+State = tuple | str | dict | list
 COLOURS = ("cyan", "brown", "red", "orange")
 TEXT = "Each instruction changes a state.\n\n"
 BLOCKS = (
@@ -22,13 +24,13 @@ def load(name: str) -> tuple:
     return transformers.AutoTokenizer.from_pretrained(name), model
 
 
-def spell(state: tuple | str) -> str:
-    if isinstance(state, str):
-        return state
+def spell(state: State) -> str:
+    if not isinstance(state, tuple):
+        return state if isinstance(state, str) else json.dumps(state, ensure_ascii=False)
     return " # ".join(" ".join(COLOURS[block] for block in pile) or "X" for pile in state)
 
 
-def question(state: tuple | str, utterance: str) -> str:
+def question(state: State, utterance: str) -> str:
     return f"Before: {spell(state)}\nInstruction: {utterance}\nAfter:"
 
 
@@ -39,9 +41,9 @@ class FewShot:
         self.tokenizer, self.model = load(name)
         self.shots, self.examples = shots, []
 
-    def predict(self, state: tuple | str, utterance: str) -> str:
+    def predict(self, state: State, utterance: str) -> str:
         """Any spelling of a state will do. Other text is kept, and counts as wrong."""
-        task = TEXT if isinstance(state, str) else BLOCKS
+        task = BLOCKS if isinstance(state, tuple) else TEXT
         shown = self.examples[max(len(self.examples) - self.shots, 0) :]
         prompt = task + "".join(shown) + question(state, utterance)
         inputs = self.tokenizer(prompt, return_tensors="pt")
@@ -51,5 +53,5 @@ class FewShot:
         written = tokens[0, inputs.input_ids.shape[1] :]
         return self.tokenizer.decode(written, skip_special_tokens=True).split("\n")[0].strip()
 
-    def learn(self, state: tuple | str, utterance: str, target: tuple | str) -> None:
+    def learn(self, state: State, utterance: str, target: State) -> None:
         self.examples.append(f"{question(state, utterance)} {spell(target)}\n\n")

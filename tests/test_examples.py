@@ -84,13 +84,13 @@ def test_an_nnx_encoder_is_pretrained_stored_and_adapted(tmp_path, monkeypatch, 
         ff.load_model("runs/transformer", encoder=nnx.Sequential(lambda words, mask: words))
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_maml_lowers_the_held_out_online_loss():
     before, after = example("maml")["main"](steps=300)
     assert after < 0.8 * before
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_lora_copies_share_one_base(tmp_path, monkeypatch):
     pytest.importorskip("qwix", reason="needs the lora extra")
     shape = t5.Shape(16, 16, heads=2, encoder_layers=1, decoder_layers=1, d_kv=8)
@@ -125,6 +125,10 @@ def test_a_language_model_as_an_outside_learner(tmp_path):
     few_shot, speaker = example("few_shot")["FewShot"], helpers.small_session(0, 2)
     (outcome,) = ff.run_sessions([speaker], ff.make_learner(lambda: few_shot(str(tmp_path))))
     assert [(row["predicted"], "output" in row) for row in outcome.records()] == [(None, True)] * 2
+    learner = few_shot(str(tmp_path))
+    learner.learn({"a": [1]}, "more", {"a": [2]})
+    assert learner.examples == ['Before: {"a": [1]}\nInstruction: more\nAfter: {"a": [2]}\n\n']
+    assert isinstance(learner.predict([{"a": None}], "more"), str)
 
 
 def test_the_few_shot_example_drops_special_tokens_and_can_show_no_examples():

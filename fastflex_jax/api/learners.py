@@ -1,6 +1,7 @@
 """A learner for one speaker, and its saved form."""
 
 import collections
+import itertools
 import json
 import tempfile
 from collections.abc import Callable, Mapping
@@ -8,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from fastflex_jax import catalog
+from fastflex_jax.api import calls
+from fastflex_jax.api.calls import Call
 from fastflex_jax.api.models import load_model
 from fastflex_jax.catalog import Model
 from fastflex_jax.domains.blocks.world import State
@@ -31,12 +34,11 @@ from fastflex_jax.sessions.turns import (
     Session,
     Turn,
 )
-from fastflex_jax.storage import files, records, saves, snapshots
-from fastflex_jax.storage.paths import PathLike, locate, reaching
+from fastflex_jax.storage import files, saves, snapshots
+from fastflex_jax.storage.paths import PathLike, locate
 
-# An edits learner is of version 2, in which `marks` says what else than teaching a turn was.
-FORMAT_VERSION = 2
-_ANSWERS = {"acted": Acted, "rejected": Rejected}
+# An edits learner has `marks`, from version 2 on. Version 3 also marks an `act` that gave None.
+FORMAT_VERSION = 3
 KINDS = catalog.NAMES
 _SAVED, _MODEL = folders.LEARNER, folders.LEARNERS_MODEL
 # The distinct words in a session that `warm_up` prepares for.
@@ -58,10 +60,12 @@ class Learner:
         """`code` has the options that are the user's own code, which no file can hold."""
         self._method, self._code, self._domain = method, code, method.domain
         self._inner: Any = method.learner()
-        self._examples: list[Example] = []
+        self._calls: list[Call] = []
         self._is_opening = False
+        # The examples that the inner learner has had, and copies of it from before the last few.
+        self._examples: list[Example] = []
         self._before = collections.deque[SessionLearner](maxlen=_QUICK_UNDOS)
-        # Digests of the turns with which it has been saved or loaded, for `save` after `undo`.
+        # Digests of the calls with which it has been saved or loaded, for `save` after `undo`.
         self._saved_as: set[str] = set()
 
     def __repr__(self) -> str:
@@ -104,16 +108,21 @@ class Learner:
         adaptation.warn([self._method], [Session("this learner's session", tuple(recent))])
 
     def reject(self, state: StateLike, utterance: str, wrong: StateLike) -> None:
-        """Teaches that this result was wrong. That state and utterance never get it again."""
+        """Teaches that this result was wrong. That state and utterance never get it again.
+
+        If `act` has given this answer since the last lesson, the conversation forgets that turn.
+        """
         self._require_edits("reject")
         turn = self._domain.parse_turn(state, utterance, wrong)
         self._tell(self._request_of(turn), Rejected(turn.target))
 
-    def act(self, state: StateLike, utterance: str, *, min_confidence: float = 0.0) -> State | None:
+    def act(self, state: StateLike, utterance: str, *, min_confidence: float = 0.8) -> State | None:
         """Predicts, and takes any answer as the conversation's last turn. It learns nothing."""
         self._require_edits("act")
         request = self._request(state, utterance)
-        if (answer := self._predicted(request, min_confidence)) is not None:
+        if (answer := self._predicted(request, min_confidence)) is None:
+            self._calls.append(None)
+        else:
             self._tell(request, Acted(answer))
         return self._domain.exported(answer)
 
@@ -124,16 +133,14 @@ class Learner:
 
     def undo(self) -> None:
         """Takes back the last `learn`, `reject` or `act`, as if it had never been called."""
-        if not self._examples:
+        if not self._calls:
             raise InputError("there is no turn to undo")
-        if self._before:
-            self._inner = self._before.pop()
-        else:
-            inner = self._method.learner()
-            for example in self._examples[:-1]:
-                inner.learn(*example)
-            self._inner = inner
-        self._is_opening |= isinstance(self._examples.pop()[0], Opening)
+        last, was_opening = self._calls[-1], calls.ends_opening(self._examples)
+        self._record(self._calls[:-1])
+        # A `start_conversation` since that call still holds.
+        is_asked_for = self._is_opening and not was_opening
+        was_asked_for = bool(last and isinstance(last[0], Opening))
+        self._is_opening = is_asked_for or was_asked_for or calls.ends_opening(self._examples)
 
     def warm_up(self, state: StateLike, utterance: str) -> None:
         """Compiles now all that turns of up to this size will need. It changes no prediction."""
@@ -150,24 +157,23 @@ class Learner:
         Only with `overwrite` does it replace another learner, or another model in `model/`.
         """
         path, model = locate(folder) / _SAVED, self._method.model
-        with reaching(folder):
+        entry = {"format_version": 1, **self._method.describe(), **calls.stored(self._calls)}
+        entry["custom"] = self._method.custom_options()
+        if self._method.is_conversational:
+            entry |= {"format_version": FORMAT_VERSION, "is_opening": self._is_opening}
+        else:
+            del entry["marks"]
+        with saves.exclusive(path.parent):
             if path.exists():
                 stored, is_own = self._recognised(path)
                 saves.require_replaceable(path, stored=stored, is_own=is_own, overwrite=overwrite)
             if model:
                 place, contents = path.parent / _MODEL, model.contents()
-                model.write_over(place, contents, saves.changed(place, contents), overwrite)
-        entry = {"format_version": 1, **self._method.describe(), "turns": self._stored_turns()}
-        entry["custom"] = self._method.custom_options()
-        if self._method.is_conversational:
-            marks = [_mark(*example) for example in self._examples]
-            entry |= {
-                "format_version": FORMAT_VERSION,
-                "marks": marks,
-                "is_opening": self._is_opening,
-            }
-        snapshots.write(path, self._inner.snapshot(), entry)
-        self._saved_as.add(records.digest(entry["turns"]))
+                with saves.exclusive(place):
+                    altered = saves.changed(place, contents)
+                    model.write_over(place, contents, altered, overwrite, private=True)
+            snapshots.write(path, self._inner.snapshot(), entry)
+        self._saved_as.add(calls.digest(entry))
 
     def _request(self, state: StateLike, utterance: str) -> Request:
         return self._request_of(self._domain.parse_request(state, utterance))
@@ -182,20 +188,31 @@ class Learner:
         return prediction.output if (confidence or 0.0) >= min_confidence else None
 
     def _tell(self, request: Request, answer: Any) -> None:
-        before = self._inner.copy()
-        self._inner.learn(request, answer)
-        self._examples.append((request, answer))
-        self._is_opening &= isinstance(answer, Rejected)  # A rejected result starts nothing.
-        if before is not None:
-            self._before.append(before)
+        self._record([*self._calls, (request, answer)])
+        self._is_opening = calls.ends_opening(self._examples)
+
+    def _record(self, made: list[Call]) -> None:
+        """Brings the inner learner to where these calls leave it."""
+        wanted, had = calls.examples(made), self._examples
+        pairs = zip(wanted, had, strict=False)
+        shared = sum(1 for _ in itertools.takewhile(lambda pair: calls.are_same(*pair), pairs))
+        inner, before = self._inner, self._before.copy()
+        if len(had) - shared > len(before):
+            inner, shared = self._method.learner(), 0
+            before.clear()
+        else:
+            for _ in had[shared:]:
+                inner = before.pop()
+        for number, example in enumerate(wanted[shared:], start=shared):
+            if number >= len(wanted) - _QUICK_UNDOS and (copy := inner.copy()) is not None:
+                before.append(copy)
+            inner.learn(*example)
+        self._calls, self._examples, self._inner, self._before = made, wanted, inner, before
 
     def _taught(self) -> list[Turn]:
         return [
-            _turn(*each) for each in self._examples if not isinstance(each[1], Acted | Rejected)
+            Turn(*request, answer) for request, answer in filter(calls.is_lesson, self._examples)
         ]
-
-    def _stored_turns(self) -> list[Turn]:
-        return [_turn(*each) for each in self._examples]
 
     def _require_edits(self, call: str) -> None:
         if not self._method.is_conversational:
@@ -215,8 +232,8 @@ class Learner:
         described = json.loads(json.dumps(self._method.describe()))
         if any(entry.get(name) != value for name, value in described.items()):
             return "learner", False
-        stored = records.digest(entry["turns"])
-        is_start = stored == records.digest(self._stored_turns()[: len(entry["turns"])])
+        stored = calls.digest(entry)
+        is_start = stored == calls.digest(calls.stored(self._calls[: len(entry["turns"])]))
         return "learner", is_start or stored in self._saved_as
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -231,26 +248,10 @@ class Learner:
 def _unpickled(saved: Mapping[str, bytes], code: dict[str, Any], saved_as: set[str]) -> Learner:
     with tempfile.TemporaryDirectory() as folder:
         for name, content in saved.items():
-            files.write_whole(Path(folder, name), content)
+            files.write_whole(Path(folder, name), content, private=True)
         learner = load_learner(folder, **code)
     learner._saved_as |= saved_as
     return learner
-
-
-def _turn(request: Request, answer: Any) -> Turn:
-    target = answer.state if isinstance(answer, Acted | Rejected) else answer
-    return Turn(request.state, request.utterance, target)
-
-
-def _mark(request: Request, answer: Any) -> str:
-    kinds = [name for name, kind in _ANSWERS.items() if isinstance(answer, kind)]
-    return " ".join(["opening"] * isinstance(request, Opening) + kinds)
-
-
-def _example(turn: Turn, mark: str) -> Example:
-    kind = _ANSWERS.get(mark.rpartition(" ")[2])
-    request = (Opening if "opening" in mark else Request)(*turn.request)
-    return request, kind(turn.target) if kind else turn.target
 
 
 def make_learner(
@@ -305,13 +306,11 @@ def load_learner(folder: PathLike, *, select: Rule | None = None, **code: Any) -
         learner = _built_in_learner(path, entry, select, code)
     # Earlier releases took some states that a model now refuses.
     parse = catalog.domain_of(learner._domain.record).parse_turn
-    marks = entry.get("marks") or [""] * len(entry["turns"])
-    learner._examples = [
-        _example(parse(*turn), mark) for turn, mark in zip(entry["turns"], marks, strict=True)
-    ]
+    learner._calls = calls.loaded(entry, parse)
+    learner._examples = calls.examples(learner._calls)
     learner._inner.restore(learner._examples, snapshot)
     learner._is_opening = entry.get("is_opening", False)
-    learner._saved_as = {records.digest(entry["turns"])}
+    learner._saved_as = {calls.digest(entry)}
     return learner
 
 

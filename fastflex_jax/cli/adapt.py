@@ -130,7 +130,7 @@ def _print_result(results: Mapping[str, Any], folder: Path) -> None:
     if (error := results.get("calibration_error")) is not None:
         shell.say(f"Its confidence has a calibration error of {error:.3f}.")
     if share := results.get("inexpressible_share"):
-        shell.say(f"In {share:.1%} of the turns, no edit could give the target.")
+        shell.say(report.listed_text(share))
     if "by_position" in results:
         shell.say(report.position_table(results).text())
     if beside := results.get("beside"):

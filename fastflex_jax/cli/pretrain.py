@@ -26,7 +26,7 @@ from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.datasets import sources
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
-from fastflex_jax.evaluation import offline
+from fastflex_jax.evaluation import offline, report
 from fastflex_jax.learners.ensemble import pretraining
 from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models import folders
@@ -121,10 +121,8 @@ def main(call: shell.Call) -> None:
                 results = offline.pretrain(
                     run, training, hooks._replace(workers=call.flags.workers)
                 )
-    estimated = "an estimated " * training.estimates_accuracy
     shell.say(
-        f"Whole states right: {estimated}{results['validation_accuracy']:.1%} on validation, "
-        f"at step {results['best_step']:,}, and {results['accuracy']:.1%} on test.\n"
+        f"{report.pretraining_summary(results)}\n"
         f"Model: {run.folder}\nReport: {run.folder / runs.REPORT}"
     )
 

@@ -64,7 +64,8 @@ def jobs(methods: Sequence[Method], sessions: Sequence[Session], width: int | No
         prefix = records.digest([method.describe(), width], sort_keys=True)
         for session, (fingerprint, examples) in zip(sessions, contents, strict=True):
             key = None if method.custom_options() else f"{prefix}-{fingerprint}"
-            make, program = method.learner, method.program
+            make = method.learner
+            program = None if method.is_host_bound and width in (None, 1) else method.program
             if session.studied is not None or session.rejected or session.protocol:
                 make, program = functools.partial(protocols.player, make, session), None
             found.append(Job(key, examples, make, program, method.is_thread_safe))

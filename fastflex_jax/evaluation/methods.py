@@ -34,6 +34,8 @@ class Method:
     model: Any
     # Whether several of its learners may run at once, on threads.
     is_thread_safe = True
+    # Whether most of a turn is work for the host, so that only a chosen width makes a wide batch.
+    is_host_bound = False
     # Whether `warnings` has anything to say of a session that it would not say of a lone turn.
     warns_of_whole_sessions = False
     # Whether its learners follow conversations, and learn from rejections.

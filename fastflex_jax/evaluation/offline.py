@@ -84,19 +84,19 @@ def pretrain(run: runs.Run, training: Training, hooks: loop.Hooks) -> dict[str, 
 
     checkpoints = run.begin()
     with logs.logging_to(run.folder, hooks._replace(on_best=keep)) as logged:
-        params, best, history = training.train(checkpoints, logged)
+        params, best, history, validated = training.train(checkpoints, logged)
     keep(params)
     test = training.test(training.model(params))
     figures = {
         "accuracy": outcomes.online_accuracy(test),
         "turns": sum(len(outcome.predictions) for outcome in test),
         "validation_accuracy": best.accuracy,
+        "validation_turns": validated,
         "validation_accuracy_is_estimate": training.estimates_accuracy,
         "held_out": training.note,
         "best_step": best.step,
         "history": [validation._asdict() for validation in history],
     }
-    notes = training.note, training.estimates_accuracy
-    sections = report.pretraining_sections(training.domain, history, best, test, run.config, *notes)
+    sections = report.pretraining_sections(training.domain, figures, test, run.config)
     shown = page.report("fastflex pretrain", sections)
     return run.finish(figures, shown, outcomes.prediction_rows(test))

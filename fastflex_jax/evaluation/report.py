@@ -13,7 +13,6 @@ from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.evaluation.page import Plot, Section, Table, percent
 from fastflex_jax.evaluation.turn_tables import draw_turns
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.training.loop import Validation
 
 _SMOOTHING = 9
 _DRAWN_TURNS = 80
@@ -21,6 +20,7 @@ _DRAWN_SESSIONS = 12
 _DRAWN_CELLS = 30_000
 _SESSIONS_AS_BARS = 40
 _MOST_BANDS = 4
+_FEWEST_SCORED_ROWS = 20
 _THRESHOLDS = (0, 0.5, 0.8, 0.9, 0.95)
 _COPY_COLUMNS = {
     "correct": "turns right (%)",
@@ -55,7 +55,7 @@ def adaptation_sections(
         f"{percent(figures['second_half_accuracy'])}% were right."
     )
     if share := figures.get("inexpressible_share"):
-        summary += f" In {percent(share)}% of the turns, no edit could give the target."
+        summary += f" {listed_text(share)}"
     if overall.low is not None:
         summary += " The interval is 95%, over sessions."
     sections = [
@@ -75,6 +75,10 @@ def adaptation_sections(
     return sections
 
 
+def listed_text(unlisted: float) -> str:
+    return f"The target was among the candidates in {1 - unlisted:.1%} of the predictions."
+
+
 def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, Any]) -> Table:
     """The stored figures of release 0.2.0 tell only new utterances from repeated ones."""
     split = "by_familiarity" if "by_familiarity" in figures else "by_novelty"
@@ -89,29 +93,42 @@ def beside_table(learner: str, figures: Mapping[str, Any], others: Mapping[str, 
     return Table(["right (%)", "all turns", *figures[split]], rows)
 
 
-def pretraining_sections(
-    domain: Domain,
-    history: Sequence[Validation],
-    best: Validation,
-    test: Sequence[Outcome],
-    config: Mapping[str, Any],
-    note: str,
-    is_estimate: bool,
-) -> list[Section]:
-    steps, accuracies, _ = zip(*history, strict=True)
-    summary = (
-        f"The model of step {best.step:,} did best on validation, with "
-        f"{'an estimated ' * is_estimate}{percent(best.accuracy)}% of whole states right. "
-        f"On the test split it gets {percent(scoring.online_accuracy(test))}%. {note}"
+def pretraining_summary(figures: Mapping[str, Any]) -> str:
+    """Releases up to 0.4.0 did not count the validation rows."""
+
+    def score(accuracy: float, count: int | None, split: str, is_estimate: bool = False) -> str:
+        rows = (
+            f"the {split} rows" if count is None else f"{count:,} {split} row{'s' * (count != 1)}"
+        )
+        if count is not None and count < _FEWEST_SCORED_ROWS:
+            return f"no figure from {rows}, which is too few"
+        return f"{'an estimated ' * is_estimate}{accuracy:.1%} of {rows}"
+
+    validation = score(
+        figures["validation_accuracy"],
+        figures.get("validation_turns"),
+        "validation",
+        figures.get("validation_accuracy_is_estimate", False),
     )
+    test = score(figures["accuracy"], figures.get("turns"), "test")
+    return f"Whole states right at step {figures['best_step']:,}: {validation}; {test}."
+
+
+def pretraining_sections(
+    domain: Domain, figures: Mapping[str, Any], test: Sequence[Outcome], config: Mapping[str, Any]
+) -> list[Section]:
+    steps, accuracies = ([each[n] for each in figures["history"]] for n in ("step", "accuracy"))
+    is_estimate = figures["validation_accuracy_is_estimate"]
     title = f"{'estimated ' * is_estimate}validation accuracy"
-    curve = plots.curves(title, {"": (steps, accuracies)}, "step")
     method = ["It is judged from the scores of the true answers, with no search."] * is_estimate
+    curve = Section(
+        title.capitalize(), [*method, plots.curves(title, {"": (steps, accuracies)}, "step")]
+    )
     wrong = [row for row in scoring.prediction_rows(test) if not row["correct"]]
     mistakes = draw_turns(domain, wrong[:10]) if wrong else "There were none."
     return [
-        Section("Result", [summary]),
-        Section(title.capitalize(), [*method, curve]),
+        Section("Result", [f"{pretraining_summary(figures)} {figures['held_out']}"]),
+        *[curve] * (figures["validation_turns"] >= _FEWEST_SCORED_ROWS),
         Section("First mistakes on the test split", [mistakes]),
         _settings(config),
     ]

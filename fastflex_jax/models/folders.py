@@ -78,14 +78,19 @@ class Stored:
         `overwrite` does it replace any other model, even the one that it was loaded as.
         """
         folder, contents = paths.locate(folder), self.contents()
-        with paths.reaching(folder):
+        with saves.exclusive(folder):
             altered = saves.changed(folder, contents)
             if altered and folder.name == LEARNERS_MODEL and (folder.parent / LEARNER).exists():
                 raise InputError(f"{folder} belongs to a saved learner; choose another folder")
             self.write_over(folder, contents, altered, overwrite)
 
     def write_over(
-        self, folder: Path, contents: Mapping[str, bytes], altered: Sequence[Path], overwrite: bool
+        self,
+        folder: Path,
+        contents: Mapping[str, bytes],
+        altered: Sequence[Path],
+        overwrite: bool,
+        private: bool = False,
     ) -> None:
         """Writes `contents`, if it may replace the files that they would alter."""
         kind = kind_of(folder)
@@ -96,7 +101,9 @@ class Stored:
             saves.require_replaceable(path, stored=stored, is_own=is_own, overwrite=overwrite)
         written = [n for n in contents if folder / n in altered or not (folder / n).exists()]
         for name in written:
-            files.write_whole(folder / name, contents[name])
+            files.write_whole(folder / name, contents[name], private=private)
+        for name in contents if private and not paths.in_bucket(folder) else ():
+            (folder / name).chmod(0o600)  # An earlier release may have written it.
         if written:
             _stamps[self] = _stamps.get(self, frozenset()) | {_stamp(folder)}
 

@@ -214,6 +214,13 @@ class GameStore:
     folder: Path
     world: World = _BLOCKS
 
+    def prepare(self) -> None:
+        """Clears what a killed server left, and hides the files, since a game's name opens it."""
+        for name in ("games", "sessions", "learners"):
+            (folder := self.folder / name).mkdir(parents=True, exist_ok=True)
+            folder.chmod(0o700)
+            files.remove_partial_files(folder)
+
     def has(self, name: str) -> bool:
         is_name = bool(re.fullmatch("[0-9a-f]{32}", name))
         return is_name and (self._path(name).is_file() or self.session_file(name).is_file())
@@ -225,12 +232,12 @@ class GameStore:
         """The game is written last, so a failure leaves it as it was."""
         rows, undone = ([each.row() for each in part] for part in (game.played, game.undone))
         if game.turns:
-            files.write_json_lines(self.session_file(name), rows)
+            files.write_whole(self.session_file(name), files.json_lines(rows), private=True)
         else:
             self.session_file(name).unlink(missing_ok=True)
         stored = {"format_version": FORMAT_VERSIONS[self.world.task], **vars(game)}
         stored |= {"played": rows, "undone": undone, "world": self.world.task}
-        files.write_whole(self._path(name), json.dumps(stored))
+        files.write_whole(self._path(name), json.dumps(stored), private=True)
 
     def load(self, name: str) -> Game:
         stored, domain = (

@@ -43,6 +43,7 @@ class Host:
     def __init__(
         self, store: GameStore, learner: str, max_learners: int, models: Mapping[str, catalog.Model]
     ) -> None:
+        store.prepare()
         self._store, self._world, self._default = store, store.world, learner
         self._learners = LearnerCache(
             store.folder / "learners", max_learners, models, store.world.domain

@@ -131,8 +131,11 @@ def read_weights(path: Path) -> dict[str, np.ndarray]:
         raise InputError(f"{path}: damaged weights: {error}") from None
 
 
-def write_whole(path: Path, content: str | bytes) -> None:
-    """Writes beside `path`, then renames, so that a crash or a full disk leaves the old file."""
+def write_whole(path: Path, content: str | bytes, *, private: bool = False) -> None:
+    """Writes beside `path`, then renames, so that a crash or a full disk leaves the old file.
+
+    Only its owner can read a `private` file, from its first byte on.
+    """
     # Half of a surrogate pair is not text. Its escape is, and means the same in JSON.
     data = content.encode(errors="backslashreplace") if isinstance(content, str) else content
     partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
@@ -143,6 +146,7 @@ def write_whole(path: Path, content: str | bytes) -> None:
             return
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            partial.touch(0o600 if private else 0o666)
             with partial.open("wb") as file:
                 file.write(data)
                 file.flush()
@@ -153,6 +157,13 @@ def write_whole(path: Path, content: str | bytes) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise FastflexError(f"{path}: cannot write: {_cause(error)}") from None
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Those that a killed `write_whole` left. The caller must be the folder's only writer."""
+    for path in () if paths.in_bucket(folder) else folder.glob(".*.partial"):
+        if PARTIAL.fullmatch(path.name):
+            path.unlink(missing_ok=True)
 
 
 def write_json(path: Path, value: Any) -> None:

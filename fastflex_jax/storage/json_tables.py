@@ -3,6 +3,7 @@
 import functools
 import itertools
 import json
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -21,7 +22,7 @@ _OVER_MANY_LINES = re.compile(r"\s*[\[{]\s*\n")
 
 def read(path: Path, text: str, lines: Iterable[str], schema: Schema) -> Iterator[Record]:
     try:
-        document = json.loads(text, object_pairs_hook=without_repeats)
+        document = loads(text)
     except json.JSONDecodeError as error:
         if _OVER_MANY_LINES.match(text):
             raise InputError(f"{path}:{error.lineno}: not valid JSON: {error.msg}") from None
@@ -72,13 +73,25 @@ def _parse(line: str, deepest: int) -> Any:
         if max(itertools.accumulate(steps), default=0) > deepest:
             raise InputError(f"the line is nested past the limit of {deepest} levels")
     try:
-        return json.loads(line, object_pairs_hook=without_repeats)
+        return loads(line)
     except InputError:
         raise
     except json.JSONDecodeError as error:
         raise InputError(f"not valid JSON: {error.msg} (column {error.colno})") from None
     except ValueError:
         raise InputError("not valid JSON: a number is too long") from None
+
+
+def loads(text: str) -> Any:
+    """`json.loads`, which refuses what it would otherwise lose: a repeated key, or a tiny number."""
+    return json.loads(text, object_pairs_hook=without_repeats, parse_float=_number)
+
+
+def _number(text: str) -> float:
+    number, digits = float(text), text.lower().partition("e")[0]
+    if math.isinf(number) or (not number and digits.strip("-0.")):
+        raise InputError(f"the number {text:.60} is out of range")
+    return number
 
 
 def without_repeats(pairs: Sequence[tuple[str, Any]]) -> dict[str, Any]:

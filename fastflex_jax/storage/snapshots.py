@@ -14,7 +14,8 @@ from fastflex_jax.storage import files
 
 def write(path: Path, snapshot: Mapping[str, np.ndarray], entry: Mapping[str, Any]) -> None:
     arrays = {name: np.ascontiguousarray(array) for name, array in snapshot.items()}
-    files.write_whole(path, safetensors.numpy.save(arrays, metadata={"entry": json.dumps(entry)}))
+    content = safetensors.numpy.save(arrays, metadata={"entry": json.dumps(entry)})
+    files.write_whole(path, content, private=True)
 
 
 def read(path: Path, format_version: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import os
+from typing import Any
 
 import jax
 
@@ -12,6 +13,14 @@ def usable_cores() -> int:
     import joblib  # It is slow to import, and a live learner has no use for it.
 
     return joblib.cpu_count()
+
+
+def host_device() -> Any:
+    """The CPU, for programs too small to repay a transfer. None if `JAX_PLATFORMS` rules it out."""
+    try:
+        return jax.local_devices(backend="cpu")[0]
+    except RuntimeError:
+        return None
 
 
 def one_core_per_program() -> None:

@@ -65,9 +65,12 @@ class Validation(NamedTuple):
 
 
 class Trained(NamedTuple):
+    """`validated` counts the examples that each validation scored."""
+
     params: PyTree[np.ndarray]
     best: Validation
     history: list[Validation]
+    validated: int = 0
 
 
 class Hooks(NamedTuple):
@@ -116,9 +119,12 @@ def train(
     score = jax.jit(task.score, out_shardings=placement.replicated, compiler_options=options)
     copy = jax.jit(lambda tree: jax.tree.map(jnp.copy, tree))  # The next step overwrites a state.
 
+    validated = 0
+
     def validate(params: PyTree, step: int) -> Validation:
+        nonlocal validated
         batches = map(placement.put_batch, task.validation_batches())
-        accuracy, loss = _mean_scores(score(params, batch) for batch in batches)
+        accuracy, loss, validated = _mean_scores(score(params, batch) for batch in batches)
         return Validation(step, accuracy, _finite(loss, step))
 
     def best(history: list[Validation]) -> Validation:
@@ -170,13 +176,13 @@ def train(
                 checkpoints.save(step, {"state": state, "best": best_params}, {"history": history})
             if stopping:
                 raise StoppedError(f"stopped and saved at step {step}")
-    return Trained(placement.to_host(best_params), best(history), history)
+    return Trained(placement.to_host(best_params), best(history), history, validated)
 
 
-def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float]:
-    """The mean accuracy and loss over what `Problem.score` gave for each batch."""
+def _mean_scores(scores: Iterable[tuple[Total, Total]]) -> tuple[float, float, int]:
+    """The mean accuracy and loss, and the count of examples, from each batch's `Problem.score`."""
     accuracy, loss = np.array(jax.device_get(list(scores)), np.float64).sum(axis=0)
-    return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1])
+    return float(accuracy[0] / accuracy[1]), float(loss[0] / loss[1]), int(accuracy[1])
 
 
 def _finite(loss: float, step: int) -> float:

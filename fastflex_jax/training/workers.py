@@ -10,6 +10,7 @@ import threading
 import time
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent import futures
+from multiprocessing import resource_tracker
 from typing import Any
 
 import cloudpickle
@@ -49,6 +50,9 @@ def map_ahead(
     # Unlike `multiprocessing`, loky does not run the user's script again in each worker.
     from joblib.externals import loky
 
+    # Starting either tracker unblocks the stop signals, so that must not be left to a worker's start.
+    for tracker in (resource_tracker, loky.backend.resource_tracker):
+        tracker.ensure_running()
     pool = loky.ProcessPoolExecutor(
         count, initializer=_start, initargs=(pickled, os.getpid()), env={"JAX_PLATFORMS": "cpu"}
     )

@@ -13,7 +13,7 @@ def predictions(folder):
     return [json.loads(line) for line in (folder / "predictions.jsonl").read_text().splitlines()]
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_the_demo_learns_a_speaker_whose_words_are_all_new(tmp_path, monkeypatch):
     for name in ("JAX_DISABLE_MOST_OPTIMIZATIONS", "XLA_FLAGS"):
         monkeypatch.delenv(name, raising=False)

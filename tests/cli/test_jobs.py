@@ -1,5 +1,6 @@
 """Real processes: several devices, several hosts, and signals."""
 
+import os
 import signal
 from pathlib import Path
 
@@ -132,7 +133,7 @@ def test_pretraining_resumes_bit_for_bit_after_signals(pretrained, tmp_path):
     assert load_model(tmp_path).fingerprint() == load_model(pretrained).fingerprint()
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     command = [*PRETRAIN, "--steps=40", "--validate_every=20"]
     helpers.on_two_processes(*command, f"--out={tmp_path / 'two'}")
@@ -144,8 +145,8 @@ def test_pretraining_on_two_processes_agrees_within_rounding(tmp_path):
     )
 
 
-@pytest.mark.thorough
-def test_a_meta_learner_with_workers_is_killed_resumes_on_more_devices_and_plays(
+@pytest.mark.slow
+def test_a_meta_learner_with_workers_is_stopped_resumes_on_more_devices_and_plays(
     fastflex, tmp_path
 ):
     out = tmp_path / "m"
@@ -155,12 +156,14 @@ def test_a_meta_learner_with_workers_is_killed_resumes_on_more_devices_and_plays
         f"--out={out}",
     ]
     assert "no option 'dropout'" in fastflex("pretrain --arch meta --dropout 0 --out m", status=2)
-    process = helpers.start_fastflex(*command, "--workers=1")
+    process = helpers.start_fastflex(*command, "--workers=1", start_new_session=True)
     helpers.wait_until(lambda: any(out.glob("progress/[1-7]")), process)
     tasks = Path(f"/proc/{process.pid}/task").glob("*/children")
     workers = [Path("/proc", pid, "cmdline") for each in tasks for pid in each.read_text().split()]
-    process.kill()
-    process.communicate(timeout=60)  # The workers share its pipe, which closes once they end.
+    os.killpg(process.pid, signal.SIGTERM)
+    helpers.finish(
+        process, shell.STOPPED
+    )  # The workers share its pipe, which closes once they end.
     assert workers
     assert not any(each.exists() and each.read_bytes() for each in workers)
     helpers.finish(helpers.start_fastflex(*command, "--workers=0", devices=8))

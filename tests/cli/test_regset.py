@@ -79,7 +79,7 @@ def test_an_automaton_trained_from_two_starts_is_stored_and_resumes(fastflex, da
     assert rows_of(tmp_path / "scored" / "predictions.jsonl") == rows_of(out / "predictions.jsonl")
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_fine_tuning_lowers_the_loss_resumes_exactly_and_never_reads_test(fastflex, data, tmp_path):
     shape = t5.Shape(16, 16, 1, 1, 1, 8)
     params = jax.device_get(t5.initial_params(shape, jax.random.key(0)))

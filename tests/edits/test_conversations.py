@@ -65,6 +65,36 @@ def test_after_a_rejection_the_guess_differs_until_it_is_undone(tmp_path):
         assert one.rank(OFF, "turn wifi on") == before
 
 
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_rejection_takes_back_its_act_and_no_lesson(turns, tmp_path, restarts):
+    learner, expected = taught(turns), taught(turns)
+    for one in (learner, expected):
+        one.start_conversation()
+    wrong = learner.act(ROOMS, "raise hall by 17")
+    assert learner.act(wrong, "what is all this", min_confidence=1) is None
+    if restarts:
+        learner.save(tmp_path)
+        learner = ff.load_learner(tmp_path)
+    acted = learner.rank(wrong, PHRASES[0])
+    for one in (learner, expected):
+        one.reject(ROOMS, "raise hall by 17", wrong)
+    assert learner.rank(wrong, PHRASES[0]) == expected.rank(wrong, PHRASES[0]) != acted
+    for _ in ("the rejection", "the act that gave None"):
+        learner.undo()
+        assert learner.rank(wrong, PHRASES[0]) == acted
+    learner.undo()
+    expected.undo()
+    assert learner.rank(ROOMS, PHRASES[0]) == expected.rank(ROOMS, PHRASES[0])
+    assert learner.turns == tuple(turns)
+
+
+def test_by_default_it_acts_only_when_it_is_sure():
+    learner = ff.make_learner(task="json")
+    assert learner.rank(OFF, "zorp")[0].probability < 0.8
+    assert learner.act(OFF, "zorp") is None
+    assert learner.act(OFF, "zorp", min_confidence=0) is not None
+
+
 def played(turns, protocol, kind="edits", starts=()):
     session = ff.Session("", tuple(turns), conversations=starts, protocol=protocol)
     (outcome,) = ff.run_sessions([session], ff.make_learner(kind, task="json"))

@@ -10,7 +10,7 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax.evaluation import confidence
-from fastflex_jax.learners.edits import algorithm, codec
+from fastflex_jax.learners.edits import algorithm
 from tests import helpers
 from tests.edits.speakers import first_guesses, switches, taught
 
@@ -189,8 +189,10 @@ def test_it_follows_a_change_of_meaning_and_survives_a_mistake():
         (json.loads("[" * 70 + "]" * 70), "64 levels"),
         ('{"a": 1,\n "b": }', "line 2, column 7"),
         (["\ud800"], "Unicode"),
+        ("[1e-99999999999999999999]", "1e-99999999999999999999 is out of range"),
+        ("[-1e999]", "-1e999 is out of range"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_bad_state_is_named_and_changes_nothing(state, message):
     learner = taught(switches(2))
@@ -230,11 +232,18 @@ def test_a_users_own_family_is_learned_like_any_other():
     assert not any(first_guesses(ff.make_learner(task="json"), turns))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("part", codec.PARTS)
-def test_it_runs_with_any_part_switched_off(part):
-    learner = taught(turns := everyday.speaker("board", 0, 4).turns, without=[part])
-    assert learner.rank(*turns[0].request)
+@pytest.mark.parametrize(
+    ("part", "turn"),
+    [
+        ("removals", (["a", "b"], "no a", ["b"])),
+        ("additions", (["a"], "add b", ["a", "b"])),
+        ("settings", ({"on": False}, "on", {"on": True})),
+    ],
+)
+def test_a_family_gives_targets_that_no_other_does(part, turn):
+    for without in ([], [part]):
+        learner = ff.make_learner(task="json", without=without)
+        assert (turn[2] in [guess.state for guess in learner.rank(*turn[:2], 200)]) == (not without)
 
 
 def test_a_family_that_is_switched_off_lists_nothing():
@@ -267,6 +276,12 @@ def test_a_target_that_no_edit_gives_can_be_found_out():
     assert learner.explain(*odd).edit is None
     assert learner.explain(odd.state, "drop", odd.state[1:]).edit.startswith("remove")
     (outcome,) = ff.run_sessions([ff.Session("", (odd, switches(1)[0]))], learner)
+    assert [row["expressible"] for row in outcome.records()] == [False, True]
+
+
+def test_a_target_counts_as_listed_only_if_it_was_when_it_was_predicted():
+    turns = tuple(ff.Turn([n, 0, 9, 5, 7], "zorp", [7, 5, 9, 0, n]) for n in (1, 2))
+    (outcome,) = ff.run_sessions([ff.Session("", turns)], ff.make_learner(task="json"))
     assert [row["expressible"] for row in outcome.records()] == [False, True]
 
 

@@ -139,3 +139,8 @@ def test_white_space_counts_in_files_and_scores_unless_words_are_asked_for(fastf
         fastflex(f"adapt --task text --learner unchanged --sessions text {flags}")
         results = helpers.read_json(tmp_path / str(accuracy) / "results.json")
         assert results["online_accuracy"] == accuracy
+
+
+def test_a_number_out_of_range_in_pasted_json_is_named():
+    with pytest.raises(ff.InputError, match="1e-99999999999999999999 is out of range"):
+        ff.make_learner(task="text").predict('{"a": 1e-99999999999999999999}', "more")

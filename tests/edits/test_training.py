@@ -87,3 +87,12 @@ def test_a_model_holds_no_rows_state(tmp_path):
     ]
     ff.pretrain(task="json", data=[ff.Session("", tuple(turns))], steps=2).save(tmp_path)
     assert "pin1" not in json.dumps(helpers.read_json(tmp_path / "config.json")["memory"])
+
+
+def test_a_figure_comes_with_its_count_and_never_from_a_handful(fastflex, tmp_path):
+    for name, count in (("few", 20), ("more", 30)):
+        helpers.write_session(tmp_path / name, ff.Session("rows", tuple(counting(count, count))))
+    assert "%" not in fastflex("pretrain --task json --data few --steps 2 --out a")
+    assert "no figure from 1 test row," in (tmp_path / "a/report.html").read_text("utf-8")
+    printed = fastflex("pretrain --task json --data few --validation more --steps 2 --out b")
+    assert "% of 30 validation rows" in printed

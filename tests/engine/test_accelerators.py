@@ -198,3 +198,13 @@ def test_compiling_a_batch_leaves_nothing_to_compile(caplog):
         caplog.clear()
         list(batch.deal(batch.entries, jax.devices()[:1])[0].run(threading.Event()))
     assert "XLA compilation" not in caplog.text
+
+
+def test_an_edits_session_is_played_on_the_host_unless_a_width_is_chosen(on_a_gpu):
+    listed, turns = [], (ff.Turn([1], "up", [2]), ff.Turn([5], "up", [6]))
+    learner = ff.make_learner(task="json", families=[lambda *turn: listed.append(turn) or ()])
+    ff.run_sessions([ff.Session("", turns)], learner)
+    assert listed.count(([5], "up")) == 1
+    learner.learn(*turns[0])
+    placed = jax.tree.leaves(learner._inner._state)
+    assert all(each.committed and each.device.platform == "cpu" for each in placed)

@@ -49,7 +49,7 @@ def test_a_resumed_run_takes_from_an_endless_iterator_what_an_unbroken_one_does(
     assert trained.isdisjoint(each.name for each in whole.validation)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_a_model_of_version_1_gains_the_new_parts_and_keeps_a_frozen_layer(tmp_path):
     start = ff.load_model(STORED)
     options = {"data": PEOPLE, "optimizer": optax.adam(0.01), **SMALL}

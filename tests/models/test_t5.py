@@ -292,7 +292,7 @@ def test_real_weights_give_the_same_logits_and_text():
     assert ours.generate(prompts, 16) == tokenizer.batch_decode(expected, skip_special_tokens=True)
 
 
-@pytest.mark.thorough
+@pytest.mark.slow
 def test_byt5_large_traces_and_shards_on_eight_devices():
     code = """
 import jax, math, numpy as np, sys

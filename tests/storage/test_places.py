@@ -27,7 +27,14 @@ def download(request, response, storage, plain=objects.download):
         stored = storage.get_file_obj(request.params["bucket_name"], request.params["object_id"])
         response["x-goog-generation"] = stored["generation"]
 
-objects.download = download
+# It also refuses to create an object that exists, if it is asked to.
+def insert(request, response, storage, plain=objects.insert):
+    if request.query.get("ifGenerationMatch") == ["0"] and storage.get_file_list("lab", "held/")[0]:
+        response.status = 412
+    else:
+        plain(request, response, storage)
+
+objects.download, objects.insert = download, insert
 from gcp_storage_emulator.server import create_server
 create_server("127.0.0.1", int(sys.argv[1]), in_memory=True, default_bucket="lab").start()
 print("ready", flush=True)
@@ -72,6 +79,24 @@ def bucket(monkeypatch):
             yield Bucket(f"http://127.0.0.1:{port}")
         finally:
             server.kill()
+
+
+@pytest.mark.slow
+def test_a_save_to_a_bucket_is_refused_while_another_is_under_way(bucket):
+    bucket.write("held/.saving.lock", b"")
+    code = """
+import fastflex_jax as ff
+for folder in ("free", "held"):
+    try:
+        ff.make_learner("memory").save(f"gs://lab/{folder}")
+    except ff.InputError as error:
+        print(error)
+"""
+    assert "gs://lab/held is under way" in helpers.finish(helpers.start("-c", code))
+    assert [*bucket.names("free"), *bucket.names("held")] == [
+        "free/learner.safetensors",
+        "held/.saving.lock",
+    ]
 
 
 def test_a_tilde_is_the_home_folder(fastflex, tmp_path, monkeypatch):

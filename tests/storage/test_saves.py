@@ -2,11 +2,15 @@
 
 import dataclasses
 import shutil
+import threading
+from concurrent import futures
 from pathlib import Path
 
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.play.games import GameStore
+from fastflex_jax.play.host import Host
 from tests import helpers
 
 TURNS = helpers.small_session(0, 3).turns
@@ -110,3 +114,68 @@ def test_what_is_saved_under_a_bundled_name_is_what_loads(tiny_model):
     for name in ("prior", "meta", "seq2conv", "automaton"):
         tiny_model.save(name)
         assert ff.load_model(name).fingerprint() == tiny_model.fingerprint()
+
+
+def at_once(*saves):
+    """Whether each save succeeded."""
+    together = threading.Barrier(len(saves))
+
+    def attempt(save):
+        together.wait()
+        try:
+            save("shared")
+        except ff.InputError as error:
+            return "holds another" not in str(error)
+        return True
+
+    with futures.ThreadPoolExecutor() as pool:
+        return list(pool.map(attempt, saves))
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_of_two_lessons_saved_at_once_one_is_refused_and_the_other_kept(attempt):
+    ff.make_learner("memory").save("shared")
+    learners = [ff.load_learner("shared") for _ in range(2)]
+    for learner, turn in zip(learners, TURNS, strict=False):
+        learner.learn(*turn)
+    succeeded = at_once(*(each.save for each in learners))
+    assert sorted(succeeded) == [False, True]
+    assert ff.load_learner("shared").turns == learners[succeeded.index(True)].turns
+    assert [path.name for path in Path("shared").iterdir()] == ["learner.safetensors"]
+
+
+@pytest.mark.parametrize("attempt", range(3))
+def test_of_two_models_saved_at_once_one_is_refused_and_the_other_kept(tiny_model, attempt):
+    models = other(tiny_model), other(other(tiny_model))
+    succeeded = at_once(*(each.save for each in models))
+    assert sorted(succeeded) == [False, True]
+    assert ff.load_model("shared").fingerprint() == models[succeeded.index(True)].fingerprint()
+
+
+def test_a_rejection_does_not_replace_a_lesson_with_the_same_turn():
+    teacher, doubter = (ff.make_learner(task="json") for _ in range(2))
+    teacher.learn(*(turn := ([1], "up", [2])))
+    doubter.reject(*turn)
+    teacher.save("shared")
+    refused(doubter.save, "shared", "holds another learner")
+
+
+def test_only_its_owner_can_read_a_learner_and_the_next_save_clears_a_killed_ones_files():
+    (learner := ff.make_learner("prior")).save("saved")
+    for name in ("learner.safetensors", "model/config.json"):
+        (path := Path("saved", name)).chmod(0o644)
+        path.with_name(f".{path.name}.{'0' * 32}.partial").write_text("half")
+    learner.save("saved")
+    found = [path for path in Path("saved").rglob("*") if path.is_file()]
+    assert [path.stat().st_mode & 0o077 for path in found] == [0, 0, 0]
+
+
+def test_only_its_owner_can_read_a_game_and_a_restart_clears_a_killed_saves_files():
+    (left := Path("games", f".a.json.{'0' * 32}.partial")).parent.mkdir()
+    left.write_text("half")
+    host = Host(GameStore(Path()), "memory", 1, {})
+    game = host.create(None)
+    host.confirm(game["id"], "my words", game["state"], game["revision"])
+    assert not left.exists()
+    assert len(found := list(Path().rglob("*"))) == 3 + 2
+    assert not any(path.stat().st_mode & 0o077 for path in found)

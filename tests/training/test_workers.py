@@ -1,3 +1,4 @@
+import signal
 import subprocess
 
 import pytest
@@ -29,3 +30,19 @@ time.sleep(300)
 @pytest.mark.parametrize(("options", "size"), [({}, 8), ({"batch_size": 2}, 2)])
 def test_only_a_default_batch_grows_to_fill_the_devices(options, size):
     assert trainings.choose(arch="meta", devices=8, **options).recipe.batch_size == size
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+def test_the_first_pools_workers_outlast_a_signal_to_the_whole_job(number):
+    code = f"""
+import itertools, os, signal
+from fastflex_jax.training import workers
+signal.signal({number:d}, lambda *_: None)
+results = workers.map_ahead(os.getpid, itertools.repeat(()), 10**6, 1, 1)
+first = next(results)
+os.killpg(0, {number:d})
+assert set(itertools.islice(results, 200)) == {{first}}
+results.close()
+"""
+    helpers.finish(helpers.start("-c", code, start_new_session=True))

@@ -143,7 +143,7 @@ def _from_text(text: str, name: str) -> Any:
     if len(text) > 2 * MAX_CHARACTERS:
         raise InputError(f"the {name} is over the limit of {MAX_CHARACTERS:,} characters")
     try:
-        return json.loads(text, object_pairs_hook=json_tables.without_repeats)
+        return json_tables.loads(text)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
         raise InputError(f"the {name} is not valid JSON: {error.msg} ({where})") from None

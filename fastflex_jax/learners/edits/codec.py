@@ -162,12 +162,8 @@ class EditsCodec(RequestCodec):
     def lesson(
         self, listing: Listing, question: Request, target: Node, roles: Any = None
     ) -> lessons.Lesson:
-        """A run asks twice for each turn: to record it, and to learn it."""
-        if listing.last_lesson is None or listing.last_lesson[0] != target.text:
-            roles = lessons.roles_in(listing, target) if roles is None else roles
-            relist = functools.partial(self.listed, question)
-            listing.last_lesson = target.text, lessons.lesson(listing, roles, target, relist)
-        return listing.last_lesson[1]
+        roles = lessons.roles_in(listing, target) if roles is None else roles
+        return lessons.lesson(listing, roles, target, functools.partial(self.listed, question))
 
     def tree(self, state: State, memory: Memory) -> Node:
         return (
@@ -247,7 +243,7 @@ class EditsCodec(RequestCodec):
 
         def assess(answer: State) -> dict[str, bool]:
             target = self.tree(answer, listing.memory)
-            return {"expressible": bool(self.lesson(listing, question, target).roles)}
+            return {"expressible": bool(lessons.roles_in(listing, target))}
 
         prediction = best_of(guesses) if guesses else Prediction(None, details={"confidence": 0.0})
         return prediction._replace(assess=assess)

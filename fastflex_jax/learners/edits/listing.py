@@ -97,7 +97,6 @@ class Listing:
         self.settled: int | None = None
         self.arrays: Any = None
         self.prior_scores: Any = None
-        self.last_lesson: Any = None
         self._differences = [_NO_DIFFERENCE]
         self._plain: dict[Hashable, int] = {}
         self.most_copied_to = MOST_COPIED_TO * (3 if hints else 1)

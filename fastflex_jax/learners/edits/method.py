@@ -27,7 +27,7 @@ from fastflex_jax.online.settings import CUSTOM
 from fastflex_jax.sessions.codecs import NeuralLearner
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Acted, Meaning, Rejected, Request, State, Turn
-from fastflex_jax.system import compilation
+from fastflex_jax.system import compilation, runtime
 
 OPTIONS = ("without", "valid", "families")
 _SEARCHED_RESULTS = 200
@@ -41,7 +41,7 @@ class EditsMethod(Method):
     without: Sequence[str] = ()
     valid: Callable[[Any], object] | None = None
     families: Sequence[OwnFamily] = ()
-    is_conversational = True
+    is_conversational = is_host_bound = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "without", require_names("without", self.without, PARTS))
@@ -78,7 +78,7 @@ class EditsMethod(Method):
             return _EditsProgram(algorithm_of(algorithm.Scorer()), {}, 0, [SHAPE], codec)
         codec = dataclasses.replace(codec, start=model.memory, vocabulary=model.vocabulary)
         scorer = algorithm.Scorer(model.network.weights)
-        return _EditsProgram(algorithm_of(scorer), model.params_on_device, 0, [SHAPE], codec)
+        return _EditsProgram(algorithm_of(scorer), model.params, 0, [SHAPE], codec)
 
     def learner(self) -> "EditsLearner":
         return EditsLearner(self.program)
@@ -95,7 +95,7 @@ class _EditsProgram(Program):
         return super().batch_key, id(self.codec)
 
     def fresh_state(self, layout: Layout) -> algorithm.State:
-        return jax.device_put(_zeros(layout))
+        return jax.device_put(_zeros(layout), runtime.host_device())
 
     def learned(self, state: Any, turn: Encoded, prepared: Any = None) -> Any:
         # A turn that is all padding is run, so that warming up compiles.
@@ -137,7 +137,7 @@ class _EditsProgram(Program):
             name: snapshot[name].reshape(getattr(state, name).shape).copy()
             for name in ("turns", "evidence", "total")
         }
-        return jax.device_put(state._replace(examples=examples, **stored))
+        return jax.device_put(state._replace(examples=examples, **stored), runtime.host_device())
 
 
 class EditsLearner(NeuralLearner):

@@ -6,8 +6,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Self
 
-import jax
-
 from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice, require_range
@@ -87,10 +85,6 @@ class EditsModel(folders.Stored):
     def vocabulary(self) -> Vocabulary:
         words = {word: row for row, word in enumerate(self.words, start=2)}
         return Vocabulary(words, {trait: row for row, trait in enumerate(self.traits, start=1)})
-
-    @functools.cached_property
-    def params_on_device(self) -> Params:
-        return jax.device_put(self.params)
 
     @functools.cached_property
     def _settings(self) -> dict[str, Any]:

@@ -32,6 +32,8 @@ def number_in(node: Node | None) -> Decimal | None:
         return None
     if isinstance(node.value, str):
         return _only_number(node.value)
+    if not node.value:  # Zero may be written with any exponent.
+        return Decimal(0)
     return Decimal(node.text) if abs(node.value) < 10**_MOST_DIGITS else None
 
 

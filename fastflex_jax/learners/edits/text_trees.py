@@ -14,6 +14,7 @@ field, and words.
 
 import collections
 import contextlib
+import decimal
 import json
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -75,6 +76,8 @@ def read(text: str, style: Style = Style(), level: int = LINES) -> Node:  # noqa
         with contextlib.suppress(InputError):
             states.parse_state(text)
             return _read_json(text)
+        with contextlib.suppress(json.JSONDecodeError, RecursionError):
+            json.loads(text, parse_float=_require_decimal, parse_int=str)
     if level > WORDS:
         return Leaf(text, text)
     opening, texts, gaps, closing = _divided(text, level)
@@ -83,6 +86,13 @@ def read(text: str, style: Style = Style(), level: int = LINES) -> Node:  # noqa
     if level == LINES:
         layout = layout._replace(is_tight=False, gaps=None if len(set(gaps)) < 2 else ("", *gaps))
     return Group(items, None, layout, False, text)
+
+
+def _require_decimal(number: str) -> None:
+    try:
+        decimal.Decimal(number)
+    except decimal.InvalidOperation:
+        raise InputError(f"the number {number:.60} is out of range") from None
 
 
 def _divided(text: str, level: int) -> tuple[str, list[str], list[str], str]:

@@ -171,7 +171,7 @@ class Pretrained(NamedTuple):
 def pretrain(
     recipe: Pretraining, checkpoints: Path, hooks: loop.Hooks = loop.NO_HOOKS
 ) -> Pretrained:
-    params, best, history = CorpusTraining(recipe=recipe).train(checkpoints, hooks)
+    params, best, history, _ = CorpusTraining(recipe=recipe).train(checkpoints, hooks)
     return Pretrained(recipe.model(params), best, history)
 
 

@@ -23,7 +23,7 @@ function learning(after) {
   if (after.has_learned) return `It learned that: its first guess has been right on several new ${place}s in a row.`;
   if (after.lately.at(-1)) return "Its first guess was right.";
   if (after.is_withdrawn) return "It had not learned that instruction after all. This turn is saved.";
-  const why = after.expressible === false ? " No edit that it knows gives this result, so it can only repeat it." : "";
+  const why = after.expressible === false ? " This result was not among the edits that it considered." : "";
   if (after.misses >= KEEPS_MISSING) return `It has missed this instruction ${after.misses} times in a row.${why || " Try a simpler one."}`;
   if (after.all_misses >= IS_FAILING) return `It is failing: it has missed ${after.all_misses} turns in a row.${why || ` Keep to one wording, or try a simpler ${change}.`}`;
   if (why) return `Saved.${why}`;
