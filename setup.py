@@ -57,7 +57,7 @@ setup(
         "uvicorn>=0.30",
     ],
     extras_require={
-        "benchmarks": ["torch>=2.9", "transformers>=5"],
+        "benchmarks": ["python-crfsuite>=0.9.11", "torch>=2.9", "transformers>=5"],
         "cuda": ["jax[cuda12]"],
         "gcs": GCS,
         "hub": HUB,
@@ -77,6 +77,7 @@ setup(
             "playwright",
             "pytest",
             "pytest-xdist",
+            "python-crfsuite>=0.9.11",
             "qwix>=0.1",
             "ruff",
             "setuptools>=70.1",

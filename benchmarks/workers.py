@@ -116,8 +116,3 @@ def matrix_product_flops() -> float:
         product(matrix).block_until_ready()
         times.append(time.perf_counter() - began)
     return 2 * size**3 / float(np.median(times))
-
-
-def peak_megabytes() -> float:
-    status = Path("/proc/self/status").read_text()
-    return int(status.partition("VmHWM:")[2].split()[0]) / 1024

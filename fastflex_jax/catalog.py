@@ -15,6 +15,7 @@ from fastflex_jax.domains.json import states as json_states
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.evaluation.methods import Method
+from fastflex_jax.learners.baselines import crf
 from fastflex_jax.learners.baselines.methods import Baseline, FrozenMethod, baselines
 from fastflex_jax.learners.edits import method as edits
 from fastflex_jax.learners.edits import model as edits_model
@@ -167,6 +168,7 @@ _EDITS = LearnerKind(
     MODELS[edits_model.KIND],
     edits.OPTIONS,
 )
+_CRF = LearnerKind("", lambda _, domain: Baseline(domain, "crf", crf.Tagger))
 _TEXT_LEARNERS = {
     "edits": _EDITS,
     "meta": LearnerKind(
@@ -190,18 +192,10 @@ TASKS = {
     texts.TASK: TaskKind(texts.domain, _TEXT_LEARNERS | _baselines(MODELS[text_model.KIND])),
     json_states.TASK: TaskKind(
         functools.partial(_without_tokens, json_states.JSON),
-        {"edits": _EDITS, **_baselines(MODELS[edits_model.KIND])},
+        {"edits": _EDITS, "crf": _CRF, **_baselines(MODELS[edits_model.KIND])},
     ),
 }
-NAMES = (*TASKS["blocks"].learners, "edits")
-# The public sessions, with any bundled model that decides their task. By default it is blocks.
-DATASET_TASKS = dict.fromkeys(("alchemy", "scene", "tangrams", "woz"), json_states.TASK)
-DATASETS = {
-    "shrdlurn": None,
-    "word_recovery": None,
-    "strings": "strings",
-    **dict.fromkeys(DATASET_TASKS),
-}
+NAMES = (*TASKS["blocks"].learners, "edits", "crf")
 
 
 def load_model(name: str | Path, **modules: Any) -> Model:

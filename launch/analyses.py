@@ -8,7 +8,6 @@ About a minute on two cores, or 6 without Table 3's run. Expect r above 0.7 agai
 from collections.abc import Sequence
 from typing import Any
 
-import baselines
 import common
 import numpy as np
 
@@ -60,7 +59,7 @@ def measure(context: Context, size: common.Size) -> Figures:
     test = context.sessions("shrdlurn", "test", "paper")
     method = EnsembleMethod(model, regime, size.default_settings(regime))
     played = {"network": tuning.with_and_without_vote(method, test, context.engine)[0]}
-    for name in baselines.BASELINES:
+    for name in ("parser", "memory"):
         played[name] = adaptation.adapt(catalog.method_of(name, None, {}), test, context.engine)
     by_speaker = {
         name: [round(o.accuracy, 4) for o in played[name]] for name in ("network", "parser")

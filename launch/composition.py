@@ -12,7 +12,6 @@ import runpy
 from pathlib import Path
 
 import cells
-import domains
 
 import fastflex_jax as ff
 from fastflex_jax import catalog
@@ -54,7 +53,7 @@ def measure(context: Context, size: Size) -> Figures:
         if context.engine.stop.is_set():
             raise StoppedError("stopped; training will start again")
 
-    example = runpy.run_path(str(domains.EXAMPLES / "grammars.py"))
+    example = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "grammars.py"))
     folder, study = context.progress / "grammars", example["STUDY"]
     example["train"](folder, size.steps, overwrite=True, callback=heed_stop)
     cases = {

@@ -9,7 +9,6 @@ import dataclasses
 from typing import Any
 
 import cells
-import prior_learner
 
 import fastflex_jax as ff
 from fastflex_jax import bundled, catalog
@@ -48,7 +47,9 @@ def measure(context: Context, size: Size) -> Figures:
         where: Any = {"folder": context.progress / f"fold {fold}", "callback": heed_stop}
         tuned = ff.pretrain(start, data=[*others, *validation], **where, **dict(size.options))
         steps.append(runs.read_results(where["folder"])["best_step"])
-        for way, sessions in prior_learner.both_ways(speakers[fold :: size.folds]).items():
+        typed = speakers[fold :: size.folds]
+        ways = {"as typed": typed, "random words": list(map(ff.replace_words, typed))}
+        for way, sessions in ways.items():
             for found, model in zip(scores.setdefault(way, ([], [])), (start, tuned), strict=True):
                 found += accuracies(model, list(sessions))
     rows = {

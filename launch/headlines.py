@@ -1,14 +1,9 @@
-"""The README's tables, from the kept figures of each script."""
+"""The README's tables of the two papers, from the kept figures of each script."""
 
 import statistics
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
 import cells
-import conversations
-import edits
-import general_model
-import prior_learner
-import strings
 import table1
 import table2
 import table3
@@ -20,76 +15,8 @@ from fastflex_jax.evaluation.statistics import Estimate
 Kept = Mapping[str, Figures]
 
 
-def tables(figures: Kept, speed_ups: Callable[[Figures], Table]) -> list[Table]:
-    speed = [row[:2] for row in speed_ups(figures["speed"]).rows]
-    return [
-        _untrained(figures),
-        _conversations(figures),
-        _people(figures),
-        _paper(figures),
-        _regset(figures),
-        Table(["speed of Algorithm 1, with default settings on two CPU cores", "speed-up"], speed),
-    ]
-
-
-def _untrained(figures: Kept) -> Table:
-    names = {
-        "WOZ's first 200 validation turns, as JSON": (f"{edits.WOZ}, as JSON", None),
-        "Alchemy's first instructions in dev, as text": (
-            f"{edits.ALCHEMY}, as text",
-            general_model.ALCHEMY,
-        ),
-        "stacking blocks as text, 96 people, words replaced": (
-            f"{edits.BLOCKS}, as text",
-            general_model.BLOCKS,
-        ),
-        "editing words, 14 people, words replaced": (
-            f"{edits.EDITORS}, as text",
-            general_model.EDITORS,
-        ),
-    }
-    ours, general = figures["edits"]["rows"]["people"], figures["general_model"]["rows"]
-    rows = [
-        [
-            name,
-            percent(ours["edits"][case]["accuracy"]),
-            percent(general[same]["accuracy"]) if same else "",
-            percent(ours["memory"][case]["accuracy"]),
-        ]
-        for name, (case, same) in names.items()
-    ]
-    title = "real people, with no training on the domain: online accuracy (%)"
-    return Table([title, "**edits**", "general", "edit lookup"], rows)
-
-
-def _conversations(figures: Kept) -> Table:
-    rows = [
-        [title, conversations.score(figures["conversations"], name, "test"), published]
-        for name, (title, published, _) in conversations.BENCHMARKS.items()
-    ]
-    title = "conversations, trained on states alone and running free: test accuracy (%)"
-    return Table([title, "**edits** (3 seeds, and their range)", "published"], rows)
-
-
-def _people(figures: Kept) -> Table:
-    def editors(row: str) -> list[Estimate]:
-        both = (strings.ENGLISH, strings.REPLACED)
-        return [figures["strings"][words][row]["accuracy"] for words in both]
-
-    prior = figures["prior_learner"]["people"].values()
-    estimates = {
-        "stacking blocks, 96 people: **the meta-learner**": [
-            row["top_1"] for row in figures["meta_learner"]["people"].values()
-        ],
-        "the same: **the prior**": [row["ablation"][prior_learner.WHOLE] for row in prior],
-        "editing words, 14 people: **the meta-learner**": editors(strings.META),
-        "the same: no online learning": editors(strings.FROZEN),
-    }
-    rows = [[name, *(Estimate(*each).text() for each in pair)] for name, pair in estimates.items()]
-    parser = str(prior_learner.PUBLISHED_PARSER)
-    rows.insert(2, ["the same: the game's parser, published", parser, "it knows no words"])
-    header = ["learning real people: online accuracy (%)", strings.ENGLISH, strings.REPLACED]
-    return Table(header, rows)
+def tables(figures: Kept) -> list[Table]:
+    return [_paper(figures), _regset(figures)]
 
 
 def _paper(figures: Kept) -> Table:

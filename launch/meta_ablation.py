@@ -12,7 +12,6 @@ from pathlib import Path
 import cells
 import common
 import numpy as np
-import prior_learner
 import rich_starts
 
 from fastflex_jax import bundled
@@ -28,6 +27,7 @@ from fastflex_jax.learners.in_context import simulators
 from fastflex_jax.learners.in_context.method import MetaMethod
 from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
+from fastflex_jax.sessions.invented_words import replace_words
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.training.loop import Hooks, Schedule, Trained
 from fastflex_jax.training.recipes import Recipe
@@ -117,7 +117,7 @@ def measure(context: Context, size: Size) -> Figures:
         if isinstance(method, EnsembleMethod):
             rows[name]["settings"] = method.settings.describe()
         else:
-            random = prior_learner.both_ways(test)[prior_learner.RANDOM]
+            random = list(map(replace_words, test))
             rows[name]["random"] = statistics.estimate(accuracies(random))
     budgets = {
         "speakers": len(test),

@@ -2,9 +2,9 @@
 
     python launch/write_docs.py [RUN_DIR...]
 
-Each run's results.json is first copied into docs/results/. The text between
-`<!-- generated: NAME -->` and `<!-- end -->` is then rewritten in the README and the docs, and the
-tuned settings of Tables 2 and 3 become the package's defaults. It takes a few seconds.
+Each run's results.json is copied into docs/results/, where it gets a page of its own. The text
+between `<!-- generated: NAME -->` and `<!-- end -->` is then rewritten in the README and the docs,
+and the tuned settings of Tables 2 and 3 become the package's defaults. It takes a few seconds.
 """
 
 import importlib
@@ -16,6 +16,7 @@ from pathlib import Path
 from types import ModuleType
 
 import headlines
+import suite
 import table2
 from absl import flags
 
@@ -53,21 +54,25 @@ def generated_files() -> dict[Path, str]:
         if isinstance(item, Plot):
             file = f"plots/{name}-{item.name.replace(' ', '-')}.svg"
             outputs[ROOT / "docs" / file] = item.svg
-            return f"![{item.name}]({file})"
-        if isinstance(item, Table) and item.fold:
-            return f"<details><summary>{item.fold}</summary>\n\n{item.markdown()}\n\n</details>"
+            return f"![{item.name}](../{file})"
         return item.markdown() if isinstance(item, Table) else item
 
+    for name, results in kept.items():
+        experiment = script(results["command"]).EXPERIMENT
+        parts = [f"# {experiment.title}", provenance(results)]
+        for section in experiment.present(results["figures"]):
+            parts += [f"## {section.title}", *(markdown(name, item) for item in section.items)]
+        outputs[KEPT / f"{name}.md"] = "\n\n".join(parts) + "\n"
+
+    figures = {name: results["figures"] for name, results in kept.items()}
+    blocks = {
+        "suite": suite.headline(figures["suite"]),
+        "papers": headlines.tables(figures),
+        "speed": [script("benchmarks/speed.py").speed_ups(figures["speed"])],
+    }
+
     def block(match: re.Match[str]) -> str:
-        name = match[2]
-        if name == "headline":
-            figures = {script: results["figures"] for script, results in kept.items()}
-            tables = headlines.tables(figures, script("benchmarks/speed.py").speed_ups)
-            parts = [table.markdown() for table in tables]
-        else:
-            parts = [provenance(kept[name])]
-            for section in script(kept[name]["command"]).EXPERIMENT.present(kept[name]["figures"]):
-                parts += [f"### {section.title}", *(markdown(name, i) for i in section.items)]
+        parts = (markdown(match[2], item) for item in blocks[match[2]])
         return match[1] + "\n\n".join(parts) + "\n" + match[3]
 
     for page in PAGES:
@@ -97,6 +102,7 @@ def provenance(results: Figures) -> str:
     config, device = results["config"], results["device"]
     options = [] if config["size"] == "two_cores" else [f"--{config['size']}"]
     options += [f"--share runs/{name}" for name in config.get("shared_runs", ())]
+    options += ["--split test"] if config.get("split") == "test" else []
     options += ["--model MODEL"] if config.get("model") else []
     options += [f"--only {','.join(config['only'])}"] if config.get("only") else []
     if "earlier_searches" in config:

@@ -12,6 +12,7 @@ import jax
 import pytest
 
 from fastflex_jax.domains.blocks import corpus, grammar
+from fastflex_jax.domains.json import forms
 from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models.encoder_decoder import Architecture, initial_params
 from fastflex_jax.sessions.turns import Session
@@ -130,6 +131,44 @@ def write_conversations(root):
             for each in beliefs
         ]
         files.write_whole(root / "woz" / f"woz_{split}_en.json", json.dumps(dialogues))
+    return root
+
+
+def write_forms(root):
+    """Made-up files in the layouts of SGD and SLURP."""
+    slots = [
+        {"name": name, "is_categorical": name == "seats"} for name in ("city", "seats", "phone")
+    ]
+    intents = [{"required_slots": ["city"], "optional_slots": {"seats": "1"}}]
+    schema = [{"service_name": "Tables", "slots": slots, "intents": intents}]
+
+    def turn(speaker, utterance, *informed):
+        actions = [
+            {"act": "INFORM", "slot": slot, "values": [said], "canonical_values": [canonical]}
+            for slot, said, canonical in informed
+        ]
+        return {"speaker": speaker, "utterance": utterance, "frames": [{"actions": actions}]}
+
+    turns = [
+        turn("USER", "two in SF", ("city", "SF", "San Francisco"), ("seats", "two", "2")),
+        turn("SYSTEM", "in LA?", ("city", "LA", "LA")),
+        turn("USER", "thanks"),
+    ]
+    for first, *others in forms.SGD_FILES.values():
+        files.write_whole(root / "sgd" / first, json.dumps(schema))
+        for name in others:
+            files.write_json(root / "sgd" / name, [{"services": ["Tables"], "turns": turns}])
+    marked = ["wake me at [time : five am]", "[date : today] or [date : monday]", "on [date : may]"]
+    rows = [
+        {
+            "scenario": "alarm",
+            "sentence": re.sub(r"\[\w+ : |]", "", each),
+            "sentence_annotation": each,
+        }
+        for each in marked
+    ]
+    for (name,) in forms.SLURP_FILES.values():
+        files.write_json_lines(root / "slurp" / name, rows)
     return root
 
 

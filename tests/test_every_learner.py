@@ -20,6 +20,7 @@ BLOCKS = [(turns := helpers.small_session(0, 6).turns)[0], turns[1], *turns[1:]]
 WORDS = ["pile", "stone", "stone", "garden", "milk", "river", "cloud"]
 TEXT = [ff.Turn(word, "zorp the blick", f"{word}§") for word in WORDS]
 JSON = [(turns := speakers.switches(6))[0], turns[1], *turns[1:]]
+FORMS = [ff.Turn({"to": None}, f"go to {word}", {"to": word}) for word in WORDS]
 
 
 class Case(NamedTuple):
@@ -53,6 +54,7 @@ LEARNERS = {
     "text unchanged": case("unchanged", TEXT, learns=False, task="text"),
     "json edits": case("edits", JSON, task="json"),
     "trained edits": case("edits", JSON, stored("version_3/trained")),
+    "crf": case("crf", FORMS, task="json"),
     "json memory": case("memory", JSON, task="json"),
     "json unchanged": case("unchanged", JSON, learns=False, task="json"),
 }

@@ -14,6 +14,7 @@ import pytest
 from flax import nnx
 
 import fastflex_jax as ff
+from fastflex_jax.evaluation import grid
 from fastflex_jax.regset.models import t5, t5_folders, tokenizers
 from tests import helpers
 
@@ -60,7 +61,7 @@ def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     )
     assert swept[swept.run == 7].copy_losses.tolist() == single.copy_losses.tolist()
     report = (tmp_path / "out" / "report.html").read_text()
-    assert (report.count("<table>"), report.count("<img")) == (1, 1)
+    assert (report.count("<table>"), report.count("<img")) == (1 + len(grid.TITLES), 1)
     assert len(fastflex("compare out").splitlines()) == 1 + 4 + 1
     assert "The copies" in (tmp_path / "alone/report.html").read_text()
 

@@ -1,4 +1,4 @@
-"""A learner's calls to `learn`, `reject` and `act`: what they add up to, and how they are stored."""
+"""A learner's calls to `learn`, `reject` and `act`: what they add up to, and their stored form."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

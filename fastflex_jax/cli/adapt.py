@@ -43,7 +43,7 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     shell.start_devices(values, online=True)
     given = {name: values[name].value for name in learner_flags.OPTIONS if values[name].present}
-    choose = learner_flags.Chooser(values)
+    choose = learner_flags.Chooser(values, values.dataset)
     if values.predictions:
         if unused := sorted(given.keys() - {"seed"}):
             raise InputError(f"give --predictions or --{unused[0]}, not both")
@@ -53,7 +53,7 @@ def main(call: shell.Call) -> None:
     if choice.unused:
         name = choice.method.describe()["learner"]
         shell.warn(f"--learner {name} does not use --{', --'.join(choice.unused)}")
-    sessions, read = learner_flags.read_sessions(values, choice.method.domain)
+    sessions, read = learner_flags.read_sessions(values, values.dataset, choice.method.domain)
     adaptation.warn([choice.method], sessions)
     run_sessions(call, "adapt", choice, sessions, read, None, **learner_flags.selection_of(values))
 
@@ -100,7 +100,7 @@ def _score(call: shell.Call, domain: Domain, path: Path) -> None:
     values = call.flags
     if not (values.sessions or values.dataset):  # The rows may hold their turns too.
         values["sessions"].parse([str(path)])
-    sessions, read = learner_flags.read_sessions(values, domain)
+    sessions, read = learner_flags.read_sessions(values, values.dataset, domain)
     played = list(map(Outcome.of, sessions, outside.read_predictions(domain, path, sessions)))
     config = {
         "learner": "another system",

@@ -101,8 +101,8 @@ def _read(name: str, folder: Path) -> tuple[Any, list[groups.Trial]]:
             f"{folder}: a run of {results.get('command')} has no predictions to compare"
         )
     records = results.get("trials", [results])
-    domain = catalog.domain_of(records[0]["config"])
-    played = outcomes.read_outcomes(domain, folder / runs.PREDICTIONS)
+    domains = [catalog.domain_of(record["config"]) for record in records]
+    played = outcomes.read_outcomes(domains, folder / runs.PREDICTIONS)
     turns = sum(len(outcome.predictions) for each in played for outcome in each)
     if (turns, len(played)) != (results["turns"], len(records)):
         raise InputError(f"{folder / runs.PREDICTIONS}: its turns do not match {runs.RESULTS}")

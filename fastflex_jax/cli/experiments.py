@@ -42,6 +42,7 @@ class Context:
       earlier: the figures of the run that `--extend` names, if any.
       searches: the searches for settings that the run named by `--settings` made, by row.
       devices: the count that a batch of training must fill.
+      split: the one that `--split` names, if the script `takes_split`.
     """
 
     folder: Path
@@ -53,6 +54,7 @@ class Context:
     earlier: Figures
     searches: Figures
     devices: int
+    split: str
 
     def sessions(self, dataset: str, split: str = "all", subset: str = "all") -> list[Session]:
         return readers.read_sessions([self.data[dataset]], split, subset)
@@ -119,6 +121,7 @@ class Experiment:
     outputs: tuple[str, ...] = ()
     parts: tuple[str, ...] = ()
     large_on_accelerators: bool = False
+    takes_split: bool = False
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "__doc__", self.help)
@@ -134,7 +137,7 @@ class Experiment:
         flags.DEFINE_string(
             "data",
             None,
-            "A folder with shrdlurn/, blocks/ and regset/. By default, the data is downloaded.",
+            "A folder with shrdlurn/, regset/ and so on. By default, the data is downloaded.",
             flag_values=values,
         )
         if self.takes_model:
@@ -148,6 +151,9 @@ class Experiment:
             flags.DEFINE_string("model", None, "A model folder to start from.", flag_values=values)
             help_text = "An earlier run's results.json. What it searched is not searched again."
             flags.DEFINE_string("settings", None, help_text, flag_values=values)
+        if self.takes_split:
+            splits = ["validation", "test"]
+            flags.DEFINE_enum("split", splits[0], splits, "The data to score.", flag_values=values)
         if self.parts:
             help_text = f"Run only these of {', '.join(self.parts)}."
             shell.define_list("only", [], help_text, values)
@@ -183,6 +189,7 @@ class Experiment:
             "tile_width": progress.tile_width(values),
             "shared_runs": [folder.resolve().parent.name for folder in shared],
             "only": only or None,
+            **({"split": values.split} if self.takes_split else {}),
             "model": model and model.fingerprint(),
             "data": {name: sources.SOURCES[name].content_digest(data[name])[:16] for name in data},
         }
@@ -210,6 +217,7 @@ class Experiment:
                         kept,
                         searches,
                         config.get("devices", 1),
+                        config.get("split", "all"),
                     )
                     figures = json.loads(json.dumps(self.measure(context, self.sizes[size])))
                 shown = page.report(self.title, self.present(figures))
@@ -225,8 +233,8 @@ class Experiment:
         earlier = files.read_stored(paths.locate(path), runs.FORMAT_VERSION)
         if earlier.get("command") != self.script or "figures" not in earlier:
             raise InputError(f"{flag} {path}: these are not the results of {self.script}")
-        for name in ("size", "model", "data"):
-            if earlier["config"][name] != config[name]:
+        for name in ("size", "model", "data", "split"):
+            if earlier["config"].get(name) != config.get(name):
                 raise InputError(f"{flag} {path}: that run had another {name}")
         return earlier
 

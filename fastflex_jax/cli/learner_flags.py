@@ -10,7 +10,7 @@ from absl import flags
 
 from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import cluster, outside_learners, progress, shell
-from fastflex_jax.datasets import sources
+from fastflex_jax.datasets import named
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.evaluation.methods import Method
@@ -80,7 +80,11 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
     flags.DEFINE_multi_string(
         "sessions", None, "A session file or a folder of them. Repeatable.", flag_values=values
     )
-    choice("dataset", None, list(catalog.DATASETS), "Public data to download instead.")
+    help_text = "Public data to download, or simulated speakers, in place of --sessions."
+    if lists:
+        shell.define_list("dataset", None, help_text, values, list(named.DATASETS))
+    else:
+        choice("dataset", None, list(named.DATASETS), help_text)
     choice("split", "all", SPLITS, "Which part of public data.")
     choice("subset", "all", discovery.SUBSETS, "paper keeps turns within 6 piles, 3 high.")
     choice("task", None, list(catalog.TASKS), "The kind of state, where no --model decides it.")
@@ -107,13 +111,17 @@ def define(values: flags.FlagValues, *, lists: bool) -> None:
     cluster.define_flags(values)
 
 
-def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Session], list[Path]]:
+def read_sessions(
+    values: flags.FlagValues, dataset: str | None, domain: Domain
+) -> tuple[list[Session], list[Path]]:
     """The sessions, and their files."""
-    if bool(values.sessions) == bool(values.dataset):
+    if bool(values.sessions) == bool(dataset):
         raise InputError("give either --sessions PATH or --dataset NAME")
-    named = [sources.fetch(values.dataset)] if values.dataset else values.sessions
-    found = discovery.session_files(domain, map(paths.locate, named), values.split)
-    sessions = discovery.read_files(domain, found, values.subset)
+    if dataset:
+        sessions, read = named.read(dataset, domain, values.split, values.subset)
+    else:
+        found = discovery.session_files(domain, map(paths.locate, values.sessions), values.split)
+        sessions, read = discovery.read_files(domain, found, values.subset), [f.path for f in found]
     if values.replace_words:
         sessions = list(map(invented_words.replace_words, sessions))
     if values.study is not None:
@@ -122,7 +130,7 @@ def read_sessions(values: flags.FlagValues, domain: Domain) -> tuple[list[Sessio
         raise InputError("--free_running gives no feedback; give it or --feedback, not both")
     if protocol := _protocol(values):
         sessions = [dataclasses.replace(session, protocol=protocol) for session in sessions]
-    return sessions, [file.path for file in found]
+    return sessions, read
 
 
 def _protocol(values: flags.FlagValues) -> str | None:
@@ -152,8 +160,8 @@ class Choice(NamedTuple):
 class Chooser:
     """Turns flags into learners. It reads each model once, so that their sessions share batches."""
 
-    def __init__(self, values: flags.FlagValues) -> None:
-        self._values = values
+    def __init__(self, values: flags.FlagValues, dataset: str | None = None) -> None:
+        self._values, self._dataset = values, named.DATASETS.get(dataset or "")
         self._load = functools.cache(lambda kind, folder: kind.load(folder))
         self._own = functools.cache(outside_learners.load)
 
@@ -161,7 +169,7 @@ class Chooser:
         """`given` has "seed", and any other `OPTIONS` that the user gave."""
         require_range("seed", given["seed"], 0, 2**32 - 1)
         others = [option for option in given if option not in ("learner", "seed")]
-        domain, (named, folder, model) = self.domain(given), self._model(given)
+        domain, (model_name, folder, model) = self.domain(given), self._model(given)
         task = domain.task
         asked = {name: given[name] for name in others} | {"tokens": self._values.tokens}
         default = "ensemble" if task == "blocks" and not model and "without" not in given else None
@@ -184,7 +192,7 @@ class Chooser:
         method = catalog.method_of(name, model, options, task, tokens)
         return Choice(
             method,
-            named if folder else catalog.bundled_name(method.model),
+            model_name if folder else catalog.bundled_name(method.model),
             [folder / file for file in folders.FILES] if folder else [],
             [n for n in others if n not in kind.options and not (n == "model" and folder)],
         )
@@ -192,10 +200,9 @@ class Chooser:
     def domain(self, given: Mapping[str, Any]) -> Domain:
         """That of the model, or else the one that the flags name."""
         asked = {name: self._values[name].value for name in ("task", "tokens")}
-        named, _, model = self._model(given)
-        asked["task"] = asked["task"] or (
-            None if model else catalog.DATASET_TASKS.get(self._values.dataset)
-        )
+        model_name, _, model = self._model(given)
+        if self._dataset and not model:
+            asked["task"] = asked["task"] or self._dataset.task
         if asked["tokens"] and _takes_either_tokens(model):
             model = model.with_tokens(asked["tokens"])
         found = {
@@ -204,15 +211,15 @@ class Chooser:
         }
         for name, value in asked.items():
             if model and value not in (None, found.get(name)):
-                raise InputError(f"--{name} {value} does not suit the model {named}")
+                raise InputError(f"--{name} {value} does not suit the model {model_name}")
         return catalog.domain_of(found if model else asked)
 
     def _model(self, given: Mapping[str, Any]) -> tuple[str | None, Path | None, Any]:
         """Its name, its folder, and the model, if that is one that learns from sessions."""
-        if not (named := given.get("model") or catalog.DATASETS.get(self._values.dataset)):
+        if not (model_name := given.get("model") or (self._dataset and self._dataset.model)):
             return None, None, None
-        folder = bundled.locate(named) if "model" in given else bundled.FOLDERS[named]
-        return named, folder, (kind := catalog.kind_in(folder)) and self._load(kind, folder)
+        folder = bundled.locate(model_name) if "model" in given else bundled.FOLDERS[model_name]
+        return model_name, folder, (kind := catalog.kind_in(folder)) and self._load(kind, folder)
 
 
 def _takes_either_tokens(model: Any) -> bool:

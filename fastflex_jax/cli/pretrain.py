@@ -23,7 +23,7 @@ from absl import flags
 
 from fastflex_jax import bundled, catalog, trainings
 from fastflex_jax.cli import cluster, progress, shell
-from fastflex_jax.datasets import sources
+from fastflex_jax.datasets import named, sources
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
 from fastflex_jax.evaluation import offline, report
@@ -34,6 +34,8 @@ from fastflex_jax.sessions import speakers
 from fastflex_jax.storage import runs
 from fastflex_jax.training.recipes import Trains
 from fastflex_jax.training.workers import MAX_WORKERS
+
+_DATASETS = ["alchemy", "scene", "tangrams", "woz"]
 
 
 def define_flags(values: flags.FlagValues) -> None:
@@ -52,9 +54,7 @@ def define_flags(values: flags.FlagValues) -> None:
         flag_values=values,
     )
     many("data", None, "A session file or a folder of them. Repeatable.")
-    choice(
-        "dataset", None, list(catalog.DATASET_TASKS), "Public data to download, in place of --data."
-    )
+    choice("dataset", None, _DATASETS, "Public data to download, in place of --data.")
     many("validation", None, "The same, to choose the checkpoint. By default, it is held out.")
     many(
         "freeze", [], "A layer to leave as it is, such as reader/spellings or '*/mlp'. Repeatable."
@@ -103,7 +103,7 @@ def main(call: shell.Call) -> None:
             raise InputError("give either --data PATH or --dataset NAME")
         folder, splits = sources.fetch(name), sources.SOURCES[name].first_files
         given = {
-            "task": catalog.DATASET_TASKS[name],
+            "task": named.DATASETS[name].task,
             "data": folder / splits[0],
             "validation": folder / splits[1],
             **given,

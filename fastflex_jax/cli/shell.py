@@ -87,10 +87,20 @@ def define_output_flags(values: flags.FlagValues) -> None:
     flags.DEFINE_bool("overwrite", False, "Replace the run that --out holds.", flag_values=values)
 
 
-def define_list(name: str, default: Any, help_text: str, values: flags.FlagValues) -> None:
+def define_list(
+    name: str, default: Any, help_text: str, values: flags.FlagValues, choices: Sequence[str] = ()
+) -> None:
     """Values separated by commas. Repeating the flag adds to them."""
-    serializer = flags.CsvListSerializer(",")
-    flags.DEFINE_flag(_ListFlag(_ListParser(), serializer, name, default, help_text), values)
+    parser, serializer = _ListParser(choices), flags.CsvListSerializer(",")
+    help_text = f"<{'|'.join(choices)}>: {help_text}" if choices else help_text
+    flags.DEFINE_flag(_ListFlag(parser, serializer, name, default, help_text), values)
+
+
+def refuse_repeated_flags(values: flags.FlagValues) -> None:
+    """Where other flags add up, a user would not expect only the last value of one to count."""
+    for flag in (values[name] for name in values):
+        if flag.present > 1 and not isinstance(flag, _ListFlag | flags.MultiFlag):
+            raise InputError(f"--{flag.name} takes one value, and was given {flag.present} times")
 
 
 class _ListFlag(flags.Flag):
@@ -101,13 +111,20 @@ class _ListFlag(flags.Flag):
 
 
 class _ListParser(flags.ListParser):
+    def __init__(self, choices: Sequence[str]) -> None:
+        super().__init__()
+        self.enum_values = choices
+
     def parse(self, argument: Any) -> list[str]:
         """The name of a file or folder that exists is one value, even with a comma in it."""
         if isinstance(argument, str) and "," in argument:
             names = (argument, argument.rpartition(":")[0])  # The second is from FILE.py:Name.
             if any(os.path.exists(os.path.expanduser(name)) for name in names):  # noqa: PTH110, PTH111
                 return [argument]
-        return super().parse(argument)
+        found = super().parse(argument)
+        if self.enum_values and not {*found} <= {*self.enum_values}:
+            raise ValueError(f"each value should be one of <{'|'.join(self.enum_values)}>")
+        return found
 
 
 def start_devices(values: flags.FlagValues, *, online: bool) -> None:

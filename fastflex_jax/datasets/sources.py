@@ -12,12 +12,13 @@ import shutil
 import urllib.parse
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 import filelock
 
 from fastflex_jax.domains.blocks import readers
 from fastflex_jax.domains.blocks.readers import shrdlurn
-from fastflex_jax.domains.json import published
+from fastflex_jax.domains.json import forms, published
 from fastflex_jax.domains.text import string_edits, texts
 from fastflex_jax.errors import FastflexError, InputError, require_choice
 from fastflex_jax.regset.examples import SPLITS
@@ -92,6 +93,17 @@ def _conversations(
     )
 
 
+def _forms(
+    repository: str, commit: str, path: str, name: str, splits: Mapping[str, Any], digest: str
+) -> Source:
+    names = tuple(file for split in splits.values() for file in split)
+
+    def read(folder: Path) -> list[str]:
+        return [hashlib.sha256(forms.content(folder / each)).hexdigest() for each in names]
+
+    return Source(repository, commit, path, name, names, lambda _: [], digest, read)
+
+
 def _speaker_logs(folder: Path) -> list[str]:
     return [log.relative_to(folder).as_posix() for log in shrdlurn.speaker_logs(folder)]
 
@@ -155,6 +167,22 @@ SOURCES = {
         "woz",
         published.WOZ_FILES,
         "4fd38e1386db2acf2d0d2f919f2e59b490915eedfba553f6abd7a3e69d043b7e",
+    ),
+    "sgd": _forms(
+        "google-research-datasets/dstc8-schema-guided-dialogue",
+        "e852981ae34990f4358979625854259302feaa78",
+        "",
+        "sgd",
+        forms.SGD_FILES,
+        "e900bc0452bee32152739d6b2c65382836e93c318c37d7e8a1ec193fdc83cd35",
+    ),
+    "slurp": _forms(
+        "pswietojanski/slurp",
+        "8eb16545762be97ace75334109d73824217311f1",
+        "dataset/slurp",
+        "slurp",
+        forms.SLURP_FILES,
+        "3acb6ed01c5413c3b72ce45d5e6fb0a3e9e7d716f576a9eb22ef7aee2cd7c013",
     ),
     "miniscan": Source(
         "brendenlake/MLC",
@@ -221,7 +249,7 @@ def _download(name: str, folder: Path) -> None:
     source, host = SOURCES[name], os.environ.get("FASTFLEX_MIRROR") or _HOST
     if urllib.parse.urlsplit(host).scheme not in ("http", "https"):
         raise InputError(f"FASTFLEX_MIRROR must start with http:// or https://, not {host!r}")
-    base = f"{host.rstrip('/')}/{source.repository}/{source.commit}/{source.path}"
+    base = f"{host.rstrip('/')}/{source.repository}/{source.commit}/{source.path}".rstrip("/")
     partial = cache_folder() / "downloads" / name
     for parent in (partial.parent, folder.parent):
         parent.mkdir(parents=True, exist_ok=True)

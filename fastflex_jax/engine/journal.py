@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import statistics
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,8 +43,15 @@ class Journal:
                     return _predictions(entry)
         return None
 
-    def finish(self, key: str, predictions: list[Prediction]) -> None:
-        files.write_whole(self._folder / f"{key}.json", json.dumps(_entry(predictions)))
+    def cpu_seconds(self, key: str) -> float | None:
+        """Those of a finished session's median turn, if it was played alone."""
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            return json.loads((self._folder / f"{key}.json").read_bytes()).get("cpu_seconds")
+        return None
+
+    def finish(self, key: str, predictions: list[Prediction], times: Sequence[float] = ()) -> None:
+        entry = _entry(predictions) | ({"cpu_seconds": statistics.median(times)} if times else {})
+        files.write_whole(self._folder / f"{key}.json", json.dumps(entry))
         (self._folder / f"{key}.safetensors").unlink(missing_ok=True)
 
     def paused(self, key: str) -> Paused | None:
@@ -97,6 +105,7 @@ class Progress:
         self._turns, self._on_turns = turns, on_turns
         self.predictions: list[Prediction] = []
         self.snapshot: Snapshot = {}
+        self.cpu_seconds: list[float] = []
 
     @property
     def turns_left(self) -> int:
@@ -117,7 +126,7 @@ class Progress:
         if not self.turns_left:
             self.snapshot = {}
             if self._journal:
-                self._journal.finish(self._key, self.predictions)
+                self._journal.finish(self._key, self.predictions, self.cpu_seconds)
         self._on_turns(1)
 
     def pause(self, snapshot: Snapshot) -> None:

@@ -183,9 +183,14 @@ def _play(job: Job, progress: Progress, stop: threading.Event) -> Iterator[None]
     progress.resume()
     if done := len(progress.predictions):
         learner.restore(job.examples[:done], progress.snapshot)
+    # A learner that must run alone may have threads of its own.
+    clock = time.thread_time if job.is_thread_safe else time.process_time
+    began = clock()
     for prediction in predict_then_learn(learner, job.examples[done:]):
+        progress.cpu_seconds.append(clock() - began)
         progress.add(prediction)
         yield
+        began = clock()
         if stop.is_set() and progress.turns_left:
             progress.pause(learner.snapshot())
             return

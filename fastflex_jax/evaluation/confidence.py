@@ -49,3 +49,14 @@ def answering_the_surest(
         for least, each in answered
         if each.any()
     ]
+
+
+def coverage(confidences: Sequence[float], correct: Sequence[bool], precision: float) -> float:
+    """The largest share of turns that some `min_confidence` answers with this precision.
+
+    >>> coverage([0.9, 0.8, 0.5, 0.5], [True, True, True, False], 0.95)
+    0.5
+    """
+    _, level, counts = np.unique(np.negative(confidences), return_inverse=True, return_counts=True)
+    answered, right = counts.cumsum(), np.bincount(level, correct).cumsum()
+    return float(answered[right >= precision * answered].max(initial=0) / len(confidences))

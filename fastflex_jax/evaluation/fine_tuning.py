@@ -17,11 +17,10 @@ RECIPE = Recipe(600, 50, 64, 64, 5e-4, "adamw", patience=3)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class FineTuning(Training):
-    """`scored` is the part of `validation` whose rows training lacks."""
+    """`tested` is the part of `validation` whose rows training lacks."""
 
     training: Sequence[Session]
     validation: Sequence[Session]
-    scored: Sequence[Session]
     domain: ClassVar[Domain] = BLOCKS
 
     @classmethod
@@ -38,7 +37,7 @@ class FineTuning(Training):
         (scored,), recall = splits.unseen(train, validation)
         digests = {"data": speakers.digest(train), "validation": speakers.digest(validation)}
         more |= {"record": {**digests, "simulated": simulated}, "note": f"{note} {recall}".strip()}
-        return cls(training=train, validation=validation, scored=scored, recipe=recipe, **more)
+        return cls(training=train, validation=validation, tested=scored, recipe=recipe, **more)
 
     def how_many_simulated(self, real: int) -> int:
         return round(real * self.record["simulated"] / (1 - self.record["simulated"]))

@@ -6,10 +6,13 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from fastflex_jax.evaluation import outcomes, page, report
+from fastflex_jax.evaluation.adaptation import played_here
+from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
 from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.turns import Session
 from fastflex_jax.storage import runs
 from fastflex_jax.system import hosts
 from fastflex_jax.training import logs, loop
@@ -20,13 +23,14 @@ OUTPUTS = (runs.PREDICTIONS, *folders.FILES, *logs.FILES)
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Training:
-    """Each kind of model adds its `problem` and its `test`.
+    """Each kind of model adds its `problem`, and the `method` that its test plays.
 
     Attributes:
       start: the model to go on from. With no weights, it starts at random.
       note: tells a report's reader what was held out.
       record: names the data in the run's configuration.
       inputs: the files that it reads.
+      tested: the sessions of the test.
     """
 
     start: Any
@@ -35,6 +39,7 @@ class Training:
     record: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     trains: Trains = None
     inputs: Sequence[Path] = ()
+    tested: Sequence[Session] = ()
     # Whether validation judges each answer from its scores, and makes no real prediction.
     estimates_accuracy: ClassVar[bool] = True
     # Further arguments of `loop.train`.
@@ -43,8 +48,11 @@ class Training:
     def problem(self, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Problem:
         raise NotImplementedError
 
-    def test(self, model: Any) -> list[Outcome]:
+    def method(self, model: Any) -> Method:
         raise NotImplementedError
+
+    def test(self, model: Any) -> list[Outcome]:
+        return [played_here(self.method(model), session) for session in self.tested]
 
     @property
     def domain(self) -> Domain:

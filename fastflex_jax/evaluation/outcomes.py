@@ -160,20 +160,40 @@ def _part(correct: np.ndarray) -> dict[str, Any]:
     return {"turns": len(correct), "accuracy": float(correct.mean()) if len(correct) else None}
 
 
+def _confidence_figures(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    if not (sure := confidences(outcomes)):
+        return {}
+    is_wrong_change = [
+        predicted not in (None, turn.target, details.get("given_state", turn.state))
+        for each in outcomes
+        for turn, predicted, details in zip(
+            each.session.turns, each.predictions, each.details or (), strict=True
+        )
+    ]
+    return {
+        "calibration_error": confidence.reliability(*sure).calibration_error,
+        "coverage_at_95": confidence.coverage(*sure, 0.95),
+        "wrong_and_sure_share": float(np.mean(np.greater_equal(sure[0], 0.8) & is_wrong_change)),
+    }
+
+
 def figures(outcomes: Sequence[Outcome]) -> dict[str, Any]:
     later = [np.mean(outcome.correct[len(outcome.correct) // 2 :]) for outcome in outcomes]
     ranked = [outcome.top_5_accuracy for outcome in outcomes if outcome.guesses]
-    sure = confidences(outcomes)
+    correct = np.concatenate([outcome.correct for outcome in outcomes])
+    changes = np.array([t.state != t.target for each in outcomes for t in each.session.turns])
     listed = [turn.get("expressible") for each in outcomes for turn in each.details or [{}]]
     return {
         "online_accuracy": online_accuracy(outcomes),
         **({"top_5_accuracy": float(np.mean(ranked))} if ranked else {}),
         "second_half_accuracy": float(np.mean(later)),
-        "turns": sum(len(outcome.predictions) for outcome in outcomes),
+        "first_ten_accuracy": float(np.mean([np.mean(each.correct[:10]) for each in outcomes])),
+        "changing_accuracy": _part(correct[changes])["accuracy"],
+        "turns": len(correct),
         "invalid_outputs": sum(outcome.predictions.count(None) for outcome in outcomes),
         "by_novelty": accuracy_by_novelty(outcomes),
         "by_familiarity": accuracy_by_familiarity(outcomes),
-        **({"calibration_error": confidence.reliability(*sure).calibration_error} if sure else {}),
+        **_confidence_figures(outcomes),
         **(
             {"by_position": accuracy_by_position(outcomes)}
             if any(o.session.conversations for o in outcomes)
@@ -198,26 +218,30 @@ def prediction_rows(outcomes: Sequence[Outcome]) -> Iterator[dict[str, Any]]:
     return (record for outcome in outcomes for record in outcome.records())
 
 
-def read_outcomes(domain: Domain, path: Path) -> list[list[Outcome]]:
+def read_outcomes(domains: Sequence[Domain], path: Path) -> list[list[Outcome]]:
     """Those that a `predictions.jsonl` holds, for each of its runs. Only a sweep has several."""
     runs: dict[Any, dict[str, list[Any]]] = collections.defaultdict(dict)
     fields = ("session", "state", "utterance", "target", "predicted")
+    widest = max(
+        (each.schema for each in domains), key=lambda each: (each.max_nesting, each.max_characters)
+    )
     for line, row in tables.read_records(
         path,
         dataclasses.replace(
-            domain.schema,
+            widest,
             layouts=(fields,),
-            max_characters=8 * domain.schema.max_characters,
-            max_nesting=domain.schema.max_nesting + 2,
+            max_characters=8 * widest.max_characters,
+            max_nesting=widest.max_nesting + 2,
         ),
     ):
         try:
             if row is None:
                 raise InputError("not a prediction")
             name, *turn, predicted = (row[field] for field in fields)
-            pair = (parsed := domain.parse_turn(*turn)), stored_state(predicted, parsed.state)
+            parsed = domains[row.get("run", 0)].parse_turn(*turn)
+            pair = parsed, stored_state(predicted, parsed.state)
             runs[row.get("run")].setdefault(str(name), []).append(pair)
-        except (InputError, TypeError) as error:
+        except (InputError, IndexError, TypeError) as error:
             raise InputError(f"{path}:{line}: {error}") from None
     columns = (
         {name: tuple(zip(*p, strict=True)) for name, p in run.items()} for run in runs.values()

@@ -83,7 +83,7 @@ def _parse(line: str, deepest: int) -> Any:
 
 
 def loads(text: str) -> Any:
-    """`json.loads`, which refuses what it would otherwise lose: a repeated key, or a tiny number."""
+    """`json.loads`, but it refuses what that would lose: a repeated key, or a tiny number."""
     return json.loads(text, object_pairs_hook=without_repeats, parse_float=_number)
 
 

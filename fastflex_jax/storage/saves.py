@@ -22,7 +22,7 @@ _LEASE_SECONDS = 600
 
 @contextlib.contextmanager
 def exclusive(folder: Path) -> Iterator[None]:
-    """Lets one save at a time look at a folder and then write it. It clears what killed saves left."""
+    """One save at a time may check a folder and write it. This clears what killed saves left."""
     with paths.reaching(folder), contextlib.ExitStack() as stack:
         try:
             stack.enter_context((_leased if paths.in_bucket(folder) else _locked)(folder / _LOCK))

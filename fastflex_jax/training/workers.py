@@ -50,7 +50,7 @@ def map_ahead(
     # Unlike `multiprocessing`, loky does not run the user's script again in each worker.
     from joblib.externals import loky
 
-    # Starting either tracker unblocks the stop signals, so that must not be left to a worker's start.
+    # Starting either tracker unblocks the stop signals, so they start before any worker does.
     for tracker in (resource_tracker, loky.backend.resource_tracker):
         tracker.ensure_running()
     pool = loky.ProcessPoolExecutor(

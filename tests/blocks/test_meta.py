@@ -3,7 +3,6 @@
 import itertools
 import random
 
-import meta_learner
 import numpy as np
 import pytest
 
@@ -11,13 +10,35 @@ import fastflex_jax as ff
 from fastflex_jax.learners.in_context.blocks import pile_edits
 
 SESSION = next(ff.simulate("blocks", 0, 12))
+PHRASE = "do the usual thing"
+
+
+def with_a_habit(habit, number):
+    """Ordinary turns, among which a phrase moves or swaps the tops of two fixed piles."""
+    rng, turns = random.Random(f"{habit} {number}"), []
+    source, goal = rng.choice([(0, -1), (-1, 0), (0, 1), (1, 3), (-2, 0), (2, -1)])
+    for ordinary in next(ff.simulate("blocks", number, 10)).turns:
+        state = [rng.choices(range(4), k=rng.randint(1, 3)) for _ in range(rng.randint(4, 7))]
+        target = [list(pile) for pile in state]
+        if habit == "move":
+            target[goal].append(target[source].pop())
+        else:
+            target[source][-1], target[goal][-1] = state[goal][-1], state[source][-1]
+        before, after = (tuple(map(tuple, each)) for each in (state, target))
+        turns += [ordinary] * (number % 2) + [ff.Turn(before, PHRASE, after)]
+    return ff.Session(f"{habit} {number}", tuple(turns))
+
+
+def on_the_phrase(played):
+    pairs = zip(played.session.turns, played.correct, strict=True)
+    return [right for turn, right in pairs if turn.utterance == PHRASE][3:]
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("habit", ["move", "swap"])
 def test_a_move_or_a_swap_under_an_unknown_phrase_is_learned(habit):
-    played = ff.run_sessions([meta_learner.with_a_habit(habit, number) for number in range(4)])
-    assert np.mean(list(map(meta_learner.on_the_phrase, played))) >= 0.8
+    played = ff.run_sessions([with_a_habit(habit, number) for number in range(4)])
+    assert np.mean(list(map(on_the_phrase, played))) >= 0.8
 
 
 def test_a_change_that_no_simulated_speaker_makes_is_learned_for_other_board_sizes():

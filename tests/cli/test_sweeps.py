@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.datasets import sources
 from fastflex_jax.errors import DataWarning
+from fastflex_jax.evaluation import grid
 from tests import helpers
 
 LEARNER = """
@@ -102,3 +104,46 @@ def test_the_library_warns_of_turns_that_a_learner_cannot_predict():
         ff.run_sessions([ff.Session("s", (turn,))], learner)
     with pytest.warns(DataWarning, match="cannot predict"):
         learner.learn(*turn)
+
+
+@pytest.fixture
+def downloaded(tmp_path, monkeypatch):
+    helpers.write_speakers(helpers.write_forms(tmp_path / "data") / "shrdlurn")
+    monkeypatch.setattr(sources, "fetch", lambda name: tmp_path / "data" / name)
+
+
+def test_each_data_set_is_a_column_and_a_learner_that_cannot_take_one_says_why(
+    fastflex, tmp_path, downloaded
+):
+    line = "sweep --dataset sgd,shrdlurn --dataset slurp --split validation --out out"
+    header, *rows = fastflex(line := f"{line} --learner unchanged,parser").splitlines()
+    assert header.split()[-3:] == ["sgd", "shrdlurn", "slurp"]
+    assert rows[0].split()[-3:] == ["50.0", "0.0", "0.0"]
+    assert rows[1].count("the json task has no parser learner") == 2
+    table = pd.read_csv(tmp_path / "out" / "sweep.csv")
+    assert table.dataset.tolist() == ["sgd", "shrdlurn", "shrdlurn", "slurp"]
+    assert (table.cpu_ms > 0).all()
+    assert table.changing_accuracy[0] == table.wrong_and_sure_share[0] == 0
+    assert pd.read_csv(tmp_path / "out" / "table.csv").sgd[0] == "0.5"
+    assert "wrong and sure (%)" in (tmp_path / "out" / "report.html").read_text("utf-8")
+    assert len(fastflex("compare out").splitlines()) == 1 + 4 + 1
+    (tmp_path / "out" / "results.json").unlink()
+    fastflex(line)  # Sessions that were played again would have taken other times.
+    assert pd.read_csv(tmp_path / "out" / "sweep.csv").equals(table)
+
+
+@pytest.mark.parametrize("flags", ["--split test --split validation", "--study 1 --study 2"])
+def test_no_repeated_flag_is_dropped(fastflex, flags):
+    assert "takes one value" in fastflex(f"sweep --sessions in {flags} --out out", status=2)
+
+
+def test_the_figures_of_a_cell():
+    turns = [ff.Turn([0], "keep", [0])] * 10 + [ff.Turn([0], "up", [1])] * 10
+    predicted = [[0]] * 10 + [[1]] * 6 + [[2], [2], [0], None]
+    confidences = [0.99] * 16 + [0.9, 0.5, 0.9, 0.0]
+    details = tuple({"confidence": each} for each in confidences)
+    found = grid.figures(
+        [ff.Outcome(ff.Session("", tuple(turns)), tuple(predicted), None, details)]
+    )
+    names = "first_ten_accuracy", "changing_accuracy", "coverage_at_95", "wrong_and_sure_share"
+    assert [found[name] for name in names] == [1, 0.6, 16 / 20, 1 / 20]

@@ -1,4 +1,4 @@
-"""`interface.txt` lists what users may rely on. A release may add lines, and never drop one."""
+"""`interface.txt` lists what users may rely on. A line goes only with an upgrade step."""
 
 import importlib
 import inspect

@@ -11,11 +11,12 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax.datasets import builders, sources
 from fastflex_jax.domains.blocks import corpus, readers
+from fastflex_jax.domains.json import forms
 from fastflex_jax.errors import FastflexError, InputError
 from fastflex_jax.regset.generation import Generation, generate
 from fastflex_jax.regset.models import t5_folders
 from fastflex_jax.regset.readers import read_examples
-from fastflex_jax.storage import downloads
+from fastflex_jax.storage import downloads, files
 from tests import helpers
 
 
@@ -131,7 +132,11 @@ def test_a_failed_download_says_where_the_files_go(served, tmp_path):
 def test_the_public_data_passes_its_check(mirror, public_data, name):
     source = sources.SOURCES[name]
     mirror(source).parent.mkdir(parents=True)
-    mirror(source).symlink_to(public_data / source.local_path)
+    if name in ("sgd", "slurp"):  # A data folder may hold these compressed, and GitHub does not.
+        for file in source.first_files:
+            files.write_whole(mirror(source) / file, forms.content(public_data / name / file))
+    else:
+        mirror(source).symlink_to(public_data / source.local_path)
     assert source.content_digest(sources.fetch(name)) == source.digest
 
 

@@ -4,11 +4,11 @@ import copy
 import json
 import random
 
-import everyday
 import numpy as np
 import pytest
 
 import fastflex_jax as ff
+from fastflex_jax.datasets import everyday
 from fastflex_jax.evaluation import confidence
 from fastflex_jax.learners.edits import algorithm
 from tests import helpers

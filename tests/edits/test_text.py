@@ -1,14 +1,15 @@
 """Text as people write it, through the edits learner."""
 
+import json
 import random
 
-import everyday
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import fastflex_jax as ff
+from fastflex_jax.datasets import everyday, named
 from fastflex_jax.learners.edits import text_trees, trees
 from tests import helpers
 from tests.edits.speakers import first_guesses, taught, word_edits
@@ -123,10 +124,30 @@ def test_an_unknown_phrase_that_edits_a_word_sticks_from_its_third_use():
     assert all(first_guesses(ff.make_learner(task="text"), word_edits(9, edits))[2 * len(edits) :])
 
 
+def on_one_line(state):
+    def words(value):
+        if isinstance(value, dict | list):
+            return (
+                " ".join(map(words, value.values()))
+                if isinstance(value, dict)
+                else ", ".join(value)
+            )
+        return {True: "yes", False: "no"}[value] if isinstance(value, bool) else str(value)
+
+    if isinstance(state, list):
+        return ", ".join(map(words, state))
+    colon = ":" * any(isinstance(each, list) for each in state.values())
+    return " | ".join(f"{key}{colon} {words(value)}".rstrip() for key, value in state.items())
+
+
+def pasted(state):
+    return json.dumps(state, indent=2, ensure_ascii=False)
+
+
 @pytest.mark.slow
 def test_text_is_learned_nearly_as_well_as_the_same_json():
     sessions = [everyday.speaker(name, 7, 30) for name in list(everyday.DOMAINS)[:6]]
-    written = list(map(everyday.written, sessions, [*everyday.WRITINGS] * 2))
+    written = list(map(named.rewritten, sessions, [named.as_text, on_one_line, pasted] * 2))
     as_json = ff.run_sessions(sessions, ff.make_learner(task="json"))
     as_text = ff.run_sessions(written, ff.make_learner(task="text"))
     assert np.mean([a.accuracy - b.accuracy for a, b in zip(as_json, as_text, strict=True)]) < 0.08

@@ -3,12 +3,12 @@
 import json
 import random
 
-import everyday
 import numpy as np
 import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import trainings
+from fastflex_jax.datasets import everyday, named
 from fastflex_jax.errors import DataWarning
 from fastflex_jax.learners.edits.model import EditsModel
 from tests import helpers
@@ -70,7 +70,7 @@ def test_with_many_rows_it_tells_from_and_to_apart(fastflex, tmp_path):
 
 
 def test_text_trains_the_edits_learner_unless_no_edit_gives_its_targets():
-    rows = everyday.written(everyday.speaker("cart", 0, 120), "lines")
+    rows = named.rewritten(everyday.speaker("cart", 0, 120), named.as_text)
     assert isinstance(trainings.choose(task="text", data=[rows]).start, EditsModel)
     rng = random.Random(0)
     states = (rng.sample("abcdefghijkl", 8) for _ in range(120))

@@ -3,16 +3,18 @@ import importlib
 import json
 import operator
 import subprocess
-from pathlib import Path
+import types
 
-import edits
 import numpy as np
 import pytest
+import suite
 import write_docs
 
 import fastflex_jax as ff
 from fastflex_jax.cli import shell
 from fastflex_jax.domains.blocks.corpus import Corpus
+from fastflex_jax.domains.json.states import JSON
+from fastflex_jax.engine.runner import Engine
 from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.online.regimes import Regime
 from fastflex_jax.online.settings import Settings
@@ -27,6 +29,7 @@ def data(tmp_path_factory):
     helpers.write_regset(root / "regset")
     helpers.write_string_editors(root / "strings")
     helpers.write_conversations(root)
+    helpers.write_forms(root)
     (root / "miniscan").mkdir()
     said = [*"abcd", *(f"{w} {n}" for n in ("two", "three", "four") for w in "abcd")]
     counts = {"two": 2, "three": 3, "four": 4}
@@ -50,21 +53,15 @@ def scripts(folder):
 
 # For one script of each family, the way to one of its figures, and its value on the made-up data.
 FIGURES = {
-    "launch/baselines.py": (("speakers", "full logs", "memory", 0), 7 / 24),
     "launch/bundle_meta.py": (("parameters",), 41_158),
-    "launch/conversations.py": (("rows", "tangrams", "test", 0, 1), 1),
-    "launch/edits.py": (("rows", "people", "memory", f"{edits.ALCHEMY}, as JSON", "accuracy"), 0),
     "launch/regset_automaton.py": (("cells", "Exploration → Exploration", 0, "accuracy"), 2 / 3),
     "launch/regset_languages.py": (("star_free",), [2, 7, 31, 154]),
-    "launch/strings.py": (("in their own words", "the meta-learner", "accuracy", 0), 19 / 20),
+    # The second of the made-up dialogue's two turns changes nothing.
+    "launch/suite.py": (("rows", "unchanged", "SGD", "online_accuracy"), 1 / 2),
     "benchmarks/accelerator.py": (("runs", "sweep", "turns"), 12),
     "benchmarks/t5_memory.py": (("bytes", "weights"), 4 * 572_896),
 }
-ONLY = {
-    "launch/conversations.py": "tangrams",
-    "launch/edits.py": "people",
-    "launch/own_domains.py": "shelves",
-}
+ONLY = {"launch/suite.py": "crf,parser,unchanged"}
 EVERY_SCRIPT = [*scripts("launch"), *scripts("benchmarks")]
 # Other tests train the same networks.
 TRAINING = {"launch/regset_automaton.py", "benchmarks/t5_memory.py"}
@@ -77,7 +74,7 @@ TRAINING = {"launch/regset_automaton.py", "benchmarks/t5_memory.py"}
 def test_a_script_at_its_tiny_size(script, data, tmp_path, monkeypatch):
     if script.endswith("accelerator.py"):  # The test of speed.py compiles the same PyTorch peer.
         monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
-    if script.endswith(("speed.py", "language_model.py")):
+    if script.endswith("speed.py"):
         pytest.importorskip("torch", reason="needs the benchmarks extra")
     experiment = write_docs.script(script).EXPERIMENT
     flags = ["--tiny", f"--data={data}", f"--out={tmp_path}"]
@@ -96,13 +93,21 @@ def test_a_script_at_its_tiny_size(script, data, tmp_path, monkeypatch):
     assert all(section.title.split("'")[0] in report for section in experiment.present(figures))
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("script", EVERY_SCRIPT)
-def test_a_scripts_report_is_made_from_its_kept_figures(script):
-    experiment = write_docs.script(script).EXPERIMENT
-    assert (experiment.script, {*experiment.sizes}) == (script, {"two_cores", "paper", "tiny"})
-    if (kept := write_docs.KEPT / f"{Path(script).stem}.json").exists():
-        assert experiment.present(helpers.read_json(kept)["figures"])
+def test_the_language_model_of_the_suite_answers_a_sample_after_the_turns_before_each(monkeypatch):
+    class Counting:
+        def __init__(self, name):
+            self.seen = 0
+
+        def predict(self, state, utterance):
+            return [self.seen]
+
+        def learn(self, state, utterance, target):
+            self.seen += 1
+
+    monkeypatch.setattr(suite.runpy, "run_path", lambda path: {"FewShot": Counting})
+    session = ff.Session("", tuple(ff.Turn([-1], "count", [n]) for n in range(30)))
+    cell = suite.prompted(types.SimpleNamespace(engine=Engine()), JSON, [session], suite.Size())
+    assert (cell["turns"], cell["online_accuracy"]) == (12, 1)
 
 
 @pytest.mark.slow

@@ -10,14 +10,15 @@ import json
 import math
 import reprlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from markupsafe import Markup
 
-from fastflex_jax.domains.json import published
+from fastflex_jax.domains.json import forms, published
 from fastflex_jax.errors import InputError
 from fastflex_jax.sessions import utterances
-from fastflex_jax.sessions.domains import Domain
+from fastflex_jax.sessions.domains import Domain, SessionFile
 from fastflex_jax.sessions.turns import Turn
 from fastflex_jax.storage import json_tables
 from fastflex_jax.storage.schemas import Schema
@@ -193,6 +194,10 @@ def _count_states(cells: Sequence[str]) -> int:
     return sum(cell.lstrip()[:1] in ("{", "[") for cell in cells)
 
 
+def _published(path: Path, split: str) -> list[SessionFile] | None:
+    return published.files_of(path, split, parse_turn) or forms.files_of(path, split, parse_turn)
+
+
 JSON = Domain(
     {"task": TASK},
     parse_state,
@@ -205,6 +210,6 @@ JSON = Domain(
     ),
     draw,
     "A result is shown as its difference from the state before.",
-    lambda path, split: published.files_of(path, split, parse_turn),
+    _published,
     exported=exported,
 )

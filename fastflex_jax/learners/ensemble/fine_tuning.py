@@ -29,7 +29,7 @@ class EncoderDecoderTuning(FineTuning):
     def problem(self, hooks: loop.Hooks = loop.NO_HOOKS) -> loop.Problem:
         turns, held_out = (
             usable(each, lambda turn: encoding.can_express(turn.state, turn.target))
-            for each in (self.training, self.scored)
+            for each in (self.training, self.tested)
         )
         if set(grammar.WORDS) <= set(self.start.vocabulary):
             corpus = Corpus().split("train")
@@ -42,11 +42,7 @@ class EncoderDecoderTuning(FineTuning):
         return self._with_every_word(self.start).params
 
     def test(self, model: BlocksModel) -> list[Outcome]:
-        model = self._with_every_word(model)
-        return [
-            Outcome(each, tuple(pretraining.predict_offline(model, each.turns)))
-            for each in self.scored
-        ]
+        return pretraining.tested_offline(self._with_every_word(model), self.tested)
 
     def _vocabulary(self) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The words that are kept, and those followed by all others, which only training needs."""

@@ -158,8 +158,7 @@ class CorpusTraining(Training):
         return loop.train(problem, optimizer, self.schedule, checkpoints, hooks, params)
 
     def test(self, model: BlocksModel) -> list[Outcome]:
-        turns = tuple(self.recipe.split("test"))
-        return [Outcome(Session("test", turns), tuple(predict_offline(model, turns)))]
+        return tested_offline(model, [Session("test", tuple(self.recipe.split("test")))])
 
 
 class Pretrained(NamedTuple):
@@ -185,6 +184,10 @@ def predict_offline(model: BlocksModel, turns: Sequence[Turn]) -> list[State | N
     return [
         encoding.decode_state(turn.state, row) for turn, row in zip(turns, classes, strict=True)
     ]
+
+
+def tested_offline(model: BlocksModel, sessions: Sequence[Session]) -> list[Outcome]:
+    return [Outcome(each, tuple(predict_offline(model, each.turns))) for each in sessions]
 
 
 def offline_accuracy(model: BlocksModel, turns: Sequence[Turn]) -> float:

@@ -7,9 +7,7 @@ from typing import Any, ClassVar, Self
 
 import jax
 
-from fastflex_jax.evaluation.adaptation import played_here
 from fastflex_jax.evaluation.offline import Training
-from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.learners.in_context import batches
 from fastflex_jax.learners.in_context.method import InContextModel, MetaMethod
 from fastflex_jax.models import folders
@@ -42,9 +40,8 @@ class MetaTraining(Training):
     @classmethod
     def of(cls, start: InContextModel, speakers: Speakers, recipe: Recipe, **more: Any) -> Self:
         record = {"arch": "meta", **speakers.record}
-        return cls(
-            start=start, speakers=speakers, recipe=recipe, note=speakers.note, record=record, **more
-        )
+        more |= {"note": speakers.note, "record": record, "tested": speakers.test}
+        return cls(start=start, speakers=speakers, recipe=recipe, **more)
 
     @property
     def schedule(self) -> loop.Schedule:
@@ -55,8 +52,8 @@ class MetaTraining(Training):
     def model(self, params: Params) -> Any:
         return dataclasses.replace(self._upgraded, params=params)  # type: ignore[type-var]
 
-    def test(self, model: InContextModel) -> list[Outcome]:
-        return [played_here(MetaMethod(model), session) for session in self.speakers.test]
+    def method(self, model: InContextModel) -> MetaMethod:
+        return MetaMethod(model)
 
     @functools.cached_property
     def _upgraded(self) -> InContextModel:

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from fastflex_jax.domains.blocks.codes import Change
 from fastflex_jax.domains.blocks.simulation import speakers as prior_speakers
-from fastflex_jax.evaluation.adaptation import played_here
 from fastflex_jax.evaluation.fine_tuning import FineTuning, usable
-from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.learners.prior import training as prior_training
 from fastflex_jax.learners.prior.method import PriorMethod
 from fastflex_jax.learners.prior.network import PriorModel
@@ -37,7 +35,7 @@ class PriorTuning(FineTuning):
             usable(sessions, _is_one_move)
             return [Session("", tuple(filter(_is_one_move, each.turns))) for each in sessions]
 
-        train, held_out = map(single_moves, (self.training, self.scored))
+        train, held_out = map(single_moves, (self.training, self.tested))
         count = self.how_many_simulated(sum(len(each.turns) for each in train)) // self.recipe.turns
         train += itertools.islice(
             prior_speakers.sessions(self.recipe.seed, self.recipe.turns), count
@@ -48,8 +46,8 @@ class PriorTuning(FineTuning):
         recipe, size = prior_training.Recipe(reader=self.schedule), self.recipe.batch_size
         return prior_training.ReaderTask(recipe, self.start, turns, validation, size)
 
-    def test(self, model: PriorModel) -> list[Outcome]:
-        return [played_here(PriorMethod(model), session) for session in self.scored]
+    def method(self, model: PriorModel) -> PriorMethod:
+        return PriorMethod(model)
 
 
 def _is_one_move(turn: Turn) -> bool:
