@@ -1,4 +1,4 @@
-"""Checks and times the wide engine on a GPU or TPU, beside the PyTorch peers.
+"""Times the wide engine beside the PyTorch peers on a GPU or TPU, and the edits model there.
 
     python benchmarks/accelerator.py --out runs/accelerator
 
@@ -13,16 +13,20 @@ import importlib.util
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import jax
 import numpy as np
+import optax
 import speed
 import workers
 import workloads
 from rounds import in_rotation, spread
 
 import fastflex_jax as ff
+from fastflex_jax import catalog
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
+from fastflex_jax.datasets import everyday
 from fastflex_jax.engine import packing
 from fastflex_jax.engine.learners import Prediction
 from fastflex_jax.engine.runner import Engine
@@ -30,11 +34,16 @@ from fastflex_jax.engine.runner import devices as engine_devices
 from fastflex_jax.errors import FastflexError
 from fastflex_jax.evaluation import adaptation, outcomes
 from fastflex_jax.evaluation.page import Section, Table, percent
+from fastflex_jax.learners.edits import model as edits_model
+from fastflex_jax.learners.edits import pretraining
 from fastflex_jax.learners.ensemble import encoding
 from fastflex_jax.learners.ensemble.method import EnsembleMethod
 from fastflex_jax.learners.ensemble.model import SHAPES
+from fastflex_jax.sessions import training_data
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.sessions.utterances import split_words
+from fastflex_jax.training.mesh import Placement
+from fastflex_jax.training.steps import Stepper
 
 _TOLERANCE = 1e-3
 
@@ -47,6 +56,8 @@ class Size:
     widths: tuple[int, ...]
     rates: tuple[float, ...] = (3e-4, 1e-3, 3e-3)
     rounds: int = 1
+    # For the edits model: the sessions of a batch, and their turns.
+    edits: tuple[int, int] = (4, 24)
 
 
 def check_against_cpu(method: EnsembleMethod, sessions: Sequence[Session]) -> float:
@@ -148,6 +159,26 @@ def compiled_peers(
         yield {peer: functools.partial(best_of_two, peer) for peer in works}
 
 
+def edits_training(sessions: int, turns: int) -> Callable[[], float]:
+    """A function that measures the sessions a second of the offline phase, on one listed batch."""
+    model, corpus = edits_model.bundled(), pretraining.Corpus(sessions, 0, turns)
+    listed = [each._replace(size=-1) for each in pretraining.list_sessions(model, corpus, ())]
+    problem, placement = (
+        pretraining.Problem(model, listed, corpus, sessions),
+        Placement.over_all_devices(2**18),
+    )
+    stepper = Stepper(problem, optax.sgd(0), placement, kind="sessions")
+    params, batch = stepper.start(model.params).params, stepper.put_batch(problem.stacked(listed))
+
+    def rate() -> float:
+        began = time.perf_counter()
+        jax.block_until_ready([stepper.gradient(params, step, batch) for step in range(5)])
+        return 5 * sessions / (time.perf_counter() - began)
+
+    rate()  # This compiles.
+    return rate
+
+
 def measure(context: Context, size: Size) -> Figures:
     case, speakers = size.case, context.sessions("shrdlurn", "test", "paper")
     method = speed.method_of(case)
@@ -162,11 +193,20 @@ def measure(context: Context, size: Size) -> Figures:
     runs["speakers"] = CompiledRun([method], sessions, None)
     sweep = [workloads.with_settings(method, learning_rate=rate) for rate in size.rates]
     runs["sweep"] = CompiledRun(sweep, sessions, None)
+    batch, turns = size.edits
+    copies: Any = catalog.method_of("ensemble", None, {}, "json")
+    users = [
+        training_data.parsed(copies.domain, everyday.speaker("cart", n, turns))
+        for n in range(batch)
+    ]
+    runs["edits, 7 copies"] = CompiledRun([copies], users, batch)
+    training = {"training": edits_training(batch * lanes, 2 * turns)}
     with compiled_peers(method, sessions, runs["speakers"].batches[0].width) as peers:
-        values, seconds = in_rotation({**runs, **peers}, size.rounds)
+        values, seconds = in_rotation({**runs, **peers, **training}, size.rounds)
     return {
         "settings": method.settings.describe(),
         "gap": gap,
+        "edits_training": {"turns": 2 * turns, "sessions_per_second": values["training"]},
         "rounds": size.rounds,
         "runs": {name: run.figures(values[name][-1], seconds[name]) for name, run in runs.items()},
         "peers": {name: values[name] for name in peers},
@@ -194,7 +234,10 @@ def present(figures: Figures) -> list[Section]:
             f"{run['compile_seconds']:.0f}",
             f"{np.median(run['seconds']):.1f}",
             f"{np.median(run['steps_per_second']):,.0f}",
-            *(spread(np.divide(run["steps_per_second"], r)) for r in figures["peers"].values()),
+            *(
+                "" if "edits" in name else spread(np.divide(run["steps_per_second"], rates))
+                for rates in figures["peers"].values()
+            ),
         ]
         for name, run in figures["runs"].items()
     ]
@@ -207,12 +250,16 @@ def present(figures: Figures) -> list[Section]:
         "running (s)",
         "steps a second",
     ]
-    return [
-        Section(
-            "Wide batches",
-            [method, Table([*header, *(names[peer] for peer in figures["peers"])], rows)],
-        )
-    ]
+    table = Table([*header, *(names[peer] for peer in figures["peers"])], rows)
+    if not (training := figures.get("edits_training")):
+        return [Section("Wide batches", [method, table])]
+    edits = (
+        "The row for `edits` has that learner's own settings, and includes listing and decoding on "
+        "the host. Its offline phase took gradients of "
+        f"{np.median(training['sessions_per_second']):,.1f} "
+        f"sessions of {training['turns']} turns a second, at its largest size."
+    )
+    return [Section("Wide batches", [method, table, edits])]
 
 
 EXPERIMENT = Experiment(
@@ -220,11 +267,13 @@ EXPERIMENT = Experiment(
     "Wide batches",
     __doc__,
     {
-        "paper": Size(speed.Case("", optimizer=None, speakers=96, turns=200), (16, 64, 256)),
+        "paper": Size(
+            speed.Case("", optimizer=None, speakers=96, turns=200), (16, 64, 256), edits=(32, 24)
+        ),
         "two_cores": Size(
             speed.Case("", optimizer="adam", steps=10, speakers=16, turns=24), (2, 8), rounds=5
         ),
-        "tiny": Size(speed.SIZES["tiny"].cases[0], (2,), (0.01, 0.1)),
+        "tiny": Size(speed.SIZES["tiny"].cases[0], (2,), (0.01, 0.1), edits=(2, 2)),
     },
     measure,
     present,

@@ -1,8 +1,9 @@
-"""What the edits learner costs, beside the general model: a first turn, a warm turn, and a save.
+"""What the edits learner costs, beside the general model: a turn, a save, a load and an undo.
 
     python benchmarks/edits_cost.py --out runs/edits_cost
 
-About seven minutes on an idle core.
+About three minutes on an idle core. If FASTFLEX_EARLIER names a checkout of release 0.4.0, its
+edits learner is timed in the same run.
 """
 
 import dataclasses
@@ -37,17 +38,23 @@ for turn in range(1, turns + 1):
     if turn in (min(50, turns), turns):
         column = "late_ms" if "early_ms" in found else "early_ms"
         found[column] = 1e3 * statistics.median(seconds[-20:])
-    if turn == min(200, turns):
-        with tempfile.TemporaryDirectory() as folder:
-            learner.save(folder)
-            found["saved_mb"] = sum(p.stat().st_size for p in pathlib.Path(folder).rglob("*")) / 1e6
+with tempfile.TemporaryDirectory() as folder:
+    learner.save(folder)
+    found["saved_mb"] = sum(p.stat().st_size for p in pathlib.Path(folder).rglob("*")) / 1e6
+    began = time.process_time()
+    learner = ff.load_learner(folder)
+    found["load_s"] = time.process_time() - began
+    learner.undo()
+    found["undo_s"] = time.process_time() - began - found["load_s"]
 print(json.dumps({**found, "peak_mb": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3}))
 """
 _COLUMNS = {
     "first_s": "up to the first turn's end (s)",
     "early_ms": "turn 50 (ms)",
     "late_ms": "the last turn (ms)",
-    "saved_mb": "saved by turn 200 (MB)",
+    "saved_mb": "saved (MB)",
+    "load_s": "loading (s)",
+    "undo_s": "then an `undo` (s)",
     "peak_mb": "peak memory (MB)",
 }
 
@@ -57,8 +64,8 @@ class Size:
     """Each case has a learner, the values in a state, and the turns of the session."""
 
     cases: tuple[tuple[str, int, int], ...] = (
-        ("meta", 30, 2000),
-        ("edits", 30, 2000),
+        ("meta", 30, 1000),
+        ("edits", 30, 1000),
         ("edits", 300, 200),
         ("edits", 3000, 60),
     )
@@ -66,12 +73,18 @@ class Size:
 
 def measure(context: Context, size: Size) -> Figures:
     env = {name: value for name, value in os.environ.items() if "JAX_COMPILATION" not in name}
-    rows = []
-    for case in size.cases:
-        with tempfile.TemporaryDirectory() as cache:
-            command = [sys.executable, "-c", _PROBE, *map(str, case)]
-            printed = subprocess.check_output(command, env=env | {"FASTFLEX_CACHE": cache})
-        rows.append([*case, json.loads(printed)])
+    rows, earlier = [], os.environ.get("FASTFLEX_EARLIER")
+    for kind, *sizes in size.cases:
+        sources: dict[str, dict[str, str]] = {"`general`" if kind == "meta" else "`edits`": {}}
+        if earlier and kind == "edits":
+            sources["`edits` of 0.4.0"] = {"PYTHONPATH": earlier}
+        for name, source in sources.items():
+            with tempfile.TemporaryDirectory() as cache:
+                command, own = [sys.executable, "-c", _PROBE, kind, *map(str, sizes)], env | source
+                printed = subprocess.check_output(
+                    command, cwd=cache, env=own | {"FASTFLEX_CACHE": cache}
+                )
+            rows.append([name, *sizes, json.loads(printed)])
     return {"rows": rows}
 
 
@@ -82,12 +95,12 @@ def present(figures: Figures) -> list[Section]:
     )
     rows = [
         [
-            "`general`" if kind == "meta" else "`edits`",
+            learner,
             f"{values:,}",
             f"{turns:,}",
             *(f"{row[name]:,.1f}" if name in row else "" for name in _COLUMNS),
         ]
-        for kind, values, turns, row in figures["rows"]
+        for learner, values, turns, row in figures["rows"]
     ]
     return [
         Section(

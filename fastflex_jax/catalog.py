@@ -17,6 +17,7 @@ from fastflex_jax.errors import InputError, require_choice
 from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.learners.baselines import crf
 from fastflex_jax.learners.baselines.methods import Baseline, FrozenMethod, baselines
+from fastflex_jax.learners.edits import copies as edits_copies
 from fastflex_jax.learners.edits import method as edits
 from fastflex_jax.learners.edits import model as edits_model
 from fastflex_jax.learners.edits.model import EditsModel
@@ -100,6 +101,12 @@ def _edits(model: EditsModel | None, domain: Domain, **options: Any) -> Method:
     return edits.EditsMethod(model.domain if model else domain, model, **options)
 
 
+def _edits_ensemble(model: EditsModel | None, domain: Domain, **options: Any) -> Method:
+    own = {name: options.pop(name) for name in edits.OPTIONS if name in options}
+    settings = dataclasses.replace(edits_copies.SETTINGS, **options)
+    return edits.EditsEnsemble(model.domain if model else domain, model, **own, settings=settings)
+
+
 def _frozen(model: Model | None, domain: Domain | None = None) -> Method:
     if domain and model is None:
         return FrozenMethod(_edits(None, domain))
@@ -168,6 +175,9 @@ _EDITS = LearnerKind(
     MODELS[edits_model.KIND],
     edits.OPTIONS,
 )
+_EDITS_ENSEMBLE = LearnerKind(
+    "", _edits_ensemble, _EDITS.model, (*edits.OPTIONS, *_ENSEMBLE_OPTIONS[2:])
+)
 _CRF = LearnerKind("", lambda _, domain: Baseline(domain, "crf", crf.Tagger))
 _TEXT_LEARNERS = {
     "edits": _EDITS,
@@ -192,7 +202,8 @@ TASKS = {
     texts.TASK: TaskKind(texts.domain, _TEXT_LEARNERS | _baselines(MODELS[text_model.KIND])),
     json_states.TASK: TaskKind(
         functools.partial(_without_tokens, json_states.JSON),
-        {"edits": _EDITS, "crf": _CRF, **_baselines(MODELS[edits_model.KIND])},
+        {"edits": _EDITS, "ensemble": _EDITS_ENSEMBLE, "crf": _CRF}
+        | _baselines(MODELS[edits_model.KIND]),
     ),
 }
 NAMES = (*TASKS["blocks"].learners, "edits", "crf")
@@ -204,6 +215,8 @@ def load_model(name: str | Path, **modules: Any) -> Model:
         name = bundled.locate(name)
     with paths.reaching(name):
         kind = kind_in(folder := paths.locate(name))
+        if modules.keys() == {"encoder"} and kind is MODELS[edits_model.KIND]:
+            return EditsModel.load(folder).with_encoder(modules["encoder"])
         if modules:
             return BlocksModel.load(folder, **modules)
         return kind.load(folder) if kind else classifiers.load(name)
@@ -215,8 +228,13 @@ def kind_in(folder: Path) -> ModelKind | None:
 
 def task_of(model: object) -> str | None:
     if isinstance(model, EditsModel):
-        return model.task
+        return model.domain.task
     return next((kind.task for kind in MODELS.values() if isinstance(model, kind.type)), None)
+
+
+def for_task(model: Any, task: str | None) -> Any:
+    """The bundled edits model takes JSON or text. Any other model has one task."""
+    return model.for_task(task) if isinstance(model, EditsModel) else model
 
 
 def domain_of(record: Mapping[str, Any]) -> Domain:
@@ -238,7 +256,7 @@ def learner_for(model: Model | None, options: Collection[str] = ()) -> str | Non
 
 def default_learner(task: str, model: Model | None, options: Mapping[str, Any]) -> str:
     """For text, an option that only `general` has chooses it."""
-    if found := learner_for(model, options.keys() - {"tokens", "model"}):
+    if found := learner_for(for_task(model, task), options.keys() - {"tokens", "model"}):
         return found
     without = options.get("without") or ()
     parts = re.split("[,+]", without) if isinstance(without, str) else without
@@ -273,7 +291,7 @@ def method_of(
     tokens: str | None = None,
 ) -> Method:
     kind, domain = learner_kind(learner, task), TASKS[task].domain(tokens)
-    if not isinstance(model, Model | None):
+    if not isinstance(model := for_task(model, task), Model | None):
         raise InputError(f"model must be one that load_model gave, not {reprlib.repr(model)}")
     if unknown := options.keys() - kind.options:
         raise InputError(f"the {learner} learner has no option {min(unknown)!r}")
@@ -286,5 +304,5 @@ def method_of(
         raise InputError(f"this model is not for the {task} task")
     chosen: Any = model or kind.model.bundled()
     chosen = chosen.with_tokens(tokens) if chosen and tokens else chosen
-    takes_domain = kind is _EDITS or chosen is None
+    takes_domain = kind.model is _EDITS.model or chosen is None
     return kind.method(chosen, *[domain] * takes_domain, **options)

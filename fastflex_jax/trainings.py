@@ -11,7 +11,7 @@ from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_choice, require_range
 from fastflex_jax.evaluation import fine_tuning
 from fastflex_jax.evaluation.offline import Training
-from fastflex_jax.learners.edits import rows as edits_rows
+from fastflex_jax.learners.edits import model as edits_model
 from fastflex_jax.learners.edits import training as edits_training
 from fastflex_jax.learners.edits.model import EditsModel
 from fastflex_jax.learners.ensemble import pretraining
@@ -30,15 +30,12 @@ from fastflex_jax.learners.prior.network import PriorModel
 from fastflex_jax.models import encoder_decoder
 from fastflex_jax.sessions import speakers, training_data
 from fastflex_jax.sessions.training_data import Data
-from fastflex_jax.storage import files
 from fastflex_jax.training.recipes import Trains
 
 ARCHITECTURES = (*encoder_decoder.ARCHITECTURES, meta_model.KIND, "edits")
 _SHAPE_OPTIONS = {"arch", "width", "lstm_layers", "conv_layers", "dropout"}
 _IN_CONTEXT_OPTIONS = {"width", "lstm_layers", "conv_layers", "dropout", "turns", "simulated"}
 _HELD_OUT_OF_A_STREAM = 32
-# For text, the edits learner is trained if it lists at least this share of the rows' targets.
-_LEAST_LISTED = 0.7
 
 
 def choose(
@@ -54,17 +51,16 @@ def choose(
         )
     task = options.pop("task", None) or catalog.task_of(model) or "blocks"
     require_choice("task", task, catalog.TASKS)
-    if model is not None and catalog.task_of(model) != task:
+    if model is not None and catalog.task_of(model := catalog.for_task(model, task)) != task:
         raise InputError(f"this model is not for the {task} task")
     if model is not None and (fixed := options.keys() & _SHAPE_OPTIONS):
         raise InputError(f"the model decides {min(fixed)}; give one or the other")
     if encoder is not None and (task != "blocks" or not isinstance(model, BlocksModel | None)):
         raise InputError("encoder is only for an encoder-decoder of the blocks world")
-    is_for_edits = task == json_states.TASK or (
-        task == texts.TASK and _may_be_edits(model, options)
-    )
-    if is_for_edits and (found := _for_edits(task, model, trains, options)):
-        return found
+    if task == json_states.TASK or (task == texts.TASK and _is_for_edits(model, options)):
+        return _for_edits(task, model, trains, options)
+    if "schema" in options:
+        raise InputError("schema is only for the json task")
     if task == texts.TASK:
         return _for_text(model, trains, options)
     if options.get("tokens"):
@@ -90,7 +86,7 @@ def choose(
     return pretraining.CorpusTraining.of(model, encoder, trains, **options)
 
 
-def _may_be_edits(model: Any, options: dict[str, Any]) -> bool:
+def _is_for_edits(model: Any, options: dict[str, Any]) -> bool:
     """An option that only the in-context model has chooses that."""
     if model is not None or "arch" in options:
         return isinstance(model, EditsModel) or options.get("arch") == "edits"
@@ -99,32 +95,24 @@ def _may_be_edits(model: Any, options: dict[str, Any]) -> bool:
 
 def _for_edits(
     task: str, model: EditsModel | None, trains: Trains, options: dict[str, Any]
-) -> Training | None:
-    """None if the in-context model suits these rows better. `options` then holds their `Data`."""
-    may_decline = task == texts.TASK and not model and "arch" not in options
+) -> Training:
     require_choice("arch", options.pop("arch", "edits"), ["edits"])
     tokens = options.get("tokens")
-    domain = model.domain if model else catalog.domain_of({"task": task, "tokens": tokens})
-    data, validation = _data(options, domain)
-    if may_decline:
-        listed = None if data.rest else edits_rows.share_listed(domain, data.sessions)
-        is_unsuited = listed is not None and listed < _LEAST_LISTED
-        if is_unsuited:
-            files.warn(
-                f"the edits give only {listed:.0%} of these targets, "
-                "so this trains the in-context model"
-            )
-        if data.rest or is_unsuited:
-            options |= {"data": data, "validation": validation}
-            return None
+    domain = catalog.domain_of({"task": task, "tokens": tokens})
+    start = (model or edits_model.bundled()).for_task(task)
+    start = start.with_tokens(tokens) if tokens else start
+    if (schema := options.pop("schema", None)) is not None:
+        start = start.with_schema(schema)
+    data, validation = _data(options, start.domain)
     if data.rest:
+        other = '; for text, arch="meta" takes one' * (domain.task == texts.TASK)
         raise InputError(
-            "the edits learner trains on a list of sessions, not on an endless iterator"
+            f"the edits learner trains on a list of sessions, not on an iterator{other}"
         )
     options.pop("tokens", None)
     inputs = [*data.files, *validation.files]
     return edits_training.training(
-        domain, data.sessions, validation.sessions, model, trains, inputs, options
+        start, data.sessions, validation.sessions, trains, inputs, options
     )
 
 

@@ -1,4 +1,4 @@
-"""What the scripts that train the bundled in-context learners share."""
+"""What the scripts that train the bundled in-context learners and the edits model share."""
 
 import dataclasses
 from pathlib import Path
@@ -8,6 +8,7 @@ from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import shell
 from fastflex_jax.cli.experiments import Context, Experiment, Figures
 from fastflex_jax.evaluation import plots
+from fastflex_jax.evaluation.offline import Training
 from fastflex_jax.evaluation.page import Section, Table, percent
 from fastflex_jax.learners.in_context import simulators
 from fastflex_jax.learners.in_context.text.model import TextModel
@@ -18,6 +19,7 @@ from fastflex_jax.training.recipes import Recipe
 
 # As many as each bundled model has had in all.
 STEPS = {"blocks": 23_200, "strings": 12_600, "general": 22_600}
+OUTPUTS = ("model/config.json", "model/model.safetensors")
 TINY = Recipe(1, 1, 1, 4, 1e-3)
 
 
@@ -47,9 +49,11 @@ def measure(context: Context, size: Size) -> Figures:
         lengths = untrained(size.simulator, size.width).lengths
         start = dataclasses.replace(start, trained_on=size.simulator, lengths=lengths)
     recipe = (size.further if context.model else size.recipe).with_options(context.devices)
-    training = simulators.training(start, recipe, size.held_out_size)
+    return train(context, simulators.training(start, recipe, size.held_out_size), size.simulator)
 
-    def train(_: Recipe, folder: Path, hooks: Hooks) -> Trained:
+
+def train(context: Context, training: Training, name: str) -> Figures:
+    def fit(_: Recipe, folder: Path, hooks: Hooks) -> Trained:
         def keep(params: Any) -> None:
             if hosts.is_first():
                 training.model(params).write(context.folder / "model")
@@ -63,9 +67,9 @@ def measure(context: Context, size: Size) -> Figures:
         keep((trained := training.train(folder, Hooks(hooks.stop, show, keep))).params)
         return trained
 
-    (trained,) = context.train_each(train, [recipe])
+    (trained,) = context.train_each(fit, [recipe := training.recipe])
     return {
-        size.simulator: training.model(trained.params).fingerprint(),
+        name: training.model(trained.params).fingerprint(),
         "start": context.model and context.model.fingerprint(),
         "parameters": folders.count_weights(trained.params),
         "sessions": recipe.steps * recipe.batch_size,
@@ -76,7 +80,8 @@ def measure(context: Context, size: Size) -> Figures:
 
 
 def present(figures: Figures) -> list[Section]:
-    method = "It saw {sessions:,} simulated sessions of {turns} turns, each once".format(**figures)
+    method = "It saw {sessions:,} sessions of {turns} turns, ".format(**figures)
+    method += f"drawn from {figures['distinct']:,}" if "distinct" in figures else "each a new one"
     method += ", after the model that `--model` named." if figures.get("start") else "."
     step, accuracy, loss = figures["best"]
     row = [f"{figures['parameters']:,}", f"{step:,}", percent(accuracy), f"{loss:.3f}"]
@@ -103,5 +108,5 @@ def experiment(script: str, title: str, text: str, simulator: str, further: Reci
         *(script, title, text, sizes, measure, present),
         takes_model=True,
         load_model=catalog.load_model,
-        outputs=("model/config.json", "model/model.safetensors"),
+        outputs=OUTPUTS,
     )

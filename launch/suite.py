@@ -3,8 +3,8 @@
     python launch/suite.py --out runs/suite
     python launch/suite.py --split test --out runs/suite_test
 
-About half an hour on two cores for the validation split, of which the language model takes half.
-It needs `.[benchmarks]`, and downloads that model, unless --only leaves out crf and few_shot.
+About 40 minutes on two cores for the validation split, of which the language model takes a third.
+It needs `.[benchmarks,hub]`, and downloads two models, unless --only leaves those learners out.
 """
 
 import dataclasses
@@ -28,14 +28,22 @@ from fastflex_jax.evaluation.page import Section, Table
 from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.storage import files
 
-FEW_SHOT = "few_shot"
-LEARNERS = ("edits", "crf", "meta", "ensemble", "prior", "parser", FEW_SHOT, "memory", "unchanged")
+ROOT = Path(__file__).parent.parent
+FEW_SHOT, MINILM, FREE_ENGLISH = "few_shot", "edits-minilm", "free_english"
+# These rows have a learner, a model and options.
+VARIANTS: dict[str, Any] = {
+    MINILM: ("edits", MINILM, {}),
+    "one_copy": ("ensemble", None, {"copies": 1}),
+}
+_BASELINES = ("parser", FEW_SHOT, "memory", "unchanged")
+LEARNERS = ("edits", MINILM, "crf", "meta", "ensemble", "one_copy", "prior", *_BASELINES)
 # The data sets whose domain each learner was trained or tuned on.
+_FOR_EDITS = ("sgd", "slurp", "woz", "alchemy", "everyday", "shrdlurn", "strings", FREE_ENGLISH)
 SEEN = {
-    "edits": ("woz", "alchemy", "everyday", "shrdlurn", "strings"),
+    **dict.fromkeys(("edits", "ensemble", *VARIANTS), _FOR_EDITS),
     "crf": ("sgd", "slurp"),
     "meta": ("alchemy", "shrdlurn", "strings"),
-    **dict.fromkeys(("ensemble", "prior", "parser"), ("shrdlurn",)),
+    **dict.fromkeys(("prior", "parser"), ("shrdlurn",)),
 }
 
 
@@ -70,6 +78,7 @@ CASES = {
     "Alchemy, first instructions": Case("alchemy", "json", first_instructions),
     "everyday, as JSON": Case("everyday", "json"),
     "everyday, as text": Case("everyday", "text"),
+    "free English": Case(FREE_ENGLISH, "json"),
     "blocks": Case("shrdlurn", "blocks"),
     "blocks as JSON, words replaced": Case("shrdlurn", "json", ff.replace_words),
     "blocks as text, words replaced": Case("shrdlurn", "text", ff.replace_words),
@@ -78,9 +87,11 @@ CASES = {
 
 
 def sessions_of(context: Context, case: Case, domain: Domain, size: Size) -> list[ff.Session]:
-    sessions, _ = named.read(
-        case.dataset, domain, context.split, folder=context.data.get(case.dataset)
-    )
+    if case.dataset == FREE_ENGLISH:  # It has no split.
+        sessions = ff.read_sessions(ROOT / "examples" / FREE_ENGLISH, task="json")
+    else:
+        folder = context.data.get(case.dataset)
+        sessions = named.read(case.dataset, domain, context.split, folder=folder)[0]
     return [first_turns(case.altered(each), size.turns) for each in sessions]
 
 
@@ -88,7 +99,7 @@ def prompted(
     context: Context, domain: Domain, sessions: Sequence[ff.Session], size: Size
 ) -> grid.Cell:
     """The language model of `examples/few_shot.py`, which sees every turn and answers a few."""
-    make = runpy.run_path(str(Path(__file__).parent.parent / "examples" / "few_shot.py"))["FewShot"]
+    make = runpy.run_path(str(ROOT / "examples" / "few_shot.py"))["FewShot"]
     places = [(each, n) for each in sessions for n in range(len(each.turns))]
     turns, predictions, seconds = [], [], []
     for session, number in random.Random(0).sample(places, min(size.sample, len(places))):
@@ -112,10 +123,13 @@ def cell(context: Context, size: Size, learner: str, name: str) -> grid.Cell:
             sessions = sessions_of(context, case, domain, size)
             files.write_json(kept, prompted(context, domain, sessions, size))
         return files.read_json(kept)
-    if learner == "ensemble" and case.task == "text":
+    kind, model, options = VARIANTS.get(learner, (learner, None, {}))
+    if kind == "ensemble" and case.task == "text":
         return "it is too slow on text for this grid"
     try:
-        method = catalog.method_of(learner, None, {}, case.task)
+        method = catalog.method_of(
+            kind, ff.load_model(model) if model else None, options, case.task
+        )
         sessions = sessions_of(context, case, method.domain, size)
     except InputError as error:
         sessions_of(context, case, domain, size)  # A fault in the data is no learner's.
@@ -136,7 +150,7 @@ def headline(figures: Figures) -> list[Any]:
     """Data sets are the rows, since their names are the longer."""
 
     def text(learner: str, name: str) -> str:
-        if isinstance(found := figures["rows"][learner][name], str):
+        if isinstance(found := figures["rows"][learner].get(name, ""), str):
             return ""
         is_seen = CASES[name].dataset in SEEN.get(learner, ())
         return grid.text(found, "online_accuracy") + "†" * is_seen
@@ -145,13 +159,16 @@ def headline(figures: Figures) -> list[Any]:
     note = (
         "† marks a domain that the learner was trained or tuned on. A learner cannot take, or was "
         f"not run on, a data set whose cell is empty. `{FEW_SHOT}` is a prompted language model of "
-        f"135 million weights, scored on only {figures['sample']} turns of each."
+        f"135 million weights, scored on only {figures['sample']} turns of each. "
+        "`one_copy` is `ensemble` with one copy in place of seven."
     )
     return [Table([f"online accuracy (%), {figures['split']}", *figures["rows"]], rows), note]
 
 
 def present(figures: Figures) -> list[Section]:
-    return [Section("Learners by data sets", headline(figures)), *grid.sections(figures["rows"])]
+    blank = dict.fromkeys(CASES, "it was not run")
+    rows = {learner: blank | row for learner, row in figures["rows"].items()}
+    return [Section("Learners by data sets", headline(figures)), *grid.sections(rows)]
 
 
 EXPERIMENT = Experiment(

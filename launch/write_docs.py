@@ -42,7 +42,8 @@ def keep(folder: Path) -> None:
     text = json.dumps(results, indent=1)
     # One line for each list of plain values.
     text = re.sub(r"\[\n[^\[\]{}]*\]", lambda found: json.dumps(json.loads(found[0])), text)
-    files.write_whole(KEPT / f"{Path(results['command']).stem}.json", text + "\n")
+    name = Path(results["command"]).stem + "_minilm" * ("edits-minilm" in results["figures"])
+    files.write_whole(KEPT / f"{name}.json", text + "\n")
 
 
 def generated_files() -> dict[Path, str]:

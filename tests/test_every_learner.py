@@ -54,6 +54,7 @@ LEARNERS = {
     "text unchanged": case("unchanged", TEXT, learns=False, task="text"),
     "json edits": case("edits", JSON, task="json"),
     "trained edits": case("edits", JSON, stored("version_3/trained")),
+    "json ensemble": case("ensemble", JSON, task="json", copies=2),
     "crf": case("crf", FORMS, task="json"),
     "json memory": case("memory", JSON, task="json"),
     "json unchanged": case("unchanged", JSON, learns=False, task="json"),

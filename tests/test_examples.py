@@ -45,8 +45,8 @@ def test_each_is_short_and_imports_only_public_names(name):
 def test_the_ablation(fastflex, tmp_path, tiny_model_folder):
     words = shlex.split(re.search("^fastflex (sweep .*)", GUIDE, re.M)[1])
     line = " ".join(words).replace("--dataset shrdlurn --split validation", "--sessions in")
-    line = line.replace("1,3,7", "1,2").replace("0,1,2", "0,1")
-    line += f" --model {tiny_model_folder} --steps 2 --out out"
+    line = line.replace("1,3,7", "1,2").replace("0,1,2", "0,1").replace("runs/ablation", "out")
+    line += f" --model {tiny_model_folder} --steps 2"
     assert len(fastflex(line).splitlines()) == 1 + 4 + 1
     table = pd.read_csv(tmp_path / "out" / "sweep.csv")
     assert len(table.groupby(["copies", "learning_rate", "seed"])) == len(table) == 8

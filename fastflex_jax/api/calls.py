@@ -45,7 +45,9 @@ def ends_opening(told: Sequence[Example]) -> bool:
 
 def stored(calls: Sequence[Call]) -> dict[str, list[Any]]:
     turns = [
-        call and Turn(*call[0], call[1] if is_lesson(call) else call[1].state) for call in calls
+        call
+        and Turn(call[0].state, call[0].utterance, call[1] if is_lesson(call) else call[1].state)
+        for call in calls
     ]
     return {"turns": turns, "marks": list(map(_mark, calls))}
 

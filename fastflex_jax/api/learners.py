@@ -198,8 +198,12 @@ class Learner:
         shared = sum(1 for _ in itertools.takewhile(lambda pair: calls.are_same(*pair), pairs))
         inner, before = self._inner, self._before.copy()
         if len(had) - shared > len(before):
-            inner, shared = self._method.learner(), 0
+            inner = self._method.learner()
             before.clear()
+            if self._method.rewinds:
+                inner.restore(had[:shared], self._inner.snapshot())
+            else:
+                shared = 0
         else:
             for _ in had[shared:]:
                 inner = before.pop()
@@ -211,7 +215,8 @@ class Learner:
 
     def _taught(self) -> list[Turn]:
         return [
-            Turn(*request, answer) for request, answer in filter(calls.is_lesson, self._examples)
+            Turn(request.state, request.utterance, answer)
+            for request, answer in filter(calls.is_lesson, self._examples)
         ]
 
     def _require_edits(self, call: str) -> None:
@@ -230,6 +235,7 @@ class Learner:
         except InputError:
             return None, False
         described = json.loads(json.dumps(self._method.describe()))
+        described.pop("bundled", None)  # Each release may bundle another model.
         if any(entry.get(name) != value for name, value in described.items()):
             return "learner", False
         stored = calls.digest(entry)
@@ -322,6 +328,8 @@ def _built_in_learner(path: Path, entry: dict, select: Rule | None, code: dict) 
         raise InputError(f"{path.parent / _MODEL} is not the model that this learner had")
     kind = catalog.learner_kind(entry["learner"], entry.get("task", "blocks"))
     options = {n: entry[n] for n in kind.options if n in entry}
+    if entry["learner"] == "edits":  # Release 0.4.0 had a lexicon, which could be switched off.
+        options["without"] = [part for part in options.get("without", ()) if part != "lexicon"]
     if options.get("optimizer") == CUSTOM:  # Any rate that is stored beside it was never used.
         del options["learning_rate"]
     if select:

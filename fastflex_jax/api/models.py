@@ -25,9 +25,10 @@ from fastflex_jax.training.workers import MAX_WORKERS
 def load_model(name: PathLike, *, encoder: Any = None, adapter: Any = None) -> Model:
     """A model folder of any kind, or a T5 by its name on the Hugging Face hub.
 
-    The strings "general", "meta", "seq2conv", "prior", "strings", "automaton" and "byt5-tiny" name
-    the bundled models. A model that has your own `encoder` or `adapter` needs that module again,
-    since a folder holds no code.
+    The strings "general", "meta", "seq2conv", "prior", "strings", "automaton", "byt5-tiny", "edits"
+    and "edits-minilm" name the bundled models. A model that has your own `encoder` or `adapter`
+    needs that module again, since a folder holds no code. For "edits-minilm", `encoder` may be a
+    folder that holds its sentence encoder, which otherwise comes from the hub.
     """
     modules = {"encoder": encoder, "adapter": adapter}
     given = {part: module for part, module in modules.items() if module is not None}

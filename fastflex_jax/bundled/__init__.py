@@ -1,4 +1,4 @@
-"""What ships with the package: seven trained models, and tuned settings for each regime."""
+"""What ships with the package: nine trained models, and tuned settings for each regime."""
 
 import functools
 import json
@@ -19,7 +19,10 @@ MODEL_FOLDER = folders.BUNDLED / "seq2conv"
 AUTOMATON_FOLDER = folders.BUNDLED / "automaton"
 PRIOR_FOLDER = folders.BUNDLED / "prior"
 META_FOLDER = folders.BUNDLED / "meta"
-_NAMES = ("seq2conv", "automaton", "prior", "meta", "strings", "general", "byt5-tiny")
+_NAMES = (
+    *("seq2conv", "automaton", "prior", "meta", "strings", "general", "byt5-tiny"),
+    *("edits", "edits-minilm"),
+)
 FOLDERS = {name: folders.BUNDLED / name for name in _NAMES}
 TUNED_SETTINGS = folders.BUNDLED / "tuned.json"
 

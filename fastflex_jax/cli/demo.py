@@ -61,5 +61,5 @@ def _show_a_new_domain() -> None:
     for utterance, target in _CART:
         why = learner.explain(cart, utterance)
         verdict = "right" if why.state == target else "wrong"
-        shell.say(f"  {utterance:<14} {why.edit:<26} {why.confidence:>4.0%} sure, {verdict}")
+        shell.say(f"  {utterance:<14} {why.edit:<30} {why.confidence:>4.0%} sure, {verdict}")
         learner.learn(cart, utterance, cart := target)

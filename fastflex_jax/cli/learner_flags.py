@@ -11,6 +11,7 @@ from absl import flags
 from fastflex_jax import bundled, catalog
 from fastflex_jax.cli import cluster, outside_learners, progress, shell
 from fastflex_jax.datasets import named
+from fastflex_jax.domains.json import json_schemas
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.evaluation.methods import Method
@@ -40,6 +41,7 @@ class Option(NamedTuple):
     default: Any = None
 
 
+_PUBLISHED = "published"
 _INTEGER, _NUMBER = flags.IntegerParser(), flags.FloatParser()
 OPTIONS = {
     "learner": Option(
@@ -69,6 +71,10 @@ OPTIONS = {
         flags.ArgumentParser(),
         "Parts of the learner to switch off, separated by commas. In a sweep, commas separate "
         "runs, and + joins the parts of one.",
+    ),
+    "schema": Option(
+        flags.ArgumentParser(),
+        f"A file with a JSON Schema for every answer, or {_PUBLISHED} for that of --dataset sgd.",
     ),
     "seed": Option(_INTEGER, "Seeds new weights and the choice of examples.", 0),
 }
@@ -162,6 +168,7 @@ class Chooser:
 
     def __init__(self, values: flags.FlagValues, dataset: str | None = None) -> None:
         self._values, self._dataset = values, named.DATASETS.get(dataset or "")
+        self._dataset_name = dataset
         self._load = functools.cache(lambda kind, folder: kind.load(folder))
         self._own = functools.cache(outside_learners.load)
 
@@ -185,6 +192,12 @@ class Chooser:
         options = {option: given[option] for option in given if option in kind.options}
         if "without" in options:
             options["without"] = options["without"].replace("+", ",")
+        files = [folder / file for file in folders.FILES] if folder else []
+        if options.get("schema") == _PUBLISHED:
+            options["schema"] = named.schema(self._dataset_name, self._values.split)
+        elif "schema" in options:
+            files.append(paths.locate(options["schema"]))
+            options["schema"] = json_schemas.read(files[-1])
         if not (kind.takes_any_kind and model):
             model = self._load(kind.model, folder) if folder else None
         is_exact = model is None and _takes_either_tokens(self._model(given)[2])
@@ -193,7 +206,7 @@ class Chooser:
         return Choice(
             method,
             model_name if folder else catalog.bundled_name(method.model),
-            [folder / file for file in folders.FILES] if folder else [],
+            files,
             [n for n in others if n not in kind.options and not (n == "model" and folder)],
         )
 
@@ -203,6 +216,7 @@ class Chooser:
         model_name, _, model = self._model(given)
         if self._dataset and not model:
             asked["task"] = asked["task"] or self._dataset.task
+        model = catalog.for_task(model, asked["task"])
         if asked["tokens"] and _takes_either_tokens(model):
             model = model.with_tokens(asked["tokens"])
         found = {
@@ -225,4 +239,4 @@ class Chooser:
 def _takes_either_tokens(model: Any) -> bool:
     if isinstance(model, TextModel):
         return model.vocabulary.kind == EITHER
-    return isinstance(model, EditsModel) and model.task == texts.TASK and not model.tokens
+    return isinstance(model, EditsModel) and model.states == texts.TASK and not model.tokens

@@ -21,6 +21,7 @@ from absl import flags
 from fastflex_jax import bundled, catalog
 from fastflex_jax.api.models import load_model
 from fastflex_jax.cli import shell
+from fastflex_jax.domains.json import json_schemas
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.play import server, worlds
 from fastflex_jax.play.games import GameStore
@@ -47,6 +48,7 @@ def define_flags(values: flags.FlagValues) -> None:
         None,
         "A file of states: JSON, or text with one on each line or between blank lines.",
     )
+    text("schema", None, "A file with a JSON Schema that every state keeps to. It needs --states.")
     integer("max_learners", 32, "Learners kept in memory. Others are read from disk when needed.")
 
 
@@ -57,8 +59,16 @@ def main(call: shell.Call) -> None:
     shell.start_devices(values, online=True)
     model: Any = values.model and load_model(bundled.locate(values.model))
     task = values.task or catalog.task_of(model) or "blocks"
-    if model and catalog.task_of(model) != task:
+    if values.schema:
+        if values.learner not in (None, "edits") or not values.states or task != "json":
+            raise InputError(
+                "--schema is for the edits learner, and needs --task json and --states"
+            )
+        model = model or load_model("edits")
+    if model and catalog.task_of(model := catalog.for_task(model, task)) != task:
         raise InputError(f"--model {values.model} is not for the {task} task")
+    if values.schema:
+        model = model.with_schema(json_schemas.read(paths.locate(values.schema)))
     learner = values.learner or catalog.default_learner(task, model or None, {})
     models = {catalog.learner_for(model) or learner: model, learner: model} if model else {}
     models = {kind: each for kind, each in models.items() if catalog.learner_kind(kind, task).model}

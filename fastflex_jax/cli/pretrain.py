@@ -24,6 +24,7 @@ from absl import flags
 from fastflex_jax import bundled, catalog, trainings
 from fastflex_jax.cli import cluster, progress, shell
 from fastflex_jax.datasets import named, sources
+from fastflex_jax.domains.json import json_schemas
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
 from fastflex_jax.evaluation import offline, report
@@ -31,7 +32,7 @@ from fastflex_jax.learners.ensemble import pretraining
 from fastflex_jax.learners.ensemble.pretraining import Pretraining
 from fastflex_jax.models import folders
 from fastflex_jax.sessions import speakers
-from fastflex_jax.storage import runs
+from fastflex_jax.storage import paths, runs
 from fastflex_jax.training.recipes import Trains
 from fastflex_jax.training.workers import MAX_WORKERS
 
@@ -63,6 +64,8 @@ def define_flags(values: flags.FlagValues) -> None:
         "simulated", speakers.SIMULATED, "With --start and --data, the share of simulated speakers."
     )
     choice("tokens", None, texts.TOKENS, "text: what states are split into.")
+    help_text = "json: a file with a JSON Schema, which the model's learners will keep to."
+    flags.DEFINE_string("schema", None, help_text, values)
     flags.DEFINE_enum(
         "arch",
         arch.name,
@@ -97,6 +100,8 @@ def main(call: shell.Call) -> None:
     shell.out_folder(call)
     names = (*pretraining.OPTIONS, "data", "validation", "tokens", "task", "simulated")
     given = {name: call.flags[name].value for name in names if call.flags[name].present}
+    if call.flags.schema:
+        given["schema"] = json_schemas.read(paths.locate(call.flags.schema))
     shell.start_devices(call.flags, online=False)
     if name := call.flags.dataset:
         if given.keys() & {"data", "validation"}:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from fastflex_jax.datasets import everyday, sources
 from fastflex_jax.domains.blocks.readers import BLOCKS
 from fastflex_jax.domains.blocks.world import COLOURS
+from fastflex_jax.domains.json import forms
 from fastflex_jax.domains.json.states import JSON
 from fastflex_jax.errors import InputError
 from fastflex_jax.sessions import discovery, training_data
@@ -56,6 +57,12 @@ def read(
     if own is not domain or name == "everyday":
         sessions = [training_data.parsed(domain, each) for each in sessions]
     return sessions, [file.path for file in found if name != "everyday"]
+
+
+def schema(name: str | None, split: str, folder: Path | None = None) -> dict[str, Any]:
+    if name != "sgd":
+        raise InputError("only the data set sgd has a published schema")
+    return forms.sgd_schema(folder or sources.fetch(name), split)
 
 
 def rewritten(session: Session, write: Callable[[Any], Any]) -> Session:

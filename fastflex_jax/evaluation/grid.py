@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from fastflex_jax.engine.runner import Engine
-from fastflex_jax.evaluation import adaptation, outcomes
+from fastflex_jax.evaluation import adaptation, confidence, outcomes
 from fastflex_jax.evaluation.methods import Method
 from fastflex_jax.evaluation.outcomes import Outcome
 from fastflex_jax.evaluation.page import Section, Table, percent
@@ -20,6 +20,8 @@ TITLES = {
     "first_ten_accuracy": "accuracy in the first ten turns (%)",
     "calibration_error": "calibration error",
     "coverage_at_95": "turns answerable at 95% precision (%)",
+    "early_coverage_at_95": "the same, in turns 1 to 20 (%)",
+    "late_coverage_at_95": "the same, from turn 51 on (%)",
     "wrong_and_sure_share": "wrong and sure (%)",
     "listed_share": "targets listed (%)",
     "cpu_ms": "CPU time a turn (ms)",
@@ -44,18 +46,24 @@ def figures(played: Sequence[Outcome], cpu_seconds: Sequence[Any] = ()) -> dict[
     found = outcomes.figures(played)
     if "inexpressible_share" in found:
         found["listed_share"] = 1 - found["inexpressible_share"]
+    if sure := outcomes.confidences(played):
+        numbers = np.concatenate([np.arange(len(each.predictions)) for each in played])
+        for name, kept in (("early", numbers < 20), ("late", numbers >= 50)):
+            if kept.any():
+                sureness, correct = (np.array(each)[kept].tolist() for each in sure)
+                found[f"{name}_coverage_at_95"] = confidence.coverage(sureness, correct, 0.95)
     if cpu_seconds:
         found["cpu_ms"] = 1000 * float(np.mean(cpu_seconds))
     return {name: found.get(name) for name in (*TITLES, "second_half_accuracy", "turns")}
 
 
 def mean(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    columns = {name: [each[name] for each in seeds] for name in TITLES}
+    columns = {name: [each.get(name) for each in seeds] for name in TITLES}
     return {name: None if None in each else float(np.mean(each)) for name, each in columns.items()}
 
 
 def text(cell: Cell, figure: str) -> str:
-    if isinstance(cell, str) or (value := cell[figure]) is None:
+    if isinstance(cell, str) or (value := cell.get(figure)) is None:
         return cell if isinstance(cell, str) and figure == "online_accuracy" else ""
     return {"calibration_error": f"{value:.3f}", "cpu_ms": f"{value:,.1f}"}.get(
         figure, percent(value)

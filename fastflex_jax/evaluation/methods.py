@@ -40,6 +40,8 @@ class Method:
     warns_of_whole_sessions = False
     # Whether its learners follow conversations, and learn from rejections.
     is_conversational = False
+    # Whether a learner's snapshot also restores it to any earlier turn.
+    rewinds = False
 
     @property
     def domain(self) -> Domain:

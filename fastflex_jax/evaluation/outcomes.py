@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import itertools
-import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -256,6 +255,4 @@ def stored_state(stored: Any, like: State) -> State:
     """A state that has been through JSON, in the form of `like`."""
     if stored is not None and isinstance(like, dict | list):
         return json_states.parse_state(stored)
-    if isinstance(stored, str):
-        return unicodedata.normalize("NFC", stored)  # As targets are, when they are parsed.
-    return None if stored is None else tuple(map(tuple, stored))
+    return stored if isinstance(stored, str | None) else tuple(map(tuple, stored))

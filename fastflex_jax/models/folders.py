@@ -27,8 +27,8 @@ from fastflex_jax.models.own_modules import OwnModule
 from fastflex_jax.storage import files, paths, saves
 
 FORMAT_VERSION = 1
-# The kinds that have a later one. Their version 2 has named layers, and the parts that copy.
-_NEWEST_VERSIONS = {"meta": 2, "text": 2}
+# The kinds that have a later one.
+_NEWEST_VERSIONS = {"meta": 2, "text": 2, "edits": 2}
 CONFIG, WEIGHTS = "config.json", "model.safetensors"
 FILES = (CONFIG, WEIGHTS)
 # In the folder of a saved learner.

@@ -33,6 +33,14 @@ def take_rows(table: Float[Array, "rows width"], ids: Int[Any, "*batch"]) -> Arr
     return sum_rows(table, ids[..., None])
 
 
+def sum_segments(values: Float[Array, "count width"], ids: Int[Any, " count"], rows: int) -> Array:
+    """`jax.ops.segment_sum`."""
+    return jax.lax.platform_dependent(
+        cpu=lambda: jax.ops.segment_sum(values, ids, rows),
+        default=lambda: jax.nn.one_hot(ids, rows, dtype=values.dtype).T @ values,
+    )
+
+
 class Embed(nn.Embed):
     def __call__(self, ids: Int[Array, "*batch"]) -> Float[Array, "*batch features"]:
         return take_rows(self.embedding, ids)

@@ -102,12 +102,14 @@ def train(
     patience: int | None = None,
     by_loss: bool = False,
     kind: compilation.Kind = "training",
+    may_keep_start: bool = True,
 ) -> Trained:
     """Trains, or resumes from `checkpoint_folder`, and returns the best weights on validation.
 
     Args:
       params: weights to start from, in place of random ones. They are validated as step 0.
       patience: stop early, once this many validations in a row have not beaten the best.
+      may_keep_start: the given `params` compete with the trained ones on validation.
       by_loss: the best has the lowest loss, which on few examples is steadier than accuracy.
     """
     # Orbax is slow to import, and a live learner has no use for it.
@@ -144,7 +146,7 @@ def train(
         else:
             state = stepper.start(params)
             best_params = copy(state.params)
-            history = [] if params is None else [validate(state.params, 0)]
+            history = [] if params is None or not may_keep_start else [validate(state.params, 0)]
         losses, steps = [], range(int(state.step), schedule.steps)
         if isinstance(source := task.training_batch, Pools):
             own = placement.own_rows(source.batch_size, schedule.micro_batches)

@@ -70,7 +70,10 @@ def map_ahead(
             "a worker process died, perhaps for want of memory; try fewer --workers"
         ) from None
     finally:
-        pool.shutdown(kill_workers=True)
+        # Killing the workers while calls still wait for them crashes loky's own thread.
+        for each_call in pending:
+            each_call.cancel()
+        pool.shutdown()
 
 
 @contextlib.contextmanager

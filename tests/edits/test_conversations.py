@@ -50,7 +50,7 @@ def test_act_carries_the_conversation_and_learns_nothing(turns, tmp_path):
 def test_an_answer_that_is_withheld_is_no_turn(turns):
     learner = taught(turns)
     before = learner.rank(turns[-1].target, PHRASES[0])
-    assert learner.act(ROOMS, "what is all this", min_confidence=0.99) is None
+    assert learner.act(ROOMS, "zorp the hall", min_confidence=0.99) is None
     assert learner.rank(turns[-1].target, PHRASES[0]) == before
 
 

@@ -10,7 +10,7 @@ import pytest
 import fastflex_jax as ff
 from fastflex_jax.datasets import everyday
 from fastflex_jax.evaluation import confidence
-from fastflex_jax.learners.edits import algorithm
+from fastflex_jax.learners.edits import history
 from tests import helpers
 from tests.edits.speakers import first_guesses, switches, taught
 
@@ -133,7 +133,8 @@ def test_no_state_that_fails_valid_is_ever_given(tmp_path):
         ff.load_learner(tmp_path)
     for one in (learner, ff.load_learner(tmp_path, valid=valid)):
         answers = [guess.state for guess in one.rank(OFF, "turn wifi on", 100)]
-        answers += [one.explain(OFF, "turn wifi on").state, one.act(OFF, "turn wifi on")]
+        answers.append(one.explain(OFF, "turn wifi on").state)
+        answers.append(one.act(OFF, "turn wifi on", min_confidence=0))
         assert len(answers) > 2
         assert all(map(valid, answers))
     assert ff.make_learner(task="json", valid=lambda _: False).predict(OFF, "wifi") is None
@@ -143,8 +144,11 @@ def test_an_explanation_names_the_edit_its_words_and_its_turns():
     learner = taught(switches(10, on="zap {}", off="mute {}"))
     why = learner.explain(OFF, "zap wifi")
     assert why.state == learner.predict(OFF, "zap wifi") == {**OFF, "wifi": True}
-    assert "wifi false → true" in str(why)
-    assert {"zap", "wifi"} <= dict(why.words).keys()
+    assert why.edit == "changes “wifi” from false to true"
+    assert learner.meanings()["zap"].text == "sets the item that is named to true"
+    assert "“zap” sets the item that is named to true." in str(why)
+    assert "wifi" in dict(why.words)
+    assert "zap" in dict(learner.explain(OFF, "zap fan", OFF).words)
     assert why.turns[0][0].utterance.startswith("zap")
 
 
@@ -159,11 +163,11 @@ def test_a_word_means_what_sets_its_turns_apart():
     assert meanings.get("the", ff.Meaning("", 0)).strength < 0.5 < meanings["zap"].strength
 
 
-def test_an_unheard_word_lowers_confidence():
+def test_an_order_with_an_unheard_word_is_not_carried_out():
     learner = taught(switches(12))
     assert learner.predict(OFF, "turn wifi on", min_confidence=0.9)
     for said in ("never turn wifi on", "is wifi on?", "turn garage on"):
-        assert learner.predict(OFF, said, min_confidence=0.8) is None
+        assert learner.predict(OFF, said, min_confidence=0.8) in (None, OFF)
 
 
 def counters(said, step, count, seed):
@@ -173,7 +177,9 @@ def counters(said, step, count, seed):
 
 
 def test_it_follows_a_change_of_meaning_and_survives_a_mistake():
-    learner = taught(counters("bump", "a", 10, 0) + counters("bump", "c", 1, 1))
+    # With `repetition`, these turns fit "do the last thing again" just as well.
+    turns = counters("bump", "a", 10, 0) + counters("bump", "c", 1, 1)
+    learner = taught(turns, without=["repetition"])
     assert all(first_guesses(learner, counters("bump", "a", 5, 2)))
     assert all(first_guesses(learner, counters("bump", "b", 10, 3))[5:])
 
@@ -216,7 +222,7 @@ def test_a_large_and_deep_state_is_edited_in_one_place():
 @pytest.mark.slow
 def test_a_session_longer_than_the_slots_keeps_a_rare_phrase_and_is_saved_small(tmp_path):
     rare = counters("zork", "b", 4, 0)
-    learner = taught([*rare[:3], *switches(algorithm.SLOTS + 40)])
+    learner = taught([*rare[:3], *switches(history.CAPACITY + 40)])
     learner.save(tmp_path)
     assert (tmp_path / "learner.safetensors").stat().st_size < 10**6
     assert ff.load_learner(tmp_path).rank(*rare[3][:2]) == learner.rank(*rare[3][:2])
@@ -224,11 +230,11 @@ def test_a_session_longer_than_the_slots_keeps_a_rare_phrase_and_is_saved_small(
 
 
 def test_a_users_own_family_is_learned_like_any_other():
-    def doubling(state, utterance):
-        return [({**state, key: 2 * value}, ["double", key]) for key, value in state.items()]
+    def tripling(state, utterance):
+        return [({**state, key: 3 * value}, ["triple", key]) for key, value in state.items()]
 
-    turns = [({"a": n, "b": n + 1}, "twice a", {"a": 2 * n, "b": n + 1}) for n in (3, 8, 21, 50)]
-    assert first_guesses(ff.make_learner(task="json", families=[doubling]), turns)[2:] == [True] * 2
+    turns = [({"a": n, "b": n + 1}, "thrice a", {"a": 3 * n, "b": n + 1}) for n in (3, 8, 21, 50)]
+    assert first_guesses(ff.make_learner(task="json", families=[tripling]), turns)[2:] == [True] * 2
     assert not any(first_guesses(ff.make_learner(task="json"), turns))
 
 

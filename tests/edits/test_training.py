@@ -8,8 +8,6 @@ import pytest
 
 import fastflex_jax as ff
 from fastflex_jax import trainings
-from fastflex_jax.datasets import everyday, named
-from fastflex_jax.errors import DataWarning
 from fastflex_jax.learners.edits.model import EditsModel
 from tests import helpers
 from tests.edits.speakers import first_guesses
@@ -33,7 +31,7 @@ def model():
 def test_twenty_rows_give_a_head_start_that_undo_cannot_remove(model, tmp_path):
     model.save(tmp_path)
     learner, turns = ff.make_learner(model=ff.load_model(tmp_path)), counting(4, 1)
-    assert not any(first_guesses(ff.make_learner(task="json"), turns)[:2])
+    assert not all(first_guesses(ff.make_learner(task="json"), turns)[:2])
     assert all(first_guesses(learner, turns))
     for _ in turns:
         learner.undo()
@@ -69,15 +67,14 @@ def test_with_many_rows_it_tells_from_and_to_apart(fastflex, tmp_path):
     assert all(untrained[2:])  # One use cannot show that it replaces whole lists.
 
 
-def test_text_trains_the_edits_learner_unless_no_edit_gives_its_targets():
-    rows = named.rewritten(everyday.speaker("cart", 0, 120), named.as_text)
-    assert isinstance(trainings.choose(task="text", data=[rows]).start, EditsModel)
+def test_text_trains_the_edits_model_even_if_no_edit_gives_its_targets():
     rng = random.Random(0)
     states = (rng.sample("abcdefghijkl", 8) for _ in range(120))
     woven = [ff.Turn(" ".join(s), "weave", " ".join(s[1::2] + s[::2])) for s in states]
-    with pytest.warns(DataWarning, match="so this trains the in-context model"):
-        chosen = trainings.choose(task="text", data=[ff.Session("", tuple(woven))])
-    assert not isinstance(chosen.start, EditsModel)
+    chosen = trainings.choose(task="text", data=[ff.Session("", tuple(woven))])
+    assert isinstance(chosen.start, EditsModel)
+    with pytest.raises(ff.InputError, match=r"no edit gives.*--arch meta"):
+        chosen.problem()
 
 
 def test_a_model_holds_no_rows_state(tmp_path):

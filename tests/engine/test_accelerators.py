@@ -15,17 +15,20 @@ from fastflex_jax.engine import batched, planning, programs
 from fastflex_jax.engine.codecs import Template
 from fastflex_jax.engine.runner import Engine
 from fastflex_jax.evaluation import adaptation
+from fastflex_jax.learners.edits import pretraining
 from fastflex_jax.models import lookups
 from fastflex_jax.regset import automaton_recipe, byt5_recipe, classifiers
 from fastflex_jax.regset.examples import Example
 from fastflex_jax.regset.models import t5
 from fastflex_jax.training import loop
+from fastflex_jax.training.recipes import Recipe
 from tests import helpers
 
 LONG = ff.Turn(((1,),) * 12, "word " * 20, ((1,),) * 12)
 SESSIONS = {
     "blocks": ff.Session("", (*helpers.small_session(0, 2).turns, LONG)),
     "text": ff.Session("", (ff.Turn("ab", "add x", "abx"), ff.Turn("c", "add x", "cx"))),
+    "json": ff.Session("", (ff.Turn({"a": None}, "a is x", {"a": "x"}),) * 2),
 }
 
 
@@ -59,6 +62,7 @@ def plan(learner, session, width):
         helpers.thorough("meta", "meta", "blocks"),
         helpers.thorough("ensemble", "strings", "text"),
         ("meta", "strings", "text"),
+        ("ensemble", "edits", "json"),
     ],
 )
 def test_wide_programs_lower_for_accelerators_with_no_serial_scatter(on_a_gpu, kind, model, task):
@@ -127,6 +131,8 @@ def train(name, folder):
         raise Caught(problem)
     if name == "automaton":
         classifiers.Trainer(automaton_recipe.Recipe(), rows, rows).run(folder)
+    if name == "edits":
+        pretraining.training((), 1, 0, Recipe(1, 1, 1, 4, 0.1)).train(folder)
     if name == "text":
         turns = [ff.Turn(f"a{n}", "add x", f"a{n}x") for n in range(9)]
         data = helpers.write_session(folder, ff.Session("rows", tuple(turns)))
@@ -138,7 +144,7 @@ def train(name, folder):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("name", ["t5", "automaton", "text", "meta", "conv2conv"])
+@pytest.mark.parametrize("name", ["t5", "automaton", "text", "meta", "conv2conv", "edits"])
 def test_training_steps_have_no_serial_scatter(on_a_gpu, monkeypatch, tmp_path, name):
     def catch(problem, *_, **__):
         raise Caught(problem)
@@ -206,5 +212,5 @@ def test_an_edits_session_is_played_on_the_host_unless_a_width_is_chosen(on_a_gp
     ff.run_sessions([ff.Session("", turns)], learner)
     assert listed.count(([5], "up")) == 1
     learner.learn(*turns[0])
-    placed = jax.tree.leaves(learner._inner._state)
+    placed = jax.tree.leaves(learner._inner._buffer)
     assert all(each.committed and each.device.platform == "cpu" for each in placed)

@@ -181,6 +181,7 @@ def test_the_kept_results_are_of_the_bundled_models_and_quote_no_speaker():
     for field, name in {
         "model": "seq2conv",
         **{n: n for n in ("prior", "meta", "automaton", "strings", "general", "byt5-tiny")},
+        "edits": "edits",
     }.items():
         recorded = {
             figures[field] for figures in kept.values() if isinstance(figures.get(field), str)

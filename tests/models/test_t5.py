@@ -11,10 +11,11 @@ import pytest
 import safetensors.numpy
 
 from fastflex_jax.errors import InputError
+from fastflex_jax.models import torch_files
 from fastflex_jax.online.padding import stack_padded
 from fastflex_jax.regset import byt5_recipe
 from fastflex_jax.regset.examples import Example
-from fastflex_jax.regset.models import t5, t5_folders, tokenizers, torch_files
+from fastflex_jax.regset.models import t5, t5_folders, tokenizers
 from fastflex_jax.training.mesh import Placement
 from fastflex_jax.training.steps import Stepper
 from tests import byt5_folders, helpers

@@ -17,7 +17,7 @@ from fastflex_jax.storage import sharing
 from tests import helpers
 
 SERVE = """
-import sys, threading
+import http, sys, threading
 from gcp_storage_emulator.handlers import objects
 
 # The real service names a download's generation, and TensorStore needs it when it reads back.
@@ -29,8 +29,11 @@ def download(request, response, storage, plain=objects.download):
 
 # It also refuses to create an object that exists, if it is asked to.
 def insert(request, response, storage, plain=objects.insert):
-    if request.query.get("ifGenerationMatch") == ["0"] and storage.get_file_list("lab", "held/")[0]:
-        response.status = 412
+    is_new = request.query.get("ifGenerationMatch") == ["0"]
+    name = request.data["meta"]["name"] if request.query["uploadType"] == ["multipart"] else None
+    if is_new and name and storage.get_file_list("lab", name)[0]:
+        response.status = http.HTTPStatus.PRECONDITION_FAILED
+        response.json({"error": {"code": 412, "message": "conditionNotMet"}})
     else:
         plain(request, response, storage)
 
@@ -83,7 +86,7 @@ def bucket(monkeypatch):
 
 @pytest.mark.slow
 def test_a_save_to_a_bucket_is_refused_while_another_is_under_way(bucket):
-    bucket.write("held/.saving.lock", b"")
+    bucket.write("held/.saving.lock", b"held")
     code = """
 import fastflex_jax as ff
 for folder in ("free", "held"):

@@ -51,6 +51,25 @@ def files_of(path: Path, split: str, parse_turn: Callable[..., Turn]) -> list[Se
     return None
 
 
+def sgd_schema(path: Path, split: str) -> dict[str, Any]:
+    """One alternative for each service. A user may also say that any value will do."""
+
+    def field(slot: Any) -> dict[str, Any]:
+        values = [*slot["possible_values"], "dontcare", None]
+        allowed = {"enum": values} if slot["is_categorical"] else {"type": ["string", "null"]}
+        return {**allowed, "description": slot["description"]}
+
+    services = [
+        {name: field(slot) for name, slot in _taken_slots(service).items()}
+        for each in (("validation", "test") if split == "all" else (split,))
+        for service in json.loads(content(path / SGD_FILES[each][0]))
+    ]
+    forms = (
+        {"required": [*each], "maxProperties": len(each), "properties": each} for each in services
+    )
+    return {"anyOf": list(forms)}
+
+
 def content(path: Path) -> bytes:
     """A file may have been compressed with xz, to save room."""
     data = files.read_bytes(stored := _stored(path))
@@ -97,11 +116,15 @@ def _sgd(paths: Sequence[Path], most: int | None) -> dict[str, list[_Conversatio
     return found
 
 
-def _dialogue(dialogue: Any, schema: Any) -> Iterator[tuple[Any, str, Any]]:
-    """A field for each slot that some intent takes. Only the user's turns are read."""
+def _taken_slots(schema: Any) -> dict[str, Any]:
+    """Those that some intent takes."""
     taken = {s for i in schema["intents"] for s in (*i["required_slots"], *i["optional_slots"])}
-    slots = {slot["name"]: slot for slot in schema["slots"] if slot["name"] in taken}
-    state = dict.fromkeys(slots)
+    return {slot["name"]: slot for slot in schema["slots"] if slot["name"] in taken}
+
+
+def _dialogue(dialogue: Any, schema: Any) -> Iterator[tuple[Any, str, Any]]:
+    """Only the user's turns are read."""
+    state = dict.fromkeys(slots := _taken_slots(schema))
     for turn in (turn for turn in dialogue["turns"] if turn["speaker"] == "USER"):
         target = dict(state)
         for action in (action for frame in turn["frames"] for action in frame["actions"]):

@@ -27,6 +27,18 @@ TASK = "json"
 MAX_VALUES, MAX_DEPTH, MAX_CHARACTERS = 20_000, 64, 1_000_000
 _DRAWN_CHARACTERS, _DRAWN_CHANGES = 300, 12
 ABSENT: Any = object()
+# How each of the parser's messages starts, and what it means to someone who typed the text.
+_CAUSES = {
+    "Expecting property name": "a key in double quotes must come next, with no comma before a }",
+    "Expecting value": "a value must come next, such as a number, true, or text in double quotes",
+    "Expecting ','": "a comma or a closing bracket is missing",
+    "Expecting ':'": "a colon must follow the key",
+    "Unterminated string": "some text has no closing quote",
+    "Invalid control character": "some text has no closing quote, or holds a tab or a line break",
+    "Invalid \\": "a backslash in text must be doubled",
+    "Extra data": "something follows the last closing bracket",
+    "Illegal trailing comma": "no comma may come before a closing bracket",
+}
 
 
 class JsonState:
@@ -59,10 +71,12 @@ class JsonList(JsonState, list):  # type: ignore[misc]
 
 def parse_state(value: Any, name: str = "state") -> Any:
     """A copy of an object or a list, or of the one that a string spells."""
+    typed = ""
     if isinstance(value, str):
-        value = _from_text(value, name)
+        typed, value = value.strip(), _from_text(value, name)
     if not isinstance(value, dict | list):
-        raise InputError(f"the {name} must be a JSON object or list, not {reprlib.repr(value)}")
+        shown = f"{typed:.40}" if typed else reprlib.repr(value)
+        raise InputError(f"the {name} must be a JSON object or list, not {shown}")
     _require_json(value, name)
     try:
         text = json.dumps(value, ensure_ascii=False)
@@ -147,7 +161,8 @@ def _from_text(text: str, name: str) -> Any:
         return json_tables.loads(text)
     except json.JSONDecodeError as error:
         where = f"line {error.lineno}, column {error.colno}"
-        raise InputError(f"the {name} is not valid JSON: {error.msg} ({where})") from None
+        cause = next((c for start, c in _CAUSES.items() if error.msg.startswith(start)), error.msg)
+        raise InputError(f"the {name} is not valid JSON: {cause} ({where})") from None
     except RecursionError:
         raise InputError(f"the {name} is nested past the limit of {MAX_DEPTH} levels") from None
     except ValueError as error:
@@ -180,7 +195,7 @@ def _require_json(state: Any, name: str) -> None:
         ):
             raise InputError(
                 f"the {name}{_place(path)} is {reprlib.repr(value)}, "
-                f"and JSON has no such {type(value).__name__}"
+                f"and JSON has no such {type(value).__name__.replace('float', 'number')}"
             )
     if characters > MAX_CHARACTERS:
         raise InputError(f"the {name} is over the limit of {MAX_CHARACTERS:,} characters")

@@ -55,9 +55,9 @@ def is_letter(character: str) -> bool:
     return unicodedata.category(character)[0] in "LMN"
 
 
-def difference(before: str, after: str) -> list[tuple[str, str]]:
+def difference(before: str, after: str, piece: Any = _PIECE) -> list[tuple[str, str]]:
     """The pieces that stay ("span"), are deleted ("del") and are inserted ("ins"), in order."""
-    old, new = _PIECE.findall(before), _PIECE.findall(after)
+    old, new = piece.findall(before), piece.findall(after)
     if len(old) < 2 and len(new) < 2:
         old, new = list(before), list(after)
     parts = []
@@ -80,7 +80,7 @@ def draw(state: str | None, before: str | None) -> Markup:
 
 
 def parse_state(value: Any, tokens: str | None, name: str = "state") -> str:
-    """Text is kept exactly, except that with "words" white space becomes single spaces."""
+    """Text is kept exactly. With `tokens` it is normalized, and with "words" its spaces are too."""
     if isinstance(value, bool) or not isinstance(value, str | int):
         advice = '; write an empty one as ""' * (value is None)
         advice += "; for dicts and lists, use the json task" * isinstance(value, dict | list)
@@ -88,7 +88,8 @@ def parse_state(value: Any, tokens: str | None, name: str = "state") -> str:
     if len(text := str(value)) > MAX_CHARACTERS:
         raise InputError(f"the {name} is over the limit of {MAX_CHARACTERS:,} characters")
     utterances.require_unicode(name, text)
-    return " ".join(normalized(text).split()) if tokens == "words" else normalized(text)
+    text = normalized(text) if tokens else text
+    return " ".join(text.split()) if tokens == "words" else text
 
 
 def _parse_as_tokens(value: Any, tokens: str, is_exact: bool, name: str = "state") -> str:
@@ -103,7 +104,7 @@ def _parse_as_tokens(value: Any, tokens: str, is_exact: bool, name: str = "state
         raise InputError(
             f"the {name} has {count:,} {kind}, over the limit of {MAX_TOKENS}; {advice}"
         )
-    if is_exact and text != parse_state(value, None):
+    if is_exact and text != parse_state(value, "characters"):
         raise InputError(
             f"this model would lose white space of the {name}; {advice} as it is, and tokens=words "
             "lets the white space go"

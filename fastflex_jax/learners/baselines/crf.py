@@ -127,6 +127,6 @@ def _put(holder: Any, path: Sequence[Any], value: Any) -> None:
     elif rest:
         _put(holder.get(step) if isinstance(holder, dict) else holder[step], rest, value)
     else:
-        old = holder.get(step) if isinstance(holder, dict) else holder[step]
+        old: Any = holder.get(step) if isinstance(holder, dict) else holder[step]
         is_number = type(old) in (int, float) and str(value).isdecimal()
         holder[step] = type(old)(value) if is_number else value

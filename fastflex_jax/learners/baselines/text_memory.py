@@ -6,9 +6,7 @@
 'hall on | den on'
 """
 
-import unicodedata
-
-from fastflex_jax.domains.text import alignment
+from fastflex_jax.domains.text import alignment, texts
 from fastflex_jax.domains.text.alignment import Segmented
 from fastflex_jax.domains.text.edit_history import History
 from fastflex_jax.learners.baselines.one_guess import OneGuess
@@ -34,7 +32,7 @@ class MemoryLearner(OneGuess):
         )
         if not isinstance(replayed, tuple):
             return request.state, False
-        return unicodedata.normalize("NFC", joiner.join(replayed)), True
+        return texts.parse_state(joiner.join(replayed), self._tokens), True
 
     def remember(self, request: Request, target: str) -> None:
         joiner = self._joiner(request.state, target)

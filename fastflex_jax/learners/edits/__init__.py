@@ -1,5 +1,5 @@
 """The learner that lists the edits that could be made, and learns which words call for which.
 
-Read `families/` for the edits, `traits.py` for what describes them, and `algorithm.py` for how
-their weights are learned.
+Read `families/` for the edits, `likelihood.py` for how a turn makes several, `network.py` and
+`rule.py` for how they are scored, and `curriculum.py` for what the bundled model has practised on.
 """

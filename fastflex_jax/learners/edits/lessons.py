@@ -1,153 +1,168 @@
-"""Finds the candidates that give a target, and what a session must remember to list them."""
+"""Finds the edits that give a target, and what a session must remember of that turn."""
 
-import math
-from collections.abc import Callable, Hashable, Sequence
+import collections
+import itertools
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from fastflex_jax.learners.edits import numerals, traits, trees
-from fastflex_jax.learners.edits.likelihood import FIRST_OF_SEVERAL, GIVES_THE_ANSWER, MOST_EDITS
-from fastflex_jax.learners.edits.listing import Candidate, Listing, Repeated, Trait
-from fastflex_jax.learners.edits.memory import Habit, Memory
+from fastflex_jax.learners.edits import numerals, trees
+from fastflex_jax.learners.edits.candidates import NOTHING, Candidates, Choice
+from fastflex_jax.learners.edits.families.repeats import REPEAT
+from fastflex_jax.learners.edits.likelihood import MOST_EDITS
 from fastflex_jax.learners.edits.trees import Change, Group, Node
+from fastflex_jax.learners.edits.view import Edit, Repeated, View
 
-SEVERAL = ("several",)
-# In nats. Explanations that are within this of the best all count, since one turn is ambiguous.
-# A target whose prior is this far below the best is looked at again, with every kind of edit.
-_SURPRISE = 3.0
-_MARGIN, _COST_OF_A_HABIT, _MOST_EXPLANATIONS = 1.6, 0.3, 6
-# A word can mean only those traits whose weights depend on words by more than this.
-_LEAST_BY_WORDS = 0.6
-# By candidate, its role in an answer.
-Roles = dict[int, int]
-# Lists a turn again, with another memory and perhaps with hints.
-Relist = Callable[[Memory, Sequence[Change] | None], Listing]
+_MOST_EXPLANATIONS = 8
 
 
-class Lesson(NamedTuple):
-    """
+class Derivations(NamedTuple):
+    """The ways to reach a target.
+
     Attributes:
-      listing: the turn as it is remembered. It has any edits that the target showed to be needed.
-      memory: with those habits.
-      parts: the meanings of the parts of the best explanations.
-      is_one_edit: whether one edit gives the target, other than by repeating earlier changes.
+      whole: each of these gives it alone.
+      several: for each of its changes, the choices that make that change. One from each gives the
+        target, if their claims do not overlap. The changes are in the order of their claims.
     """
 
-    listing: Listing
-    roles: Roles
-    memory: Memory
-    parts: frozenset[Hashable]
-    is_one_edit: bool
+    candidates: Candidates
+    whole: list[Choice]
+    several: list[list[Choice]]
+
+    def __bool__(self) -> bool:
+        return bool(self.whole or self.several)
+
+    def explanations(self) -> list[list[Choice]]:
+        """For the whole or else for each change, the plainest choices other than routines."""
+        edits = self.candidates.edits
+
+        def oddness(choice: Choice) -> int:
+            traits = (pair for part in edits[choice[0]].parts for pair in part.traits.items())
+            return sum(trait[0] == "unusual" and amount > 0 for trait, amount in traits)
+
+        whole = [each for each in self.whole if edits[each[0]].action != REPEAT]
+        found = []
+        for choices in [whole] if whole else self.several:
+            least = min(map(oddness, choices))
+            found.append([each for each in choices if oddness(each) == least][:_MOST_EXPLANATIONS])
+        return found
 
 
-def roles_in(listing: Listing, target: Node) -> Roles:
-    changes = trees.changes(listing.state, target)
-    is_near = _near_test(listing, target, changes)
-    near = [number for number, each in enumerate(listing.candidates) if is_near(each)]
-    results = {number: result for number in near if (result := listing.result(number))}
-    roles = {n: GIVES_THE_ANSWER for n, result in results.items() if result.text == target.text}
-    if not (2 <= len(changes) <= MOST_EDITS and takes_several(listing)):
-        return roles
-    wanted, parts = {_identity(change): n for n, change in enumerate(changes)}, {}
-    for number, result in results.items():
-        if listing.candidates[number].slot is not None and number not in roles:
-            made = trees.changes(listing.state, result)
-            if len(made) == 1 and _identity(made[0]) in wanted:
-                parts[number] = FIRST_OF_SEVERAL + wanted[_identity(made[0])]
-    chosen = sorted({role: number for number, role in parts.items()}.values())
-    together = listing.result_of(chosen)
-    return roles | parts if together and together.text == target.text else roles
-
-
-def takes_several(listing: Listing) -> bool:
-    return "several" not in listing.without and listing.allows(*SEVERAL)
-
-
-def lesson(listing: Listing, roles: Roles, target: Node, relist: Relist) -> Lesson:
-    """`roles` are those of `listing`, from which the prediction was made."""
-    memory, changes = listing.memory, trees.changes(listing.state, target)
-    scores = _prior_scores(listing)
-    best = max((scores[number] for number in roles), default=-math.inf)
-    habits = _habits(listing, roles, margin=0)
-    has_a_step = any(_is_unsaid_number(listing, change) for change in changes[:MOST_EDITS])
-    if not roles or has_a_step or (changes and best < max(scores) - _SURPRISE):
-        hinted = memory.with_hints(listing.said, changes)
-        hinted = hinted._replace(style=memory.style.having_seen(target))
-        everything = relist(hinted, [*changes, Change((), listing.state, target)])
-        all_roles, scores = roles_in(everything, target), _prior_scores(everything)
-        if (
-            not roles
-            or has_a_step
-            or max((scores[number] for number in all_roles), default=best) > best + _MARGIN
-        ):
-            memory, habits = hinted.with_habits(_habits(everything, all_roles)), []
-            roles = roles_in(listing := relist(memory, None), target)
-    memory = memory.with_habits(habits)
-    actions = {
-        listing.candidates[n].action for n, role in roles.items() if role == GIVES_THE_ANSWER
-    }
-    return Lesson(listing, roles, memory, parts_of(listing, roles), bool(actions - {"repeat"}))
-
-
-def parts_of(listing: Listing, roles: Roles) -> frozenset[Hashable]:
-    meanings = [key and key[1] for key in listing.parts]  # type: ignore[index]
-    best = _likeliest(listing, roles, _MARGIN)
-    return frozenset(meanings[part] for n in best for part in listing.candidates[n].parts)
-
-
-def possible_traits(lesson: Lesson) -> list[Trait]:
-    """Of the edits that give the target, the traits that a word could mean."""
-    listing = lesson.listing
-    edits = (listing.candidates[number] for number in lesson.roles)
-    parts = {part for each in edits if each.action != "repeat" for part in each.parts}
-    numbers = {trait for part, trait, _ in listing.entries if part in parts}
-    found = (trait for trait, number in listing.traits.items() if number in numbers)
-    return [trait for trait in found if traits.PRIORS[trait[0]].by_words > _LEAST_BY_WORDS]
-
-
-def _habits(listing: Listing, roles: Roles, margin: float = _MARGIN) -> list[Habit]:
-    best = _likeliest(listing, roles, margin)
-    several = [SEVERAL] * any(roles[number] != GIVES_THE_ANSWER for number in best)
-    return [*several, *(habit for number in best for habit in listing.candidates[number].habits)]
-
-
-def _prior_scores(listing: Listing) -> list[float]:
-    if listing.prior_scores is None:
-        means = [traits.PRIORS[trait[0]].mean if trait else 0 for trait in listing.traits]
-        by_part = [0.0] * len(listing.parts)
-        for part, trait, amount in listing.entries:
-            by_part[part] += means[trait] * amount
-        listing.prior_scores = [
-            sum(map(by_part.__getitem__, each.parts)) for each in listing.candidates
+def derivations(candidates: Candidates, target: Node) -> Derivations:
+    view, edits = candidates.view, candidates.edits
+    if not (changes := trees.changes(view.state, target)):
+        idle = (n for n, edit in enumerate(edits) if _may_be_idle(edit))
+        same = [
+            n for n in idle if (made := candidates.result((n, None))) and made.text == target.text
         ]
-    return listing.prior_scores
+        return Derivations(candidates, [(n, None) for n in (NOTHING, *same)], [])
+    whole, by_change = [], collections.defaultdict(list)
+    wanted = {_identity(change) for change in changes} if len(changes) <= MOST_EDITS else set()
+    for choice in _near_choices(candidates, target, changes):
+        if (result := candidates.result(choice)) is None:
+            continue
+        if result.text == target.text:
+            whole.append(choice)
+        elif len(wanted) > 1 and candidates.claim(choice):
+            own = frozenset(map(_identity, trees.changes(view.state, result)))
+            if own and wanted.issuperset(own):
+                by_change[own].append(choice)
+    return Derivations(candidates, whole, _in_order(candidates, [*by_change.values()], target))
 
 
-def _likeliest(listing: Listing, roles: Roles, margin: float) -> list[int]:
-    """By their priors, and by how usual their habits are. One edit comes before several."""
+def in_hindsight(asked: Derivations, target: Node) -> Derivations | None:
+    """With every kind of edit and the target's own values, if the listed edits fall short."""
+    view = asked.candidates.view
+    changes = trees.changes(view.state, target)
+    if asked.explanations() and not any(_is_new_step(view, change) for change in changes[:4]):
+        return None
+    memory = view.memory.with_hints(view.tokens, changes)
+    memory = memory._replace(style=memory.style.having_seen(target), usages={})
+    hints = [*changes, Change((), view.state, target)]
+    everything = View(
+        view.state, view.tokens, memory, view.heard, view.without, view.schema, hints=hints
+    )
+    return derivations(Candidates(everything), target)
 
-    def score(number: int) -> float:
-        habits, counts = listing.candidates[number].habits, listing.memory.habits
-        rarity = sum(1 / math.sqrt(1 + counts.get(habit, 0)) for habit in habits)
-        return _prior_scores(listing)[number] - _COST_OF_A_HABIT * rarity
 
-    roles = {n: role for n, role in roles.items() if listing.candidates[n].action != "repeat"}
-    wanted = {GIVES_THE_ANSWER} & {*roles.values()} or {*roles.values()}
-    found: list[int] = []
-    for role in sorted(wanted):
-        ranked = sorted(
-            ((score(n), n) for n in roles if roles[n] == role), key=lambda pair: -pair[0]
+def _may_be_idle(edit: Edit) -> bool:
+    return edit.action == REPEAT or any(
+        part.traits.get(("changes nothing",)) for part in edit.parts
+    )
+
+
+def _near_choices(
+    candidates: Candidates, target: Node, changes: Sequence[Change]
+) -> Iterator[Choice]:
+    view = candidates.view
+    is_near, spans = _near_test(view, target, changes), set[tuple[int, int]]()
+    for path, _, new in changes[:MOST_EDITS] if candidates.blanks else ():
+        spans.update(_spans_of(view, path, new))
+    if candidates.blanks and not view.state.is_json and len(changes) > 1:
+        # Several words that replace one are several changes of a text.
+        written = " ".join(new.text for _, _, new in changes[:MOST_EDITS] if new)
+        spans.update(view.tokens.spans_in(written[:1000]))
+    for number, edit in enumerate(candidates.edits):
+        if is_near(edit) and (
+            not isinstance(edit.steps, Repeated) or _begins_well(edit.steps, target)
+        ):
+            yield from ((number, span) for span in (sorted(spans) if edit.blank else [None]))
+
+
+def _begins_well(steps: Repeated, target: Node) -> bool:
+    """Whether what it makes of its first members is in the target, which is quick to find out."""
+    able = (each.node for each in steps.members if trees.find(each.node, steps.way))
+    try:
+        made = (
+            trees.apply(node, [(steps.way, steps.rewrite)]) for node in itertools.islice(able, 3)
         )
-        found += [n for each, n in ranked[:_MOST_EXPLANATIONS] if each >= ranked[0][0] - margin]
-    return found
+        return all(node is None or node.text in target.text for node in made)
+    except trees.InapplicableError:
+        return False
 
 
-def _is_unsaid_number(listing: Listing, change: Change) -> bool:
-    """One that may be a constant or a step, by an amount that the session has not used."""
+def _spans_of(view: View, path: trees.Path, new: Node | None) -> Iterator[tuple[int, int]]:
+    """Those that spell a string of this value, or its key. In text, they may spell a part of it."""
+    if new is None:
+        return
+    if not new.is_json:
+        yield from view.tokens.spans_in(new.text[:1000])
+        return
+    strings = [*path[-1:], *(leaf.value for _, leaf in trees.leaves(new))][:16]
+    for text in (each for each in strings if isinstance(each, str)):
+        spans = list(view.tokens.spans_in(text))
+        longest = max((len(view.tokens.text(*span)) for span in spans), default=0)
+        yield from (span for span in spans if len(view.tokens.text(*span)) == longest)
+
+
+def _in_order(
+    candidates: Candidates, groups: list[list[Choice]], target: Node
+) -> list[list[Choice]]:
+    """The groups in an order in which their claims do not overlap, if that gives the target."""
+
+    def claim(choice: Choice) -> Any:
+        return candidates.claim(choice)
+
+    for start in (max, min) if 1 < len(groups) <= MOST_EDITS else ():
+        ordered = sorted(groups, key=lambda group: start(claim(each)[0] for each in group))
+        chosen, end = [], -1
+        for group in ordered:
+            if not (able := [each for each in group if claim(each)[0] >= end]):
+                break
+            chosen.append(min(able, key=lambda each: claim(each)[1]))
+            end = claim(chosen[-1])[1]
+        else:
+            if (result := candidates.result(*chosen)) and result.text == target.text:
+                return ordered
+    return []
+
+
+def _is_new_step(view: View, change: Change) -> bool:
+    """Whether a number that is not said changed, by an amount that the session has not used."""
     old, new = map(numerals.number_in, change[1:])
     if old is None or new is None:
         return False
-    amount, said = abs(new - old), {number.value for number in listing.said.numbers}
-    return said.isdisjoint([new, amount]) and ("amount", str(amount)) not in listing.memory.habits
+    amount, said = abs(new - old), {number.value for number in view.numbers}
+    return said.isdisjoint([new, amount]) and ("amount", str(amount)) not in view.memory.needs
 
 
 def _identity(change: Change) -> Hashable:
@@ -157,14 +172,12 @@ def _identity(change: Change) -> Hashable:
     return path[:-1] if is_appended else path, old is None, new and new.text
 
 
-def _near_test(
-    listing: Listing, target: Node, changes: Sequence[Change]
-) -> Callable[[Candidate], bool]:
-    """A quick test that most wrong candidates fail, by the items that they touch.
+def _near_test(view: View, target: Node, changes: Sequence[Change]) -> Callable[[Edit], bool]:
+    """A quick test that most wrong edits fail, by the items that they touch.
 
     It looks at the first list or object in which several items differ, or else at the last.
     """
-    path, old, new = tuple[Any, ...](), listing.state, target
+    path, old, new = tuple[Any, ...](), view.state, target
     changed: set[Any] = set()
     deepest = 64 if old.is_json else 2  # Text may be divided otherwise once it is edited.
     while isinstance(old, Group) and isinstance(new, Group) and old.steps == new.steps:
@@ -178,10 +191,10 @@ def _near_test(
             break
         ((step, (old, new)),) = pairs.items()
         path = (*path, step)
-    depth, may_be_part = len(path), takes_several(listing)
+    depth = len(path)
 
-    def is_near(candidate: Candidate) -> bool:
-        steps, touched = candidate.steps, set()
+    def is_near(edit: Edit) -> bool:
+        steps, touched = edit.steps, set()
         is_repeated = isinstance(steps, Repeated)
         for here in (
             [m.path for m in steps.members]
@@ -194,7 +207,7 @@ def _near_test(
                 touched.add(here[depth])
             elif not is_repeated:
                 return False
-        is_part = may_be_part and candidate.slot is not None and touched <= changed
+        is_part = bool(edit.claim or edit.blank) and touched <= changed
         return bool(touched) and (changed <= touched or is_part)
 
-    return is_near if changes else lambda _: True
+    return is_near

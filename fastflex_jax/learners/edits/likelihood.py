@@ -1,82 +1,133 @@
-"""The probability of a turn's result, given a weight for each of its traits.
+"""The probability of a turn's result, given the scores of its traits and of its words as spans.
 
-A turn makes one edit, or a few that have different slots. Its probability is a softmax over all
-such sets, of the sum of their scores. The first rows of `candidates` are no edits: they score
-making two, three and four.
+A turn makes one edit, or several whose claims on the instruction's words do not overlap. Its
+probability is a softmax over all such sets, of the sum of their scores. A forward pass over the
+words, as in a semi-Markov model, sums over the sets exactly.
 """
+
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Float
 
+from fastflex_jax.models import lookups
 from fastflex_jax.online.algorithm import Fields
 
-MOST_EDITS, MOST_SLOTS = 4, 64
-COUNT_ROWS = MOST_EDITS - 1
-# A candidate's role in an answer. From `FIRST_OF_SEVERAL` on, it makes one of the answer's changes.
-GIVES_THE_ANSWER, FIRST_OF_SEVERAL = 1, 2
+MOST_EDITS = 16
+# A derivation's role: it gives the whole answer, or from the next number on, one of its changes.
+WHOLE = 1
 # What an answer is.
 SKIPPED, CONFIRMED, REJECTED = range(3)
-_ROLES, _COUNTS = np.arange(FIRST_OF_SEVERAL + MOST_EDITS)[:, None], np.arange(2, MOST_EDITS + 1)
-_IMPOSSIBLE, _TINY = -1e9, 1e-18
-_EARLIER = np.tri(MOST_SLOTS, k=-1, dtype=np.float32)
+_IMPOSSIBLE, _TINY = -1e4, 1e-30
+# How much of each of the first four parts a turn has, by its count of edits.
+_COUNTS = np.array(
+    [(n == 2, n == 3, n >= 4, max(n - 4, 0)) for n in range(1, MOST_EDITS + 1)], np.float32
+)
 
 
-def scores(weights: Float[Array, " traits"], example: Fields) -> Float[Array, " candidates"]:
-    """Sums the weights over each part's traits, and then over each candidate's parts."""
-    parts, traits = example["entries"].astype(int).T
-    by_part = jax.ops.segment_sum(weights[traits] * example["amounts"], parts, len(parts))
-    return by_part[example["candidates"].astype(int)].sum(-1)
+class Spans(NamedTuple):
+    """Each blank's score for each span, by its start and its end. `shares` are their softmax."""
+
+    scores: Float[Array, "blanks starts ends"]
+    log_totals: Float[Array, " blanks"]
+    shares: Float[Array, "blanks starts ends"]
 
 
-def is_edit(example: Fields) -> Bool[Array, " candidates"]:
-    return (example["candidates"][:, 0] > 0) & (np.arange(len(example["candidates"])) >= COUNT_ROWS)
+class Scores(NamedTuple):
+    """A set of edits scores the sum of theirs, of their spans', and that of its count."""
+
+    edits: Float[Array, " edits"]
+    counts: Float[Array, " counts"]
 
 
-def log_total(scores: Array, example: Fields) -> Float[Array, ""]:
-    top, weights = _exponentials(scores, example)
-    shift, several = _several(scores, weights, top, example)
-    return top + shift + jnp.log(weights.sum() * jnp.exp(-shift) + several)
+def spans_of(by_word: Float[Array, "words blanks 3"], turn: Fields) -> Spans:
+    """From each word's scores for being inside a span, starting it, and ending it.
 
-
-def log_likelihood(scores: Array, example: Fields) -> Float[Array, ""]:
-    """Of the answer that `roles` marks, or of any other if that answer was rejected."""
-    top, weights = _exponentials(scores, example)
-    shift, several = _several(scores, weights, top, example)
-    has_role = example["roles"] == _ROLES
-    by_role = jnp.where(has_role, weights, 0).sum(1)
-    count = (is_made := has_role[FIRST_OF_SEVERAL:].any(1)).sum()
-    each = jnp.where(is_made, jnp.log(by_role[FIRST_OF_SEVERAL:] + _TINY) + top, 0)
-    extra = jnp.where(count == _COUNTS, scores[:COUNT_ROWS], 0).sum()
-    together = jnp.exp(
-        jnp.where(count > 1, extra + each.sum() - top - shift, _IMPOSSIBLE).clip(max=9)
-    )
-    wrong, right, *changes = by_role * jnp.exp(-shift)
-    others = wrong + sum(changes) + jnp.maximum(several - together, 0)
-    wanted = jnp.where(example["kind"] == REJECTED, others, right + together)
-    return jnp.log(wanted + _TINY) - jnp.log(others + right + together + _TINY)
-
-
-def _exponentials(scores: Array, example: Fields) -> tuple[Array, Array]:
-    """The best edit's score, and each edit's weight against that one."""
-    masked = jnp.where(is_edit(example), scores, _IMPOSSIBLE)
-    top = jax.lax.stop_gradient(masked.max())
-    return top, jnp.exp(masked - top)
-
-
-def _several(scores: Array, weights: Array, top: Array, example: Fields) -> tuple[Array, Array]:
-    """The weight of all sets of edits, by elementary symmetric polynomials over the slots.
-
-    A set may outweigh the best edit by far, so this gives a shift and the weight over exp(shift).
+    Here a span's end is its last word.
     """
-    by_slot = jax.ops.segment_sum(weights, example["slots"].astype(int) - 1, MOST_SLOTS)
-    ending_here, sums = by_slot, []
-    for _ in range(COUNT_ROWS):
-        ending_here = by_slot * (_EARLIER @ ending_here)
-        sums.append(ending_here.sum())
-    totals = jnp.stack(sums)
-    logs = jnp.log(totals + _TINY) + top * (_COUNTS - 1) + scores[:COUNT_ROWS]
-    logs = jnp.where(totals > _TINY, logs, _IMPOSSIBLE)
-    shift = jax.lax.stop_gradient(logs.max().clip(0))
-    return shift, jnp.exp(logs - shift).sum()
+    inside, starts, ends = by_word.transpose(2, 1, 0)
+    is_word = (turn["words"] > 0) & (np.arange(len(by_word)) > 0)
+    upper = np.tri(len(by_word), dtype=bool).T
+    through = inside @ upper.astype(np.float32)
+    scores = (starts - through + inside)[:, :, None] + (ends + through)[:, None]
+    scores = jnp.where(upper & is_word[:, None] & is_word, scores, _IMPOSSIBLE)
+    top = jax.lax.stop_gradient(scores.max((1, 2), keepdims=True))
+    totals = (weights := jnp.exp(scores - top)).sum((1, 2), keepdims=True)
+    return Spans(scores, (top + jnp.log(totals))[:, 0, 0], weights / totals)
+
+
+def scores_of(weights: Float[Array, " traits"], turn: Fields) -> Scores:
+    """Sums the weights over each part's traits, and then over each edit's parts."""
+    parts, traits = turn["entries"].astype(int).T
+    amounts = lookups.take_rows(weights[:, None], traits) * turn["amounts"][:, None]
+    by_part = lookups.sum_segments(amounts, parts, len(weights))
+    edits = lookups.sum_rows(by_part, turn["edit_parts"].astype(int))[:, 0]
+    counts = _COUNTS @ by_part[1:5, 0]
+    is_allowed = turn["takes_several"] | (np.arange(MOST_EDITS) == 0)
+    return Scores(
+        jnp.where(turn["edit_parts"][:, 0] > 0, edits, _IMPOSSIBLE),
+        jnp.where(is_allowed, counts, _IMPOSSIBLE),
+    )
+
+
+def alone(scores: Scores, spans: Spans, turn: Fields) -> Float[Array, " edits"]:
+    """Each edit's score, summed over its spans if it has a blank."""
+    return scores.edits + _blank_of(turn, spans) @ spans.log_totals
+
+
+def log_total(scores: Scores, spans: Spans, turn: Fields, most: int = MOST_EDITS) -> Array:
+    """Over all sets of up to `most` edits."""
+    singles, words = alone(scores, spans, turn), len(turn["words"])
+    start, end = turn["claims"].T.astype(int)
+    joinable = jnp.where((end > 0) | (turn["blanks"] > 0), singles, _IMPOSSIBLE)
+    weights = jnp.exp(joinable - (top := jax.lax.stop_gradient(joinable.max())))
+    by_span = (jax.nn.one_hot(start, words).T * weights) @ jax.nn.one_hot(end - 1, words)
+    by_span += jnp.tensordot(weights @ _blank_of(turn, spans), spans.shares, 1)
+    # From sets that end before each word, to sets with one more edit that end before each word.
+    step = by_span @ (1 - np.tri(words, words + 1, dtype=np.float32))
+
+    def one_more(before: Array, _: None) -> tuple[Array, Array]:
+        after = before @ step
+        return after[:-1] / (after[-1] + 1e-12), jnp.log(after[-1] + _TINY) + top
+
+    sets = jnp.cumsum(jax.lax.scan(one_more, jnp.ones(words), length=most)[1])
+    return jax.nn.logsumexp(jnp.concatenate([singles, (sets + scores.counts[:most])[1:]]))
+
+
+def log_answer(scores: Scores, spans: Spans, turn: Fields, most: int = MOST_EDITS) -> Array:
+    """Over the sets that give the answer, which `turn` must hold."""
+    edit, start, end, role = turn["derivations"].T.astype(int)
+    blank = jnp.asarray(turn["blanks"])[edit].astype(int) - 1
+    place = jnp.ravel_multi_index((blank, start, end - 1), spans.scores.shape, "clip")
+    each = lookups.take_rows(scores.edits[:, None], edit)[:, 0]
+    each += jnp.where(blank >= 0, lookups.take_rows(spans.scores.reshape(-1, 1), place)[:, 0], 0)
+    has_role = role == WHOLE + 1 + np.arange(most)[:, None]
+    tops = jax.lax.stop_gradient(jnp.where(has_role, each, _IMPOSSIBLE).max(1))
+    weights = jnp.exp(jnp.where(has_role, each - tops[:, None], _IMPOSSIBLE))
+    follows = (end[:, None] <= start).astype(np.float32)
+
+    def one_more(before: Array, own: Array) -> tuple[Array, Array]:
+        return (after := before * own) @ follows, after.sum()
+
+    totals = jax.lax.scan(one_more, jnp.ones(len(each)), weights)[1]
+    is_made = has_role.any(1)
+    is_last = np.arange(most) == is_made.sum() - 1
+    several = jnp.log(totals @ is_last + _TINY) + tops @ is_made + scores.counts[:most] @ is_last
+    ways = (
+        jnp.where(turn["gives"], scores.edits, _IMPOSSIBLE),
+        jnp.where(role == WHOLE, each, _IMPOSSIBLE),
+        jnp.where(is_made.any(), several, _IMPOSSIBLE)[None],
+    )
+    return jax.nn.logsumexp(jnp.concatenate(ways))
+
+
+def loss(log_chance: Array, kind: Array) -> Array:
+    """Of an answer with this probability. For a rejection, any other result is right."""
+    otherwise = jnp.log(1.001 - jnp.exp(log_chance.clip(max=0)))
+    return -jnp.select([kind == CONFIRMED, kind == REJECTED], [log_chance, otherwise])
+
+
+def _blank_of(turn: Fields, spans: Spans) -> Float[Array, "edits blanks"]:
+    return jax.nn.one_hot(turn["blanks"] - 1, len(spans.log_totals))

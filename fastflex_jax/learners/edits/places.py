@@ -7,14 +7,17 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from fastflex_jax.learners.edits import trees
+from fastflex_jax.domains.json.json_schemas import Facts
+from fastflex_jax.learners.edits import numerals, outlines, text_trees, trees
 from fastflex_jax.learners.edits.memory import Memory, field_of, is_empty
+from fastflex_jax.learners.edits.tokens import Match, Tokens, parts_of
 from fastflex_jax.learners.edits.trees import Change, Group, Leaf, Node, Path
-from fastflex_jax.learners.edits.words import Match, Said
 
 # In a larger state, edits are listed for only the likeliest so many places.
 _MOST_PLACES = 72
-_UNSAID = Match(0.0, 0.0)
+_UNSAID = Match()
+# A place counts as named if it has this share of the best evidence at its depth.
+_NAMED = 0.3
 # The values that describe a list or an object.
 _MOST_LABELS = 8
 
@@ -40,16 +43,65 @@ class Place:
         self.children: list[Place] = []
         self.is_distinct = parent is not None
         self.key_match = self.own_match = _UNSAID
-        self.evidence = self.rank = self.priority = 0.0
+        self.evidence = self.rank = 0.0
+
+    @functools.cached_property
+    def facts(self) -> Facts | None:
+        """What the schema says of it, if there is one."""
+        if not (self.parent and self.parent.facts):
+            return None
+        is_object = isinstance(self.node, Group) and self.node.keys is not None
+        return self.parent.facts.inside(
+            self.path[-1], trees.to_json(self.node) if is_object else None
+        )
 
     @functools.cached_property
     def field(self) -> str:
         return field_of(self.path, self.parent.node if self.parent else None)
 
     @property
-    def slot(self) -> tuple[str, int]:
-        """Places with one slot hold the same kind of thing."""
+    def kind(self) -> tuple[str, int]:
+        """Places of one kind hold the same sort of value. A field of text is like its last word."""
+        if self.holds_words:
+            return f"word {self.path[text_trees.FIELDS]} -1", text_trees.WORDS + 1
         return self.field, self.depth
+
+    @property
+    def holds_words(self) -> bool:
+        """Whether it is an empty field of a text, or an item that is not just one word."""
+        if isinstance(self.node, Leaf) or self.node.is_json:
+            return False
+        count = len(self.node.items)
+        return (self.depth, count) == (text_trees.ITEMS, 0) or (
+            self.depth == text_trees.WORDS and count != 1
+        )
+
+    @functools.cached_property
+    def is_comment(self) -> bool:
+        """Whether it is such a line of a text, or the end of a line after a comment's sign."""
+        if self.node.is_json or not self.parent or self.depth > text_trees.FIELDS:
+            return False
+        if self.depth == 1:
+            return outlines.is_comment(self.node.text) is not None
+        is_among_lines = self.index and self.parent.is_distinct
+        return bool(is_among_lines) and self.parent.node.text.endswith(f"# {self.node.text}")
+
+    @functools.cached_property
+    def headings(self) -> list[tuple[int, str] | None]:
+        """Of each line, if it is a whole text."""
+        is_text = not self.depth and not self.node.is_json
+        return outlines.headings([each.node.text for each in self.children]) if is_text else []
+
+    @property
+    def name(self) -> Match:
+        """Its key or the name that it holds, whichever is said more."""
+        return max(self.key_match, self.own_match, key=lambda each: each.share * each.letters)
+
+    @functools.cached_property
+    def named(self) -> "Place | None":
+        """The nearest of its lineage that the instruction names best."""
+        said = [each for each in self.lineage if each.evidence]
+        return max(said, key=lambda each: each.rank > _NAMED, default=None)
 
     @functools.cached_property
     def lineage(self) -> list["Place"]:
@@ -89,6 +141,25 @@ class Place:
             return [(key, item.text[:60]) for key, item in pairs if isinstance(item, Leaf)]
         return [("last", items[-1].text[:60]), ("first", items[0].text[:60])]
 
+    @functools.cached_property
+    def sizes(self) -> dict[str, Any]:
+        """Its length, and the numbers that it holds."""
+        inner = self.inner
+        named = {each.key or "": each.inner.node for each in inner.children[:8] or [inner]}
+        numbers = {name: numerals.number_in(node) for name, node in named.items()}
+        found: Any = {name: number for name, number in numbers.items() if number is not None}
+        if trees.is_list(self.node) and self.labels:
+            found["length"] = len(inner.children) or 1
+        return found
+
+    @functools.cached_property
+    def extremes(self) -> dict[str, tuple[Any, Any]]:
+        """The least and the greatest of each of its items' sizes."""
+        found = collections.defaultdict(list)
+        for name, size in (pair for child in self.children for pair in child.sizes.items()):
+            found[name].append(size)
+        return {name: (min(sizes), max(sizes)) for name, sizes in found.items()}
+
     def neighbour(self, offset: int) -> "Place | None":
         siblings = self.parent.children if self.parent and self.key is None else []
         return siblings[self.index + offset] if 0 <= self.index + offset < len(siblings) else None
@@ -97,16 +168,57 @@ class Place:
 class Places:
     """`all` has every place in the state's order, and `likely` those that get edits."""
 
-    def __init__(self, state: Node, said: Said, memory: Memory, uses_names: bool) -> None:
-        self.root = Place(state, (), None)
-        self._lists = {habit[1] for habit in memory.habits if habit[0] in ("add", "remove", "move")}
+    def __init__(
+        self, state: Node, tokens: Tokens, memory: Memory, uses_names: bool, facts: Facts | None
+    ) -> None:
+        self.root, self._tokens, self._memory = Place(state, (), None), tokens, memory
+        self.root.facts = facts
+        self._lists = {need[1] for need in memory.needs if need[0] in ("add", "remove", "move")}
         self.all = list(self._walk(self.root))
         self.divided = {place.depth for place in self.all if len(place.children) > 1}
+        # For each word, the places that it names.
+        self.naming: dict[int, list[Place]] = collections.defaultdict(list)
         if uses_names:
-            self._find_names(said, memory)
-        self.likely = self.all
-        if sum(place.is_distinct for place in self.all) > _MOST_PLACES:
-            self.likely = self._likeliest(said, memory)
+            self._find_names(tokens, memory)
+
+    @functools.cached_property
+    def likely(self) -> list[Place]:
+        if sum(place.is_distinct for place in self.all) <= _MOST_PLACES:
+            return self.all
+        chosen = {self.root, *self.foremost([p for p in self.all if p.is_distinct], _MOST_PLACES)}
+        for place in list(chosen):
+            while place.parent and place.parent not in chosen:
+                chosen.add(place := place.parent)
+        for place in self.all[1:]:
+            if not place.is_distinct and place.parent in chosen:
+                chosen.add(place)
+        return [place for place in self.all if place in chosen]
+
+    def key_match(self, place: Place) -> Match:
+        """Of its key, or of the best said of the other names that the schema gives it."""
+        found = self._tokens.match(place.key or "")
+        if not (place.facts and place.parent and place.parent.facts):
+            return found
+        names = _distinct_names(place.parent.facts).get(place.key or "", ())
+        return max(
+            found,
+            *map(self._tokens.match, names),
+            found,
+            key=lambda each: each.share * each.letters,
+        )
+
+    def word_of(self, place: Place) -> int:
+        """Of the words that name it, the one that names the fewest other places."""
+        return min(place.name.words, key=lambda word: len(self.naming.get(word, ())))
+
+    @functools.cached_property
+    def named_together(self) -> set[int]:
+        """The depths at which different words name different places."""
+        words = collections.defaultdict(set)
+        for place in {place for places in self.naming.values() for place in places}:
+            if place.rank > _NAMED:
+                words[place.depth].add(self.word_of(place))
+        return {depth for depth, each in words.items() if len(each) > 1}
 
     def is_open_list(self, place: Place) -> bool:
         """In text, one item alone is a list only at a level where turns have edited a list."""
@@ -124,10 +236,37 @@ class Places:
         self.likely = list(itertools.islice(near, 4 * _MOST_PLACES))
 
     def foremost(self, places: list[Place], count: int) -> list[Place]:
+        """Those that are named or lie in a named one, then those changed before, then the ends."""
         if len(places) <= count:
             return places
-        chosen = set(heapq.nlargest(count, places, key=lambda p: p.priority + p.evidence))
+        memory, numbers = self._memory, {number.value for number in self._tokens.numbers}
+        usage = memory.usages.get(self._tokens.words)
+        meant = set(_paths(usage.routines)) if usage else set()
+        touched = {path for past in memory.past for path in past.touched}
+
+        def order(place: Place) -> tuple[Any, ...]:
+            evidence, distance, is_counted = 0.0, 0, False
+            for each in place.lineage:
+                siblings = len(each.parent.children) if each.parent else 1
+                evidence += each.evidence * each.rank
+                distance += min(each.index, siblings - 1 - each.index)
+                is_counted |= each.key is None and each.index + 1 in numbers
+            path = place.path
+            return (
+                path in meant,
+                evidence,
+                is_counted,
+                path in touched,
+                path in self._edited,
+                -distance,
+            )
+
+        chosen = set(heapq.nlargest(count, places, key=order))
         return [place for place in places if place in chosen]
+
+    @functools.cached_property
+    def _edited(self) -> set[Path]:
+        return {path for each in self._memory.usages.values() for path in _paths(each.routines)}
 
     def _walk(self, place: Place) -> Iterator[Place]:
         yield place
@@ -141,20 +280,20 @@ class Places:
                 child.is_distinct = are_distinct
                 yield from self._walk(child)
 
-    def _find_names(self, said: Said, memory: Memory) -> None:
+    def _find_names(self, tokens: Tokens, memory: Memory) -> None:
         """A name that many places share, or a value that turns set, is weaker evidence."""
         leaves = [p for p in self.all if isinstance(p.node, Leaf) and p.node.value is not None]
         counts = collections.Counter(place.node.text for place in leaves)
         items: dict[Place, Match] = {}
         for place in leaves:
             node: Any = place.node
-            if isinstance(node.value, bool) or not (match := said.match(str(node.value))).share:
+            if isinstance(node.value, bool) or not (match := tokens.match(str(node.value))).share:
                 continue
             known = memory.values.get((place.depth, node.text))
             is_name = isinstance(node.value, str) and not node.value[:1].isdigit()
             weight = 1 if is_name and not (known and known.is_setting) else 0.2
             weight /= counts[node.text] ** 0.5
-            found = Match(match.share * weight, match.letters * match.share * weight)
+            found = Match(match.share * weight, match.letters * match.share * weight, match.words)
             if node.is_json or not place.parent:
                 for holder in place.lineage[:2]:
                     holder.own_match = _together(holder.own_match, found)
@@ -163,47 +302,42 @@ class Places:
             items[place.parent] = _together(items.get(place.parent, _UNSAID), found)
             for holder in place.lineage[:4]:
                 best_match = found if holder is place else items[place.parent]
-                holder.own_match = Match(*map(max, holder.own_match, best_match))
+                holder.own_match = max(holder.own_match, best_match, key=lambda m: m.letters)
         best: dict[int, float] = collections.defaultdict(float)
         for place in self.all:
             if place.key is not None:
-                place.key_match = said.match(place.key)
+                place.key_match = self.key_match(place)
             place.evidence = (
                 place.key_match.letters * place.key_match.share + place.own_match.letters
             )
             best[place.depth] = max(best[place.depth], place.evidence)
         for place in self.all:
             place.rank = place.evidence and place.evidence / best[place.depth]
+            for word in place.name.words if place.evidence else ():
+                self.naming[word].append(place)
 
-    def _likeliest(self, said: Said, memory: Memory) -> list[Place]:
-        """Those that are named or lie in a named one, changed before, or are at an end."""
-        numbers = {number.value for number in said.numbers}
-        usage = memory.usages.get(said.words)
-        meant = {part[1] for part in usage.parts if part[0] == "at"} if usage else set()  # type: ignore[index]
-        edited = {path for each in memory.usages.values() for path in _paths(each.routines)}
-        for place in self.all[1:]:
-            assert place.parent
-            from_end = len(place.parent.children) - 1 - place.index
-            own = 4 * place.rank * min(place.evidence, 3) + 8 * (place.path in meant)
-            own += sum(3 / age for age, p in enumerate(memory.past, 1) if place.path in p.touched)
-            own += 2 * (place.path in edited) + 3 * (
-                place.key is None and place.index + 1 in numbers
+
+@functools.lru_cache(maxsize=256)
+def _distinct_names(holder: Facts) -> dict[str, list[str]]:
+    """Each key's titles and descriptions, without short words and words that other keys share."""
+    names = {key: [*map(parts_of, holder.inside(key).names)] for key in holder.keys}
+    uses = collections.Counter(word for each in names.values() for word in set().union(*each))
+    return {
+        key: [
+            " ".join(
+                w
+                for w in name
+                if len(name) < 3 or (uses[w] < 2 and (len(w) > 3 or not w.isascii()))
             )
-            own += 1 / (1 + min(place.index, from_end)) - 1.01
-            place.priority = place.parent.priority + (own if place.is_distinct else 0)
-        distinct = (place for place in self.all if place.is_distinct)
-        chosen = {self.root, *heapq.nlargest(_MOST_PLACES, distinct, key=lambda p: p.priority)}
-        for place in list(chosen):
-            while place.parent and place.parent not in chosen:
-                chosen.add(place := place.parent)
-        for place in self.all[1:]:
-            if not place.is_distinct and place.parent in chosen:
-                chosen.add(place)
-        return [place for place in self.all if place in chosen]
+            for name in each
+        ]
+        for key, each in names.items()
+    }
 
 
 def _together(first: Match, second: Match) -> Match:
-    return Match(max(first.share, second.share), first.letters + second.letters)
+    words = tuple(sorted({*first.words, *second.words}))
+    return Match(max(first.share, second.share), first.letters + second.letters, words)
 
 
 def _paths(routines: Any) -> Iterator[Path]:

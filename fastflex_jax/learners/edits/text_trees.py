@@ -32,8 +32,13 @@ _COMMA = r"(?<!\d),|,(?!\d)|[\uff0c\u3001\u060c]"
 _COLON = r"(?<!\d):(?!//)|(?<=\d):(?![\d/])|[\uff1a=]"
 # The first of these that a line holds divides it into parts.
 _STRONG = (r"\|", r"\t", r"[;\uff1b]", r"(?<!\S)[#/•·](?!\S)")
+# What a check box says, as JSON would write it.
+TRUTH_VALUES = {"[x]": "true", "[ ]": "false"}
 _CHECKBOX = r"\[[^\]\n]?\]"
-_BULLET = regex.compile(r"\s*(?:[-*+•]\s+)?")
+# Unicode keeps this code point for a program's own use. It stands for the number of a list's item.
+ANY_NUMBER = "\ufdd0"
+SERIAL_NUMBER = regex.compile(r"^([ \t]*)\d{1,3}(?=[.)] )", regex.MULTILINE)
+_BULLET = regex.compile(rf"\s*(?:(?:[-*+•]|{ANY_NUMBER}[.)])\s+)?")
 _WORD = regex.compile(rf'{_CHECKBOX}|(?:(?!{_COLON})[^\s()\[\]{{}}"])+')
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}"]+')
 
@@ -56,10 +61,12 @@ class Style(NamedTuple):
     Attributes:
       separators: for each level.
       is_tight: as in `trees.Layout`.
+      numbers_stay: whether a numbered list has had a gap, so that its numbers name its items.
     """
 
     separators: tuple[str, ...] = ("\n", ", ", ": ", ", ", " ")
     is_tight: bool = True
+    numbers_stay: bool = False
 
     def having_seen(self, tree: Node) -> "Style":
         separators, is_tight = list(self.separators), self.is_tight
@@ -68,7 +75,8 @@ class Style(NamedTuple):
                 separators[level] = node.layout.separator
                 if node.layout.gaps is None and level in (PARTS, FIELDS):
                     is_tight = is_tight if all(i.text for i in node.items) else node.layout.is_tight
-        return Style(tuple(separators), is_tight)
+        has_gap = not tree.is_json and SERIAL_NUMBER.search(tree.text) is not None
+        return Style(tuple(separators), is_tight, self.numbers_stay or has_gap)
 
 
 def read(text: str, style: Style = Style(), level: int = LINES) -> Node:  # noqa: B008

@@ -1,4 +1,8 @@
-"""The offline phase of the edits learner: a head start from a user's rows."""
+"""Trains an edits model further on a user's rows.
+
+Each row is scored as a session's first turn, so the reader and the tagger learn the domain. The
+rule stays as it is, and goes on correcting them online.
+"""
 
 import dataclasses
 import functools
@@ -13,31 +17,29 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
+from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError, require_range
 from fastflex_jax.evaluation.adaptation import played_here
 from fastflex_jax.evaluation.offline import Training
 from fastflex_jax.evaluation.outcomes import Outcome
-from fastflex_jax.learners.edits import likelihood, rows
-from fastflex_jax.learners.edits.codec import SHAPE
-from fastflex_jax.learners.edits.memory import Memory
+from fastflex_jax.learners.edits import batches, likelihood, rows, scorer
+from fastflex_jax.learners.edits.candidates import UNLISTED
 from fastflex_jax.learners.edits.method import EditsMethod
 from fastflex_jax.learners.edits.model import EditsModel
-from fastflex_jax.learners.edits.network import Network
 from fastflex_jax.models.folders import Params
 from fastflex_jax.online import padding
-from fastflex_jax.online.padding import Arrays, Shape
+from fastflex_jax.online.padding import Arrays
 from fastflex_jax.sessions import speakers, splits
-from fastflex_jax.sessions.domains import Domain
 from fastflex_jax.sessions.turns import Session
 from fastflex_jax.training import loop
 from fastflex_jax.training.recipes import Recipe, Trains
 from fastflex_jax.training.steps import Total
 
-# With fewer rows than this, a bag of words does better than an encoder.
-_ROWS_FOR_AN_ENCODER, _WIDTH = 1000, 64
 # Listing a row's edits takes milliseconds, so larger data is sampled.
 _MOST_ROWS, _MOST_HELD_OUT_ROWS = 30_000, 2000
-_BATCH, _PASSES, _FEWEST_STEPS, _STEPS_OF_A_BAG = 64, 8, 600, 400
+_BATCH, _PASSES, _FEWEST_STEPS = 64, 8, 300
+# With fewer rows than this, the learning rate falls with their square root.
+_ROWS_FOR_THE_FULL_RATE, _RATE = 4000, 0.01
 # Batches are padded to the sizes of these shares of the rows.
 _SIZE_CLASSES = (0.75, 1.0)
 # These shares of the words, and of whole instructions, are hidden, as a new speaker's will be.
@@ -45,10 +47,9 @@ _WORD_DROPOUT, _UNKNOWN_SPEAKERS = 0.04, 0.03
 
 
 def training(
-    domain: Domain,
+    start: EditsModel,
     data: Sequence[Session],
     validation: Sequence[Session],
-    start: EditsModel | None,
     trains: Trains,
     inputs: Sequence[Path],
     options: dict[str, Any],
@@ -61,23 +62,23 @@ def training(
     count, offered = (sum(len(each.turns) for each in part) for part in (train, split.train))
     note = f"{splits.what_was_held_out(split.by_speaker)} {recall} The test learns nothing online."
     note += f" It trained on a sample of {count:,} of the {offered:,} rows." * (count < offered)
-    width = start.width if start else options.pop("width", _WIDTH * (count >= _ROWS_FOR_AN_ENCODER))
-    if width:
-        steps = max(_PASSES * count // _BATCH, _FEWEST_STEPS)
-        recipe = Recipe(steps, -(-steps // 6), _BATCH, 1, 0.01, "adamw", weight_decay=0.05)
-    else:  # Its prior keeps it from overfitting, so the last step is kept.
-        recipe = Recipe(_STEPS_OF_A_BAG, _STEPS_OF_A_BAG, _BATCH, 1, 0.1, "adamw", weight_decay=0.0)
+    steps = max(_PASSES * count // _BATCH, _FEWEST_STEPS)
+    rate = _RATE * min(count / _ROWS_FOR_THE_FULL_RATE, 1) ** 0.5
+    recipe = Recipe(steps, -(-steps // 6), _BATCH, 1, rate, "adamw", weight_decay=0.05)
     return EditsTraining(
-        start=start
-        or EditsModel(domain.task, domain.record.get("tokens"), (), (), Memory(), width, {}),
+        start=start,
         recipe=recipe.with_options(**options),
         note=" ".join(note.split()),
         record={"arch": "edits", "data": speakers.digest([*data, *validation]), "rows": count},
-        trains=trains,
+        trains=trains or _reads_the_instruction,
         inputs=inputs,
         parts=(train, held_out, test),
         scored=frozenset(splits.rows_of([*scored, *tested])),
     )
+
+
+def _reads_the_instruction(path: str) -> bool:
+    return not path.startswith("rule") and "_counts" not in path
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -92,17 +93,18 @@ class EditsTraining(Training):
 
     def problem(self, hooks: loop.Hooks = loop.NO_HOOKS) -> "_Problem":
         model, train, validation = self._encoded(hooks.workers)
-        return _Problem(model.network, train, validation, self.recipe)
+        return _Problem(model.scorer, train, validation, self.recipe)
 
     def model(self, params: Params) -> EditsModel:
         return dataclasses.replace(self._encoded()[0], params=params)
 
     def first_params(self) -> Params | None:
-        """A new word or trait starts at zero."""
-        shapes = jax.eval_shape(self._encoded()[0].network.initial_params, jax.random.key(0))
-        return {
-            path: padding.resize(w, shapes[path]) for path, w in self.start.params.items()
-        } or None
+        """A new word starts as the unknown word, and a new trait as any other of its kind."""
+        shapes = jax.eval_shape(self._encoded()[0].scorer.initial_params, jax.random.key(0))
+        params = {n: np.array(padding.resize(w, shapes[n])) for n, w in self.start.params.items()}
+        for path in (each for each in params if each.endswith("words/embedding")):
+            params[path][len(self.start.params[path]) :] = params[path][1]
+        return params
 
     def test(self, model: EditsModel) -> list[Outcome]:
         whole = splits.joined("test", self.parts[2])
@@ -118,8 +120,9 @@ class EditsTraining(Training):
         """The model with no weights, and the examples for training and for validation."""
         if not self.encoded:
             model, train = rows.encode_training(self.start, self.parts[0], workers)
-            if not train:
-                raise InputError("no edit gives the target of any of these rows")
+            if all(row["gives"][UNLISTED] for row in train):
+                other = "; try --arch meta" * (self.domain.task == texts.TASK)
+                raise InputError(f"no edit gives the target of any of these rows{other}")
             self.encoded.extend(
                 [model, train, rows.encode_held_out(model, self.parts[1], self.scored)]
             )
@@ -131,46 +134,41 @@ class _Problem:
 
     def __init__(
         self,
-        network: Network,
+        model: scorer.Scorer,
         train: Sequence[Arrays],
         validation: Sequence[Arrays],
         recipe: Recipe,
     ) -> None:
-        self._network, self._recipe = network, recipe
-        self._validation, self._rows = validation, len(train)
-        by_size = sorted(train, key=lambda each: len(each["entries"]) + 8 * len(each["rows"]))
-        ends = [
-            round(share * len(train)) for share in _SIZE_CLASSES[-1 if not network.width else 0 :]
-        ]
+        self._scorer, self._recipe, self._validation = model, recipe, validation
+        by_size = sorted(train, key=lambda row: len(row["words"]) * (len(row["traits"]) + 100))
+        ends = [round(share * len(train)) for share in _SIZE_CLASSES]
         self._classes = [each for a, b in itertools.pairwise([0, *ends]) if (each := by_size[a:b])]
-        self._templates = list(map(_template, self._classes))
+        self._sizes = [padding.envelope(map(batches.sizes_of, each)) for each in self._classes]
 
     def initial_params(self, key: PRNGKeyArray) -> Params:
-        return self._network.initial_params(key)
+        return self._scorer.initial_params(key)
 
     def loss(self, params: Params, batch: Arrays, key: PRNGKeyArray) -> Total:
-        keys, words = jax.random.split(key, 3), batch["words"]
+        keys, words = jax.random.split(key, 3), batch["word_rows"]
         is_hidden = jax.random.bernoulli(keys[0], _WORD_DROPOUT, words.shape)
         is_hidden |= jax.random.bernoulli(keys[1], _UNKNOWN_SPEAKERS, (len(words), 1))
-        batch = {**batch, "words": jnp.where(is_hidden, words.clip(max=1), words)}  # type: ignore[dict-item]
-        chances, is_real = self._log_chances(params, batch, keys[2]), batch["roles"].any(1)
-        prior = 0 if self._network.width else sum(jnp.sum(w**2) for w in params.values()) / 2
-        return Total(((prior / self._rows - chances) * is_real).sum(), is_real.sum())
+        hidden: Any = {**batch, "word_rows": jnp.where(is_hidden, words.clip(max=1), words)}
+        return Total(-self._log_chances(params, hidden, keys[2]).sum(), batch["kind"].sum().clip(1))
 
     def score(self, params: Params, batch: Arrays) -> tuple[Total, Total]:
-        """A row counts as right if its target has over half of the probability."""
-        chances, is_listed = self._log_chances(params, batch, None), batch["roles"].any(1)
-        right = Total((is_listed & (chances > np.log(0.5))).sum(), (batch["kind"] > 0).sum())
-        return right, Total(-jnp.where(is_listed, chances, 0).sum(), is_listed.sum().clip(1))
+        return batches.totals(self._log_chances(params, batch, None), batch)
 
     def training_batch(self, step: int) -> Arrays:
         kind, chosen = self._pass(step // self._batches_in_a_pass)[step % self._batches_in_a_pass]
-        return padding.stack(chosen, self._templates[kind])
+        return batches.stacked(chosen, chosen[0], self._sizes[kind], len(chosen))
 
     def validation_batches(self) -> Iterator[Arrays]:
-        template = _template(self._validation)
-        for start in range(0, len(self._validation), _BATCH):
-            yield padding.stack(self._validation[start : start + _BATCH], template, _BATCH)
+        held_out, sizes = (
+            self._validation,
+            padding.envelope(map(batches.sizes_of, self._validation)),
+        )
+        for start in range(0, len(held_out), _BATCH):
+            yield batches.stacked(held_out[start : start + _BATCH], held_out[0], sizes, _BATCH)
 
     @functools.cached_property
     def _batches_in_a_pass(self) -> int:
@@ -188,12 +186,7 @@ class _Problem:
         return rng.sample(batches, len(batches))
 
     def _log_chances(self, params: Params, batch: Arrays, key: Any) -> Array:
-        weights = self._network.batch_weights(params, batch, key) + batch["priors"][..., 0]
-        return jax.vmap(likelihood.log_likelihood)(
-            jax.vmap(likelihood.scores)(weights, batch), batch
-        )
-
-
-def _template(examples: Sequence[Arrays]) -> Any:
-    shape: Shape = padding.envelope(padding.shape_of(each, [*SHAPE, "words"]) for each in examples)
-    return padding.template(examples[:1], shape)
+        weights, by_word = self._scorer.apply(params, batch, key, method="read")
+        spans = jax.vmap(likelihood.spans_of)(by_word, batch)
+        log_chance = functools.partial(scorer.log_chance, most=batches.MOST_EDITS)
+        return jnp.where(batch["kind"] > 0, jax.vmap(log_chance)(weights, spans, batch), 0)

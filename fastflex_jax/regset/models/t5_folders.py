@@ -15,8 +15,8 @@ from flax import traverse_util
 from jaxtyping import Array, Float, Int
 
 from fastflex_jax.errors import InputError, require_range
-from fastflex_jax.models import folders
-from fastflex_jax.regset.models import hub, t5, tokenizers
+from fastflex_jax.models import folders, hub
+from fastflex_jax.regset.models import t5, tokenizers
 from fastflex_jax.storage import files
 
 KIND = "t5"

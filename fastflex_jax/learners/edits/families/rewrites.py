@@ -6,8 +6,8 @@ from decimal import Decimal
 from typing import Any
 
 from fastflex_jax.learners.edits import numerals, trees
+from fastflex_jax.learners.edits.tokens import folded
 from fastflex_jax.learners.edits.trees import Group, InapplicableError, Leaf, Node
-from fastflex_jax.learners.edits.words import folded
 
 
 def toggle(node: Node) -> Node:
@@ -17,13 +17,13 @@ def toggle(node: Node) -> Node:
 
 
 @functools.lru_cache(maxsize=256)
-def add_amount(amount: Decimal) -> trees.Rewrite:
-    def shift(node: Any) -> Node:
+def calculate(factor: Decimal, amount: Decimal, is_terse: bool) -> trees.Rewrite:
+    def rewrite(node: Any) -> Node:
         if (number := numerals.number_in(node)) is None:
             raise InapplicableError
-        return numerals.written_like(node, number + amount)
+        return numerals.written_like(node, (number * factor + amount).normalize(), is_terse)
 
-    return shift
+    return rewrite
 
 
 def add_key(key: str, value: Node, index: int | None = None) -> trees.Rewrite:

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from fastflex_jax.learners.edits import memory, numerals, trees
-from fastflex_jax.learners.edits.listing import Listing
+from fastflex_jax.learners.edits.families.local import edit_of
 from fastflex_jax.learners.edits.places import Place
+from fastflex_jax.learners.edits.traits import at
 from fastflex_jax.learners.edits.trees import Change, InapplicableError, Leaf, Node
 from fastflex_jax.learners.edits.values import Values
-from fastflex_jax.learners.edits.words import Span
+from fastflex_jax.learners.edits.view import Edit, Edits, Part, View
 
 # Where, and then a count of characters or the text to find.
 Pattern = tuple[str, Any]
@@ -37,70 +38,68 @@ _WHOLE: dict[str, Callable[[str], str]] = {
 }
 
 
-def strings(listing: Listing, values: Values) -> None:
+def strings(view: View, values: Values) -> Edits:
     """Rewrites a string by a rule that turns have used, or with pieces that are said."""
-    rules = [habit[1:] for habit in listing.constants("rule", _MOST_RULES)]
-    rules = list(dict.fromkeys([*rules, *_hinted_rules(listing)]))
-    places = [p for p in listing.places.likely if _text_of(p) and listing.allows("string", p.depth)]
-    most = _MOST_STRINGS * (5 if listing.hints else 1)
-    for number, place in enumerate(listing.places.foremost(places, most)):
-        habit, text = ("string", place.depth), _text_of(place)
+    rules = [need[1:] for need in view.constants("rule", _MOST_RULES)]
+    rules = list(dict.fromkeys([*rules, *_hinted_rules(view)]))
+    places = [p for p in view.places.likely if _text_of(p) and view.allows("string", p.depth)]
+    most = _MOST_STRINGS * (5 if view.hints else 1)
+    for number, place in enumerate(view.places.foremost(places, most)):
+        need, text = ("string", place.depth), _text_of(place)
         for pattern, replacement in rules:
-            what = listing.having(("value", *replacement), ("variant", "writes", len(replacement)))
-            parts = _pattern_part(listing, pattern), what
+            what = view.having(("value", *replacement), ("variant", "writes", len(replacement)))
+            parts = _pattern_part(view, pattern), what
             is_idle = rewritten(text, pattern, replacement) == text
-            here = listing.having(("changes nothing",)) if is_idle else listing.having()
-            rewrite, habits = (
+            here = view.having(("changes nothing",)) if is_idle else view.having()
+            rewrite, needs = (
                 _by_rule(pattern, replacement),
-                (habit, ("rule", pattern, replacement)),
+                (need, ("rule", pattern, replacement)),
             )
-            listing.edit("rewrite", place, rewrite, parts, habits, only_here=(here,))
+            yield edit_of(view, "rewrite", place, rewrite, parts, needs, (here,))
         for name, function in _WHOLE.items():
-            if listing.allows("whole string", name):
-                listing.edit(name, place, _rewriting(function), (), (habit, ("whole string", name)))
-        if listing.allows("said rule") and (number == 0 or place.rank == 1):
-            _with_said_pieces(listing, values, place, text)
+            if view.allows("whole string", name):
+                yield edit_of(
+                    view, name, place, _rewriting(function), (), (need, ("whole string", name))
+                )
+        if view.allows("said rule") and (number == 0 or place.rank == 1):
+            yield from _with_said_pieces(view, values, place, text)
 
 
-def _with_said_pieces(listing: Listing, values: Values, place: Place, text: str) -> None:
-    words = [span for span in listing.said.spans if span.end - span.start == 1]
-    pieces = sorted(
-        words,
-        key=lambda span: (not span.text.isalnum(), values.usualness(span) > 0.9, len(span.text)),
-    )[:_MOST_SAID]
-    patterns: list[tuple[Pattern, Span | None]] = [
+def _with_said_pieces(view: View, values: Values, place: Place, text: str) -> Edits:
+    typed = view.tokens.typed
+    order = sorted(
+        range(len(typed)), key=lambda n: (not typed[n].isalnum(), view.is_usual(n), len(typed[n]))
+    )
+    pieces, needs = order[:_MOST_SAID], (("string", place.depth), ("said rule",))
+    patterns: list[tuple[Pattern, int | None]] = [
         ((end, n), None) for end in ("start", "end") for n in range(3)
     ]
     patterns.append((("each", 1), None))
-    for span in pieces:
+    for word in pieces:
         # A rule whose letters are absent changes nothing, and that may be the answer.
-        if (piece := span.text.lower()) in text or len(piece) <= _LONGEST_ABSENT:
+        if (piece := typed[word].lower()) in text or len(piece) <= _LONGEST_ABSENT:
             wheres = ("every", "first", "last") if text.count(piece) > 1 else ("every",)
-            patterns += [((where, piece), span) for where in wheres]
+            patterns += [((where, piece), word) for where in wheres]
     for pattern, found in patterns:
-        used = [values.piece_part(found, "found")] if found else []
-        shapes: list[tuple[str, Replacement, Span | None]] = [
+        shapes: list[tuple[str, Replacement, int | None]] = [
             ("nothing", (), None),
             ("twice", ("", ""), None),
         ]
-        for span in (each for each in pieces if each is not found):
-            new = span.text.lower() if text.islower() else span.text
-            shapes += [
-                ("instead", (new,), span),
-                ("after", ("", new), span),
-                ("before", (new, ""), span),
-            ][: 3 if pattern[1] else 1]
+        for word in (each for each in pieces if each != found):
+            new = typed[word].lower() if text.islower() else typed[word]
+            ways = ("instead", (new,)), ("after", ("", new)), ("before", (new, ""))
+            shapes += [(name, texts, word) for name, texts in ways[: 3 if pattern[1] else 1]]
+        where = _pattern_part(view, pattern if found is None else (pattern[0], "said"))
         for shape, replacement, written in shapes[0 if pattern[1] else 2 :]:
             facts: list[tuple] = [("variant", "writes", shape)]
-            if found and written:
-                facts.append(("variant", "said in order", found.start < written.start))
-            where = _pattern_part(listing, (pattern[0], "said") if found else pattern)
-            parts = [*listing.at(place), where, listing.having(*facts), *used]
-            if written:
-                parts.append(values.piece_part(written, "written"))
+            if found is not None and written is not None:
+                facts.append(("variant", "said in order", found < written))
+            used = ((found, "found"), (written, "written"))
+            parts = [values.piece_part(word, use) for word, use in used if word is not None]
             steps = ((place.path, _by_rule(pattern, replacement)),)
-            habits = ("string", place.depth), ("said rule",)
-            listing.add("rewrite", parts, steps, habits, span=written)
+            yield Edit(
+                "rewrite", (*at(view, place), where, view.having(*facts), *parts), steps, needs
+            )
 
 
 def rewritten(text: str, pattern: Pattern, replacement: Replacement) -> str:
@@ -122,14 +121,14 @@ def rewritten(text: str, pattern: Pattern, replacement: Replacement) -> str:
     )
 
 
-def _pattern_part(listing: Listing, pattern: Pattern) -> int:
-    return listing.having(("selection", pattern[0]), ("selection", *pattern))
+def _pattern_part(view: View, pattern: Pattern) -> Part:
+    return view.having(("selection", pattern[0]), ("selection", *pattern))
 
 
-def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
+def _hinted_rules(view: View) -> Iterator[tuple[Pattern, Replacement]]:
     """A rule is the last resort, for changes that no whole word or item explains."""
-    hints = listing.hints or []
-    odd = [change for change in hints[:-1] if _needs_a_rule(listing, change)]
+    hints = view.hints or []
+    odd = [change for change in hints[:-1] if _needs_a_rule(view, change)]
     is_spread = len(odd) > 1 or any(not isinstance(change.old, Leaf) for change in odd)
     for change in [*odd[-2:], hints[-1]] if is_spread else odd:
         old, new = _string_in(change.old), _string_in(change.new)
@@ -137,14 +136,14 @@ def _hinted_rules(listing: Listing) -> Iterator[tuple[Pattern, Replacement]]:
             yield from (rule for rule in _rules_between(old, new) if rewritten(old, *rule) == new)
 
 
-def _needs_a_rule(listing: Listing, change: Change) -> bool:
+def _needs_a_rule(view: View, change: Change) -> bool:
     path, old, new = change
     if old is None or new is None:
         return False
     if all(numerals.number_in(node) is not None for node in (old, new)):
         return False
-    known = listing.memory.values.get((len(path), new.text))
-    return not (memory.is_said(listing.said, new) or (known and known.uses))
+    known = view.memory.values.get((len(path), new.text))
+    return not (memory.is_said(view.tokens, new) or (known and known.uses))
 
 
 def _string_in(node: Node | None) -> str | None:

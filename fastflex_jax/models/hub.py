@@ -9,8 +9,7 @@ import numpy as np
 from flax import serialization, traverse_util
 
 from fastflex_jax.errors import InputError, UnreachableError
-from fastflex_jax.models import folders
-from fastflex_jax.regset.models import torch_files
+from fastflex_jax.models import folders, torch_files
 from fastflex_jax.storage import files, paths
 from fastflex_jax.system import extras
 

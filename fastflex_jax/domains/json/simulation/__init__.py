@@ -1,0 +1,1 @@
+"""Random programs whose states are JSON, and users who talk to them."""
