@@ -21,7 +21,7 @@ from fastflex_jax.storage import files
 # Games that earlier releases cannot open have later versions, so that those releases say why.
 FORMAT_VERSIONS = {"blocks": 1, "text": 3, "json": 3}
 MAX_TURNS = 2_000
-_MAX_NUMBER = 10**9
+_MAX_NUMBER, _OWN_STATES = 10**9, 5
 _BLOCKS = Blocks()
 
 
@@ -86,6 +86,7 @@ class Game:
       left: where the player was before each of the latest undos, which is where Redo returns to.
       pasted: a state of the player's own, which takes the place of this puzzle's.
       conversation: a new one starts whenever the state changes other than by a turn.
+      own_states: the player's own that were replaced other than by a turn, the latest first.
       model: names the model that has played its turns, if that is known.
     """
 
@@ -102,6 +103,7 @@ class Game:
     pasted: State | None = None
     conversation: int = 0
     model: str | None = dataclasses.field(default=None, compare=False)
+    own_states: tuple[State, ...] = ()
 
     def __post_init__(self) -> None:
         require_choice("learner", self.learner, catalog.TASKS[self.world.task].learners)
@@ -118,15 +120,21 @@ class Game:
         start, goal = self.world.puzzle(self.seed, number)
         if number == self.puzzle and self.pasted is not None:
             return self.at_state(self.pasted)
-        return self._changed(
-            puzzle=number, state=start, goal=goal, pasted=None, conversation=self.revision + 1
-        )
+        return self._replaced(start, puzzle=number, goal=goal, pasted=None)
 
     def at_state(self, state: Any) -> "Game":
         if self.goal is not None:
             raise InputError("only a game of text or JSON takes a state of your own")
         state = self.world.domain.parse_state(state)
-        return self._changed(state=state, pasted=state, conversation=self.revision + 1)
+        return self._replaced(state, pasted=state)
+
+    def _replaced(self, state: State, **changes: Any) -> "Game":
+        known = dict.fromkeys([self.state, self.pasted, *self.own_states])
+        own = (each for each in known if each not in (None, state) and self.world.is_own(each))
+        kept = tuple(itertools.islice(own, _OWN_STATES))
+        return self._changed(
+            state=state, own_states=kept, conversation=self.revision + 1, **changes
+        )
 
     @property
     def turns(self) -> tuple[Turn, ...]:
@@ -254,7 +262,10 @@ class GameStore:
             learner, seed, revision = stored["learner"], stored["seed"], stored["revision"]
             pasted = None if stored.get("pasted") is None else domain.parse_state(stored["pasted"])
             more = self.world, pasted, stored.get("conversation", 0), stored.get("model")
-            return Game(learner, seed, puzzle, state, goal, played, revision, undone, left, *more)
+            own = tuple(map(domain.parse_state, stored.get("own_states", ())))
+            return Game(
+                learner, seed, puzzle, state, goal, played, revision, undone, left, *more, own
+            )
         except (InputError, KeyError, TypeError) as error:
             raise InputError(f"{path}: this game is damaged: {error}") from None
 

@@ -139,6 +139,13 @@ def _ties(
     # A second pass finds words, such as one for adding, that never change without another.
     for shared, group in 2 * sorted(groups.items(), key=lambda pair: -len(pair[0])):
         if not group & tied.keys() and (fitting := _fitting(shared, turns, traits)):
+            # Words that always come together, with a verb and a colour, may each mean one of them.
+            if (
+                len(group) > 1
+                and fitting.keys() & {"add", "remove"}
+                and fitting.keys() & {*COLOURS}
+            ):
+                continue
             found = list(fitting.keys() & set(contrasted(group)))
             if len(found) == 1 and fitting[found[0]] and has_own_evidence(shared, found[0]):
                 tied |= dict.fromkeys(group, found[0])

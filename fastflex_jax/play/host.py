@@ -157,10 +157,12 @@ class Host:
 
     def _describe(self, name: str, game: Game) -> dict[str, Any]:
         rows, world = [played.row() for played in game.played], self._world
-        correct, learner = (
-            [use.is_right for use in verdicts.uses(game.played)],
-            self._learners.of(name, game),
-        )
+        correct = [use.is_right for use in verdicts.uses(game.played)]
+        for row, is_right in zip(
+            (row for row in rows if not row.get("rejected")), correct, strict=True
+        ):
+            row["correct"] = is_right
+        learner = self._learners.of(name, game)
         solved = {row["puzzle"] for row in rows if row["target"] == row["goal"]}
         kinds = catalog.TASKS[world.task].learners
         return {
@@ -169,9 +171,10 @@ class Host:
             **{n: getattr(game, n) for n in ("learner", "revision", "puzzle", "state", "goal")},
             "learners": world.learners,
             "descriptions": {kind: kinds[kind].description for kind in world.learners},
-            **world.describe(game.puzzle, game.state, game.turns, learner),
+            **world.describe(game, learner),
             "has_another_model": bool(rows) and game.model not in (None, self._model_of(game)),
             "takes_rejections": self._learners.method(game.learner).is_conversational,
+            "knows_no_change": any(turn.state == turn.target for turn in game.turns),
             "finished": game.is_finished,
             "solved": len(solved),
             "solved_by_level": collections.Counter(map(levels.level_of, solved)),

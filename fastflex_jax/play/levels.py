@@ -39,3 +39,10 @@ def puzzle(seed: int, number: int) -> Puzzle:
                 goal = moves.level_change(rng, level, goal, move > 0, plain=True).decode(goal)
         if any(goal) and goal != start:
             return Puzzle(start, goal)
+
+
+def is_out_of_reach(seed: int, number: int, state: State) -> bool:
+    """Whether a pile has lost the bottom block that the goal keeps. The game's moves add none."""
+    start, goal = puzzle(seed, number)
+    piles = zip(start, goal, state, strict=False)
+    return any(wanted and wanted[:1] == first[:1] != now[:1] for first, wanted, now in piles)

@@ -9,7 +9,7 @@ from fastflex_jax.sessions.turns import State
 from fastflex_jax.sessions.utterances import split_words
 
 # One or two right guesses may be luck.
-_FEWEST_RIGHT, _SURE = 3, 0.7
+_FEWEST_RIGHT, _SURE, _LATELY = 3, 0.7, 6
 
 
 class Use(NamedTuple):
@@ -47,6 +47,9 @@ def evidence(played: Sequence[Played]) -> dict[str, Any]:
             for end in range(len(own) - 1, 0, -1)[:_FEWEST_RIGHT]
             if all(u.is_right for u in own[end:-1])
         ),
+        "uses": len(own),
+        "right_uses": sum(use.is_right for use in own),
+        "is_unreliable": _is_unreliable(own),
         "misses": _count_while(not use.is_right for use in own[::-1]),
         "all_misses": _count_while(not use.is_right for use in every[::-1]),
     }
@@ -58,6 +61,13 @@ def _has_learned(own: Sequence[Use]) -> bool:
     new_states = {use.state for use in own[start:]} - {use.state for use in own[:start]}
     needed = max(_FEWEST_RIGHT, sum(not use.is_right for use in own))
     return len(new_states) >= needed and (own[-1].confidence or 0) >= _SURE
+
+
+def _is_unreliable(own: Sequence[Use]) -> bool:
+    """It has missed three times, and twice lately since it was first right."""
+    since = list(itertools.dropwhile(lambda use: not use.is_right, own))[-_LATELY:]
+    misses = [sum(not use.is_right for use in each) for each in (own, since)]
+    return misses[0] >= _FEWEST_RIGHT and misses[1] > 1
 
 
 def _count_while(flags: Iterable[bool]) -> int:

@@ -12,9 +12,10 @@ from fastflex_jax.domains.blocks.readers import BLOCKS
 from fastflex_jax.domains.text import texts
 from fastflex_jax.errors import InputError
 from fastflex_jax.evaluation.protocols import is_conversational
+from fastflex_jax.learners.edits import explanations, text_trees, trees, wording
 from fastflex_jax.play import glossary, levels
 from fastflex_jax.sessions.domains import Domain
-from fastflex_jax.sessions.turns import Guess, Request, State, Turn
+from fastflex_jax.sessions.turns import Guess, Request, State
 from fastflex_jax.sessions.utterances import split_words
 from fastflex_jax.storage import files
 
@@ -57,9 +58,11 @@ _EXAMPLES = {
         ),
     ),
 }
-# Less likely guesses would be shown as 0%.
-_LEAST_SHOWN = 0.005
-_SHOWN_MEANINGS, _CLEAR_MEANING, _WIDEST_LINE = 12, 0.65, 44
+# A guess is shown if it has this share of the best one's probability. Below the least, none is.
+_LEAST_SHARE, _LEAST_PROBABILITY = 0.005, 1e-4
+_SHOWN_MEANINGS, _WIDEST_LINE = 12, 44
+# A difference of JSON never splits a string, so that the page can isolate each.
+_JSON_PIECE = re.compile(r'"(?:[^"\\]|\\.)*"|[\w.+-]+|\s+|.')
 # For models that write a state token by token.
 _STATES = {
     "words": (
@@ -88,18 +91,20 @@ class Blocks:
     ) -> list[dict[str, Any]]:
         return [guess._asdict() for guess in guesses]
 
+    def is_own(self, state: State) -> bool:
+        return False
+
     def shown_turn(self, row: dict[str, Any]) -> dict[str, Any]:
         return row
 
-    def describe(
-        self, puzzle: int, state: State, turns: Sequence[Turn], learner: Any
-    ) -> dict[str, Any]:
-        entries = glossary.entries(turns, lambda request: learner.rank(request, self.guesses))
-        level = levels.level_of(puzzle)
+    def describe(self, game: Any, learner: Any) -> dict[str, Any]:
+        entries = glossary.entries(game.turns, lambda request: learner.rank(request, self.guesses))
+        level = levels.level_of(game.puzzle)
         return {
             "level": level,
             "levels": [title for title, _ in levels.LEVELS],
             "moves": levels.LEVELS[level][1],
+            "is_out_of_reach": levels.is_out_of_reach(game.seed, game.puzzle, game.state),
             "puzzles_in_a_level": levels.PUZZLES_IN_A_LEVEL,
             "meanings": [entry._asdict() for entry in entries],
         }
@@ -135,44 +140,52 @@ class Texts:
     ) -> list[dict[str, Any]]:
         """`difference` has the pieces of a guess that stay, are deleted and are inserted."""
         found = []
-        for guess in (each for each in guesses if each.probability >= _LEAST_SHOWN):
+        least = max((_LEAST_SHARE * each.probability for each in guesses), default=0)
+        for guess in (
+            each for each in guesses if each.probability >= max(least, _LEAST_PROBABILITY)
+        ):
             found.append({**guess._asdict(), **_compared(request.state, guess.state)})
             if is_conversational(learner):
                 why = learner.explain(request, guess.state)
-                turns = [turn.utterance for turn, _ in why.turns]
                 found[-1]["why"] = {
                     "edit": why.edit,
                     "words": [word for word, _ in why.words],
-                    "turns": turns,
+                    "turns": [turn.utterance for turn, _ in why.turns],
+                    "reasons": why.reasons,
                 }
         return found
+
+    def is_own(self, state: State) -> bool:
+        return state not in self._states
 
     def shown_turn(self, row: dict[str, Any]) -> dict[str, Any]:
         return {**row, **_compared(row["state"], row["target"])}
 
-    def describe(
-        self, puzzle: int, state: State, turns: Sequence[Turn], learner: Any
-    ) -> dict[str, Any]:
+    def describe(self, game: Any, learner: Any) -> dict[str, Any]:
         heard = collections.Counter(
-            word for turn in turns for word in {*split_words(turn.utterance)}
+            word for turn in game.turns for word in {*split_words(turn.utterance)}
         )
         known = learner.meanings() if is_conversational(learner) else {}
-        clear = [
-            (word, *each)
-            for word, each in known.items()
-            if heard[word.casefold()] > 1 and each.strength >= _CLEAR_MEANING
+        by_meaning = collections.defaultdict(list)
+        for word, meaning in known.items():
+            if heard[word.casefold()] > 1 and meaning.strength >= explanations.CLEAR:
+                by_meaning[meaning.text].append(word)
+        clear: list[dict[str, Any]] = [
+            {
+                "word": ", ".join(words),
+                "text": text,
+                "strength": max(known[w].strength for w in words),
+            }
+            for text, words in by_meaning.items()
         ]
-        clear.sort(key=lambda each: -each[2])
         return {
-            "text": _as_text(state),
+            "text": _as_text(game.state),
             "states": len(self._states),
             "examples": [
                 {"about": each.about, "instruction": each.instruction} for each in self._examples
             ],
-            "meanings": [
-                dict(zip(("word", "text", "strength"), each, strict=True))
-                for each in clear[:_SHOWN_MEANINGS]
-            ],
+            "meanings": sorted(clear, key=lambda each: -each["strength"])[:_SHOWN_MEANINGS],
+            "own_states": list(map(_as_text, game.own_states)),
         }
 
 
@@ -216,9 +229,14 @@ def _json_documents(path: Path, text: str) -> Iterator[tuple[int, str]]:
 
 
 def _compared(before: State, after: State) -> dict[str, Any]:
+    old, new = (
+        text_trees.read(s) if isinstance(s, str) else trees.from_json(s) for s in (before, after)
+    )
+    pieces = [_JSON_PIECE] * (old.is_json and new.is_json)
     return {
         "text": (text := _as_text(after)),
-        "difference": texts.difference(_as_text(before), text),
+        "difference": texts.difference(_as_text(before), text, *pieces),
+        "summary": wording.described(old, new),
     }
 
 

@@ -120,7 +120,7 @@ def test_one_right_guess_earns_no_claim_and_misses_are_counted(player, server):
     build(player, "zanka", "Remove from pile 1")
     player.sees("Its first guess was right")
     build(player, "ponu", "Add to pile 2")
-    player.sees("away from the goal: Restart keeps the lesson")
+    player.sees("away from the goal: Restart keeps the lesson, and Undo takes back a slip")
     player.click("Skip puzzle")
     build(player, "ponu", "Add to pile 2")
     expect(player["message"]).to_contain_text("Its first guess was right")
@@ -240,10 +240,11 @@ def test_slips_of_the_hand_lose_nothing(player, server):
     player["level"].press("ArrowDown")
     player.settle()
     assert player.stored == game
-    player["undo"].dblclick(delay=300)
+    player["undo"].click(click_count=3)
+    player.sees("No turns yet", "score")
+    player["redo"].click(click_count=3)
+    player.sees("of 3 turns", "score")
     player.settle()
-    assert len(player.stored.played) == 2
-    player.click("Redo")
     assert player.stored.played == game.played
 
     player["utterance"].fill("zanka")
@@ -348,6 +349,63 @@ def test_a_conflict_says_whether_the_turn_was_saved(player, server):
     player.sees("was not saved")
     expect(player["utterance"]).to_have_value("ponu")
     assert not player.stored.played
+
+
+def test_a_build_outlasts_a_turn_in_another_tab(player, server):
+    player.open(server, game := Game.new("memory", 0))
+    player.keys.type("ponu")
+    player.click("Build it by hand", "Add to pile 2")
+    built, other = player.board("guess"), ((*game.state[0], 1), *game.state[1:])
+    Host(player.store, "memory", 1, {}).confirm(player.name, "zanka", other, game.revision)
+    player.click("Confirm what I built")
+    player.sees("was not saved")
+    assert player.board("guess") == built
+    player.click("Confirm what I built")
+    assert player.board("now") == built
+
+
+def test_it_says_when_a_phrase_is_right_only_half_the_time(player, server):
+    player.open(server, Game.new("memory", 0))
+    for pile in (1, 1, 2, 2, 3):
+        player.click("Restart puzzle")
+        build(player, "mok", f"Add to pile {pile}")
+    player.sees("unreliable on this instruction: right in 2 of 5 uses")
+
+
+def test_it_says_when_the_goal_is_out_of_reach(player, server):
+    player.open(server, game := Game.new("memory", 0))
+    kept = next(n for n, pile in enumerate(game.goal, start=1) if pile)
+    build(player, "ponu", f"Remove from pile {kept}")
+    player.sees("out of reach: Restart keeps the lesson, and Undo")
+    player.sees("out of reach", "moves")
+    player.click("Undo last turn")
+    player.sees("Say what turns Now into Goal", "moves")
+
+
+def test_on_a_phone_nothing_is_clipped_and_the_instructions_are_shown(phone, server):
+    clipped = """all => all.filter(e => e.clientWidth && !e.closest('.board'))
+        .filter(e => e.scrollWidth > e.clientWidth + 1 || e.scrollHeight > e.clientHeight + 2)
+        .map(e => e.id || e.tagName)"""
+    phone.open(server, game_of("meta", whole_game(0)[:25]).at_puzzle(9))
+    kept = next(n for n, pile in enumerate(phone.board("goal"), start=1) if pile)
+    build(phone, "zib zab", f"Remove from pile {kept}", "Add to pile 1", "Add to pile 2")
+    phone["utterance"].focus()
+    phone.ask("zanka")
+    assert phone.page.locator("main *").evaluate_all(clipped) == []
+    for shown in (phone.page.locator("header p"), phone["keys"], phone["moves"]):
+        expect(shown).to_be_visible()
+
+
+def test_a_screen_reader_is_told_each_guess_and_each_verdict(player, server):
+    player.open(server, Game.new("meta", 0))
+    player.ask("zanka")
+    live = player.page.locator("[aria-live=polite]")
+    first = live.aria_snapshot()
+    player.keys.press("ArrowDown")
+    assert ("Guess 1" in first, "From the left" in first) == (True, True)
+    assert "Guess 2" in live.aria_snapshot()
+    player.confirm()
+    expect(player.page.get_by_role("status")).to_contain_text("Saved")
 
 
 def test_the_message_is_in_view_when_another_tab_has_ended_the_game(player, server):

@@ -170,3 +170,18 @@ def test_few_games_ever_show_a_wrong_word(language):
     wrong = [[row for row in game if not game[row]] for game in games if not all(game.values())]
     assert len(wrong) <= 2, wrong
     assert np.mean(list(map(len, games))) >= (5 if language == "terse" else 0.5)
+
+
+def test_a_verb_that_was_only_said_with_one_colour_shares_no_row_with_it():
+    rng, turns, meant = random.Random(0), [], {}
+    for verb, words in ((0, "zanka"), (4, "ponu pelu")):
+        meant |= {f"{words} {n}": moved(verb, SELECTORS[n]) for n in (0, 1, 4, 5)}
+    while len(turns) < 40:
+        state, said = moves.level_state(rng, 1), rng.choice([*meant])
+        if (target := meant[said](state, rng)) != state:
+            turns.append(Turn(state, said, target))
+    rows = glossary.entries(
+        turns, lambda asked: [Guess(meant[asked.utterance](asked.state, rng), 1)]
+    )
+    assert {row.word: row.text for row in rows}["zanka"] == "remove"
+    assert not [row.word for row in rows if " " in row.word]

@@ -23,6 +23,16 @@ from tests.play.player import paste, teach, visit
 from tests.play.test_server import act, new_game
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("optimised_edits")]
+# By example, the result of its suggestion. The checklist's still takes more than three rejections.
+SUGGESTED = {
+    "text": {0: "milk, eggs, bread, green tea", 2: "kitchen off 21 | bedroom off 18 | hall on 20"},
+    "json": {
+        0: {"milk": 3, "eggs": 6, "apples": 4},
+        1: {"todo": ["write docs"], "doing": ["plan launch"], "done": ["fix login"]},
+        2: {"lamp": {"on": True, "level": 40}, "fan": {"on": True, "level": 10}},
+    },
+}
+NAMED = "the item that is named"
 FOODS = ["tea", "figs", "oat milk", "rice", "jam", "olive oil", "leeks", "soap", "plums", "salt"]
 
 
@@ -65,15 +75,27 @@ def checklist(tasks):
 
 
 @pytest.mark.parametrize(
-    ("task", "state", "write", "change"),
+    ("task", "state", "write", "change", "meanings"),
     [
-        ("text", FOODS[:3], ", ".join, shopping),
-        ("text", dict.fromkeys(["call Ann", "pay rent", "pack"], False), checklist, ticking),
-        ("json", {"milk": 20, "eggs": 30, "<b>": 25}, json.dumps, counting),
+        ("text", FOODS[:3], ", ".join, shopping, ["adds an item", f"removes {NAMED}"]),
+        (
+            "text",
+            dict.fromkeys(["call Ann", "pay rent", "pack"], False),
+            checklist,
+            ticking,
+            [f"ticks {NAMED}", f"unticks {NAMED}"],
+        ),
+        (
+            "json",
+            {"milk": 20, "eggs": 30, "<b>": 25},
+            json.dumps,
+            counting,
+            [f"{verb} {NAMED} by the amount that is said" for verb in ("raises", "lowers")],
+        ),
     ],
     ids=["commas", "checklist", "json"],
 )
-def test_twenty_turns_teach_it_a_domain(player, servers, task, state, write, change):
+def test_twenty_turns_teach_it_a_domain(player, servers, task, state, write, change, meanings):
     rng, state, read = random.Random(0), state.copy(), json.loads if task == "json" else str
     visit(player, servers[task])
     paste(player, write(state))
@@ -83,7 +105,10 @@ def test_twenty_turns_teach_it_a_domain(player, servers, task, state, write, cha
         said.append(player["message"].text_content())
     assert sum(right[10:]) >= 8
     assert read(player.board("now")) == read(write(state))
-    assert player.page.locator("#words tbody tr").count() > 1
+    assert player.page.locator("#words td:nth-child(2)").all_text_contents()[:2] in (
+        meanings,
+        meanings[::-1],
+    )
     assert not player.page.locator("#now b, #history b").count()
     assert not re.search(r"\bmove", player.page.locator("main").inner_text() + " ".join(said))
 
@@ -99,7 +124,8 @@ def test_an_example_a_rejection_its_reasons_and_the_latest_turns(teacher):
     teacher["utterance"].fill("")
     teach(teacher, "rent is done", "- [ ] call Ann\n- [x] pay rent\n- [x] book train")
     teacher.ask("Ann is done")
-    teacher.sees("your turns “rent is done”", "why")
+    teacher.sees("It ticks “call Ann”.", "summary-of-guess")
+    teacher.sees("It is like your earlier “rent is done”.", "why")
     teacher.page.get_by_text("Latest turns").click()
     expect(teacher.page.locator("#history li").first.locator("ins")).to_contain_text("x")
     teacher.sees("you called this guess wrong", "history")
@@ -107,7 +133,7 @@ def test_an_example_a_rejection_its_reasons_and_the_latest_turns(teacher):
     assert not results.violations_count, results.generate_report()
 
 
-def test_the_editor_never_brings_back_an_old_draft(teacher):
+def test_the_editor_opens_on_the_guess_shown_and_earlier_work_can_be_had_back(teacher):
     teacher.ask("add tea")
     teacher.click("Edit the result")
     teacher["result"].fill("a draft")
@@ -120,6 +146,8 @@ def test_the_editor_never_brings_back_an_old_draft(teacher):
     teacher["utterance"].press("Enter")
     teacher.sees("Guess 1", "caption")
     teacher.sees("No turns yet", "score")
+    teacher.click("Bring back my unconfirmed result")
+    expect(teacher["result"]).to_have_value("another draft")
 
 
 def test_a_guess_that_changes_nothing_says_so_and_a_notice_goes(teacher):
@@ -146,6 +174,64 @@ def test_a_pasted_state_is_kept_by_reset_and_by_an_empty_field(teacher):
     teacher.click("Use this state")
     teacher.sees("The field is empty")
     assert teacher.board("now") == "a, b"
+    teacher.click("Next state", "Next state")
+    teacher.page.reload()
+    for state in ("a, b, c", "a, b"):
+        teacher.click(f"Bring back {state}")
+        assert teacher.board("now") == state
+
+
+@pytest.mark.parametrize("task", ["text", "json"])
+def test_right_and_wrong_are_enough_for_a_suggestion(player, servers, task):
+    read = json.loads if task == "json" else str
+    visit(player, servers[task])
+    for number, meant in SUGGESTED[task].items():
+        player.click("New game")
+        for allowed in (3, 0):
+            player.page.locator("#examples button").nth(number).click()
+            expect(player["utterance"]).not_to_be_empty()
+            player.ask("")
+            for _ in range(allowed):
+                if read(player.board("guess")) != meant:
+                    player.click("That’s wrong")
+            assert read(player.board("guess")) == meant
+            player.click("That’s what I meant")
+
+
+def test_when_its_guesses_run_out_the_editor_opens(player, servers):
+    visit(player, servers["json"])
+    paste(player, "[]")
+    player.ask("zorp")
+    player.sees("does not know yet")
+    assert "%" not in player["caption"].text_content()
+    while not player["result"].is_visible():
+        player.click("That’s wrong")
+    player.sees("run out of guesses")
+
+
+def test_the_history_and_the_score_agree_after_a_rejection(teacher):
+    teacher.ask("add tea")
+    teacher.click("That’s wrong", "That’s what I meant")
+    teacher.sees("0 of 1 turn", "score")
+    assert "✓" not in teacher["history"].text_content()
+
+
+def test_json_reads_in_its_true_order_in_any_script_and_a_change_names_its_item(player, servers):
+    def row(count):
+        return {"שם": "תפוח", "כמות": count, "צבעים": ["אדום", "ירוק"], "note": "x" * 30}
+
+    def left_edges(selector):
+        found = player.page.locator(selector)
+        return found.evaluate_all("all => all.map(e => e.getBoundingClientRect().x)")
+
+    visit(player, servers["json"])
+    paste(player, json.dumps([row(1)]))
+    teach(player, "עוד תפוח", json.dumps([row(2)]), json.loads)
+    player.page.get_by_text("Latest turns").click()
+    first, second = left_edges("#now bdi:text('אדום'), #now bdi:text('ירוק')")
+    old, new = left_edges("#history del, #history ins")
+    assert (first < second, old < new) == (True, True)
+    player.sees("“\u2068כמות\u2069” of “\u2068תפוח\u2069” from 1 to 2", "history")
 
 
 def test_json_that_does_not_parse_gets_its_line_and_column(player, servers):
@@ -153,7 +239,18 @@ def test_json_that_does_not_parse_gets_its_line_and_column(player, servers):
     player.page.get_by_text("Type or paste a state").click()
     player["state"].fill('{"a": 1,\n "b": }')
     player.click("Use this state")
-    player.sees("line 2, column 7")
+    player.sees(
+        "a value must come next, such as a number, true, or text in double quotes (line 2, col"
+    )
+    player["utterance"].fill("zorp")
+    player.click("Edit the result")
+    for typed, cause in (
+        ("{'a': 1}", "Your result is not valid JSON: a key in double"),
+        ("null", "list, not null"),
+    ):
+        player["result"].fill(typed)
+        player.click("Confirm my result")
+        player.sees(cause)
 
 
 def test_all_of_a_long_state_can_be_read_on_a_phone(phone, servers):
@@ -171,7 +268,7 @@ def test_it_says_when_it_is_failing_and_when_another_model_played(teacher, serve
     for number in range(6):
         teach(teacher, f"wording {'abcdef'[number]}", " ".join(rng.sample(FOODS, 7)))
     teacher.sees("It is failing")
-    teacher.sees("No edit that it knows gives this result")
+    teacher.sees("This result was not among the edits that it considered")
     expect(teacher["notice"]).to_be_hidden()
     store = GameStore(servers["text"].folder, worlds.Texts(texts.domain(), "edits"))
     name = teacher.page.url.rpartition("#")[2]
@@ -188,7 +285,7 @@ def test_twenty_players_at_once_lose_no_turn_and_replay_with_their_rejections(se
             for turn in range(4):
                 if turn % 2 == 0:
                     game = act(client, game, "puzzle", state=json.dumps(cart))
-                said = counting(rng, cart)
+                said = counting(rng, cart).replace("fewer", "zorp")
                 first = act(client, game, "guesses", utterance=said)["guesses"][0]["state"]
                 if first != cart:
                     game = act(client, game, "rejections", utterance=said, target=first)

@@ -30,7 +30,7 @@ def test_general_learns_a_pasted_domain_and_its_session_replays(
 ):
     visit(player, general)
     player.ask("anything")
-    player.sees("It is unsure")
+    player.sees("It does not know yet")
     player["utterance"].fill("")
     lists = [
         ["תה", "חלב", MARKUP],

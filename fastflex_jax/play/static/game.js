@@ -2,13 +2,14 @@
 
 import { remember, rememberedGames } from "./remembered.js";
 import { verdict } from "./verdicts.js";
-import { $, COLOURS, block, chance, count, draw, drawText, element } from "./views.js";
-import { showEnding, showExamples, showPuzzle, showRanked, showRecord, showWhy } from "./views.js";
+import { $, COLOURS, block, chance, count, directionOf, draw, drawText, element } from "./views.js";
+import { showEnding, showExamples, showOwnStates, showPuzzle, showRanked, showRecord, showWhy } from "./views.js";
 
 const HIGHEST = 8;
 const UNSURE = 0.5;
 const same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
-const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}.`;
+const capital = (text) => `${text[0].toUpperCase()}${text.slice(1)}`;
+const sentence = (text) => `${capital(text.replace(/^the target/, "your result"))}.`;
 const field = $("utterance");
 
 let game = null;
@@ -16,6 +17,8 @@ let guesses = null; // {list, index}, for the text that is in the field.
 let built = null; // A hand-built state. It is kept until the board changes.
 let building = false;
 let draft = null; // {base, utterance}: the text that the editor opened with, and the instruction then.
+let work = null; // The last result that the player edited, until a turn is confirmed.
+const queued = []; // Presses of Undo and Redo that wait for the request before them.
 let meansNoChange = false; // Whether the player has been asked about a result that changes nothing.
 let meansEmpty = false; // The same, about an empty state.
 let unanswered = null; // The last request that got no reply, which may still have been done.
@@ -58,8 +61,8 @@ async function attempt(action, doing = "Working") {
   try {
     say((await action()) ?? "");
   } catch (error) {
-    asksNext = false; // Its answer would replace this message.
-    if (error.status === 409) await call(`/${game.id}`).then(show, () => {});
+    [asksNext, queued.length] = [false, 0]; // Their answers would replace this message.
+    if (error.status === 409) await call(`/${game.id}`).then(showKeepingWork, () => {});
     const conflict = "This game changed in another tab, so that was not done. Here it is now.";
     if (!signal.aborted) say(error.advice ?? (error.status === 409 ? conflict : sentence(error.message)), true);
     $("message").scrollIntoView({ block: "nearest" });
@@ -67,7 +70,8 @@ async function attempt(action, doing = "Working") {
   clearInterval(waiting);
   if (signal.aborted) return;
   setBusy(false);
-  if (asksNext) ask();
+  if (queued.length) queued.shift()();
+  else if (asksNext) ask();
 }
 
 function setBusy(value) {
@@ -91,6 +95,7 @@ function show(next) {
   showPuzzle(game);
   showRecord(game);
   showExamples(game, startExample);
+  showOwnStates(game, (state) => send("puzzle", { state }, () => true));
   showChoice();
   showOnly(game.finished && !playsOn ? "ending" : "play");
   if ($("ending").hidden) return;
@@ -98,10 +103,18 @@ function show(next) {
   $("ending-title").focus();
 }
 
+// Another tab has changed the game. What was being built here stays open, if it suits the new board.
+function showKeepingWork(next) {
+  const mine = building && built;
+  show(next);
+  if (mine !== false && suits(mine)) openEditor(mine);
+}
+
 // The page handles JSON as text, which the server parses.
 const isText = () => game.task !== "blocks";
 const stateOf = (each) => each?.text ?? each?.state;
 const chosen = () => (building ? built : stateOf(guesses?.list[guesses.index]));
+const suits = (result) => isText() || result.length === game.state.length;
 const dismiss = () => busy || say("");
 
 function fit(area) {
@@ -111,10 +124,13 @@ function fit(area) {
 
 function showChoice() {
   const { list, index } = guesses ?? {};
-  const title = building ? (isText() ? "Your result" : "Built by hand") : list && `Guess ${index + 1} of ${list.length} (${chance(list[index].probability)})`;
-  const remark = same(chosen(), game.goal) ? " · the goal" : !building && same(chosen(), stateOf(game)) ? " · no change" : "";
+  const guess = building ? null : list?.[index];
+  const likelihood = guess?.is_unknown ? "it does not know yet" : guess && chance(guess.probability);
+  const title = building ? (isText() ? "Your result" : "Built by hand") : guess && `Guess ${index + 1} of ${list.length} (${likelihood})`;
+  const remark = same(chosen(), game.goal) ? " · the goal" : guess && !guess.is_unknown && same(chosen(), stateOf(game)) ? " · no change" : "";
   $("caption").textContent = title ? `${title}${remark}` : "No guess yet";
-  showWhy(!building && list?.[index].why || null);
+  showWhy(guess);
+  $("restore").hidden = work === null || !suits(work) || (building && same(built, work));
   $("guess").hidden = !title;
   if (title && isText()) drawText($("guess"), building ? { text: built } : list[index]);
   else if (title) draw($("guess"), chosen());
@@ -123,8 +139,8 @@ function showChoice() {
   $("build").setAttribute("aria-pressed", building);
   const usable = { confirm: title, "confirm-built": title, wrong: list && !building, undo: game.history.length, redo: game.undone };
   Object.assign(usable, { previous: list && (building || index > 0), next: list && (building || index < list.length - 1) });
-  for (const id of ["ask", "build", "restart", "skip", "go", "new", "use-state", ...Object.keys(usable)]) {
-    $(id).setAttribute("aria-disabled", busy || (id in usable && !usable[id]));
+  for (const id of ["ask", "build", "restart", "skip", "go", "new", "use-state", "restore", ...Object.keys(usable)]) {
+    $(id).setAttribute("aria-disabled", (busy && !["undo", "redo"].includes(id)) || (id in usable && !usable[id]));
   }
 }
 
@@ -138,12 +154,18 @@ function step(by) {
 function startBuilding() {
   const base = isText() ? (chosen() ?? game.text) : game.state;
   if (isText() && !same(draft, { base, utterance: field.value })) built = null;
-  built ??= structuredClone(base);
-  [building, draft] = [true, { base, utterance: field.value }];
-  if (isText()) return ($("result").value = built), showChoice(), fit($("result")), $("result").focus();
+  openEditor(built ?? structuredClone(base), base);
+}
+
+function openEditor(result, base = result) {
+  [built, building, draft] = [result, true, { base, utterance: field.value }];
+  if (isText()) {
+    Object.assign($("result"), { value: built, dir: directionOf(game.text) });
+    return showChoice(), fit($("result")), $("result").focus();
+  }
   const colour = () => Number($("colours").querySelector(":checked").value);
   const button = (text, label, edit) => {
-    const node = element("button", { onclick: () => busy || (edit(), (meansNoChange = false), dismiss(), showChoice()) }, text);
+    const node = element("button", { onclick: () => busy || (edit(), ([work, meansNoChange] = [built, false]), dismiss(), showChoice()) }, text);
     node.setAttribute("aria-label", label);
     return node;
   };
@@ -160,6 +182,15 @@ function startBuilding() {
   showChoice();
 }
 
+// With no guess left, it opens the editor. Until it is taught that some words change nothing, that
+// guess only shows that it does not know.
+function offer(list) {
+  for (const guess of list) guess.is_unknown = isText() && !game.knows_no_change && guess.text === game.text;
+  [guesses, building] = [list.length ? { list, index: 0 } : null, false];
+  if (!guesses) startBuilding();
+  return Boolean(guesses);
+}
+
 function ask() {
   if ((asksNext = busy)) return;
   if (!field.value.trim()) return say("Type an instruction first, in any words. Then it will guess what you mean.", true);
@@ -167,9 +198,10 @@ function ask() {
     const utterance = field.value;
     const { guesses: list } = await change("guesses", { utterance });
     if (utterance !== field.value) return;
-    if (!list.length) return ([guesses, building] = [null, false]), startBuilding(), "It has no guess. Show it what you meant.";
-    [guesses, building, asksNext] = [{ list, index: 0 }, false, false];
+    asksNext = false;
+    if (!offer(list)) return "It has no guess. Show it what you meant.";
     if (matchMedia("(pointer: coarse)").matches) field.blur(); // A phone's keyboard would cover the guess.
+    if (list[0].is_unknown) return "It does not know yet what that means. Check its other guesses, or edit the result.";
     if (isText() && list[0].probability < UNSURE) return "It is unsure. Check its guesses, or edit the result.";
   }, "Guessing");
 }
@@ -191,16 +223,18 @@ function confirmChoice() {
     field.focus({ preventScroll: true });
     try {
       const after = await change("turns", turn);
-      [built, building] = [null, false];
+      [built, building, work] = [null, false, null];
       show(after);
       return verdict(before, after);
     } catch (error) {
       if (error.status === 409) {
         // An earlier try may have been saved, with only its reply lost.
-        show(await call(`/${game.id}`));
-        const { utterance, target, text } = game.history.at(-1) ?? {};
+        const now = await call(`/${game.id}`);
+        const { utterance, target, text } = now.history.at(-1) ?? {};
         const isOurs = same([utterance?.trim(), text ?? target], [turn.utterance.trim(), turn.target]);
-        if (isOurs && game.turns === before.turns + 1) return "That turn was already saved. It was not saved twice.";
+        if (isOurs && now.turns === before.turns + 1) return (work = null), show(now), "That turn was already saved. It was not saved twice.";
+        field.value ||= turn.utterance;
+        showKeepingWork(now);
         error = { advice: "Your turn was not saved, because this game changed in another tab. Here it is now." };
       } else if (!error.status && game) {
         error.advice = "The server cannot be reached, so this turn may not be saved. Confirm it again: it is never saved twice.";
@@ -217,8 +251,9 @@ function rejectChoice() {
   attempt(async () => {
     show(await change("rejections", { utterance, target: chosen() }));
     const { guesses: list } = await change("guesses", { utterance });
-    if (list.length && utterance === field.value) guesses = { list, index: 0 };
-    return `It knows that guess was wrong. ${list.length ? "Here is its next." : "It has no other: edit the result."}`;
+    if (utterance !== field.value) return "It knows that guess was wrong.";
+    const next = offer(list) ? "Here is its next." : "It has run out of guesses, so show it what you meant in the editor.";
+    return `It knows that guess was wrong. ${next}`;
   }, "Learning");
 }
 
@@ -247,7 +282,7 @@ function showDoor(title, text, actions = []) {
 
 function leave() {
   visit.abort();
-  [visit, game, asksNext, playsOn] = [new AbortController(), null, false, false];
+  [visit, game, asksNext, playsOn, work, queued.length] = [new AbortController(), null, false, false, null, 0];
   setBusy(false);
   say("");
 }
@@ -358,7 +393,7 @@ for (const area of [$("state"), $("result")]) {
   };
 }
 $("result").oninput = () => {
-  [built, meansNoChange] = [$("result").value, false];
+  [built, work, meansNoChange] = [$("result").value, $("result").value, false];
   dismiss();
   fit($("result"));
   showChoice();
@@ -390,11 +425,21 @@ onPress("build", () => {
   startBuilding();
   if (!isText() && document.activeElement === $("build")) $("edits").querySelector("button").focus({ preventScroll: true });
 });
-onPress("undo", () => {
+onPress("restore", () => openEditor(work));
+// Every press counts, so one that comes during a request waits for it.
+function onEveryPress(id, isPossible, action) {
+  const run = () => (isPossible() ? action() : (queued.length = 0));
+  $(id).onclick = (event) => {
+    if (event.detail && matchMedia("(pointer: fine)").matches) field.focus({ preventScroll: true });
+    if (busy) queued.push(run);
+    else run();
+  };
+}
+onEveryPress("undo", () => game.history.length, () => {
   const done = (before) => `That turn is undone, and forgotten. Redo brings it back.${whereNow(before)}`;
   send("undo", {}, (before) => game.undone > before.undone, done);
 });
-onPress("redo", () => {
+onEveryPress("redo", () => game.undone, () => {
   send("redo", {}, (before) => game.undone < before.undone, (before) => `That turn is back.${whereNow(before)}`);
 });
 onPress("restart", () => goTo(game.puzzle));
@@ -406,6 +451,7 @@ onPress("start", () => open("", "pushState"));
 onPress("new", () =>
   attempt(async () => {
     const made = await call("", { learner: $("learner").value });
+    work = null;
     history.pushState(null, "", `#${made.id}`);
     show(made);
     field.focus();

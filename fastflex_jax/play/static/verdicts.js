@@ -21,6 +21,7 @@ function progress(before, after) {
 function learning(after) {
   const [place, change] = after.task === "blocks" ? ["board", "move"] : ["state", "change"];
   if (after.has_learned) return `It learned that: its first guess has been right on several new ${place}s in a row.`;
+  if (after.is_unreliable && after.misses < KEEPS_MISSING) return `It is unreliable on this instruction: right in ${after.right_uses} of ${after.uses} uses. Try a simpler one.`;
   if (after.lately.at(-1)) return "Its first guess was right.";
   if (after.is_withdrawn) return "It had not learned that instruction after all. This turn is saved.";
   const why = after.expressible === false ? " This result was not among the edits that it considered." : "";
@@ -35,5 +36,6 @@ export function verdict(before, after) {
   // Where a goal takes several moves, the way to it may lead further off at first.
   const isDirect = after.goal && after.puzzle === before.puzzle && after.moves === 1;
   const strays = isDirect && distance(after.state, after.goal) > distance(before.state, after.goal);
-  return progress(before, after) + learning(after) + (strays ? " That led away from the goal: Restart keeps the lesson." : "");
+  const way = after.is_out_of_reach ? "The goal is now out of reach" : strays && "That led away from the goal";
+  return progress(before, after) + learning(after) + (way ? ` ${way}: Restart keeps the lesson, and Undo takes back a slip.` : "");
 }

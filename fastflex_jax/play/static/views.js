@@ -18,31 +18,46 @@ export function block(colour) {
   return element("span", { className: `block ${COLOURS[colour]}` }, COLOURS[colour][0].toUpperCase());
 }
 
+function isJson(text) {
+  try {
+    return typeof JSON.parse(text) === "object";
+  } catch {
+    return false;
+  }
+}
+
+// JSON runs from left to right whatever its language, so each of its strings is isolated.
+export const directionOf = (text) => (isJson(text) ? "ltr" : "auto");
+const isolated = (piece) => piece.split(/("(?:[^"\\]|\\.)*")/).map((part, n) => (n % 2 ? element("bdi", {}, part) : part));
+export const summaryOf = ({ summary }) => `It ${summary}.`;
+
 // `difference` has pairs of a tag and its text.
 export function drawText(node, { text, difference }) {
   const tags = { del: "del", ins: "ins" };
-  node.replaceChildren(...(difference ?? [["span", text]]).map(([kind, piece]) => element(tags[kind] ?? "span", {}, piece)));
+  node.dir = directionOf(text);
+  const drawn = ([kind, piece]) => element(tags[kind] ?? "span", {}, ...(node.dir === "ltr" ? isolated(piece) : [piece]));
+  node.replaceChildren(...(difference ?? [["span", text]]).map(drawn));
   node.removeAttribute("role");
-  node.dir = "auto";
   node.dataset.state = JSON.stringify(text);
   return node;
 }
 
 // Only the lines that differ, so that several guesses fit on the page.
-function drawChange(node, { text, difference }) {
-  if (difference.every(([kind]) => kind === "span")) return node.append("no change"), node;
+function drawChange(change) {
+  const [{ text, difference }, node] = [change, element("span", { className: "change" }, summaryOf(change))];
+  if (difference.every(([kind]) => kind === "span")) return node;
   const shortened = ([kind, piece], n) => {
     const lines = piece.split("\n");
     const [first, last] = [n ? lines.slice(0, 1) : [], n < difference.length - 1 ? lines.slice(-1) : []];
     return [kind, kind === "span" && lines.length > first.length + last.length ? [...first, ...last].join("\n") : piece];
   };
-  return drawText(node, { text, difference: difference.map(shortened) });
+  node.append(drawText(element("samp"), { text, difference: difference.map(shortened) }));
+  return node;
 }
 
-export function showWhy(why) {
-  const quoted = (texts) => texts.map((text) => `“${text}”`).join(", ");
-  const reasons = [why?.words.length && `the words ${quoted(why.words)}`, why?.turns.length && `your turns ${quoted(why.turns)}`].filter(Boolean);
-  $("why").textContent = why ? `Its edit is ${why.edit}. ${reasons.length ? `Its reasons are ${reasons.join(", and ")}.` : "None of your words points to it yet."}` : "";
+export function showWhy(guess) {
+  $("summary-of-guess").textContent = guess?.summary && !guess.is_unknown ? summaryOf(guess) : "";
+  $("why").textContent = guess?.why?.reasons.join(" ") ?? "";
 }
 
 export function draw(board, state, rows = highest(state)) {
@@ -56,7 +71,7 @@ export function draw(board, state, rows = highest(state)) {
 
 export function showRanked(list, index, choose) {
   const row = (guess, n) => {
-    const parts = [element("b", {}, percent(guess.probability)), drawChange(element("samp"), guess)];
+    const parts = guess.is_unknown ? [element("b", {}, "?"), "It does not know yet."] : [element("b", {}, chance(guess.probability)), drawChange(guess)];
     const button = element("button", { onclick: () => choose(n) }, ...parts);
     button.setAttribute("aria-pressed", n === index);
     return element("li", {}, button);
@@ -87,8 +102,8 @@ export function showPuzzle(game) {
     extra > 0
       ? `Extra puzzle ${extra}`
       : `Level ${game.level + 1}: ${game.levels[game.level]} · puzzle ${number} of ${game.puzzles_in_a_level}`;
-  $("moves").textContent =
-    game.moves > 1 ? `Goals take up to ${game.moves} moves, one in each turn.` : "Say what turns Now into Goal.";
+  const task = game.moves > 1 ? `Goals take up to ${game.moves} moves, one in each turn.` : "Say what turns Now into Goal.";
+  $("moves").textContent = game.is_out_of_reach ? "The goal is out of reach. Undo, or restart." : task;
   for (const [id, state] of [["now", game.state], ["goal", game.goal]]) draw($(id), state, highest(game.state, game.goal));
   $("level").replaceChildren(...game.levels.map((name, n) => new Option(`${n + 1}. ${name}`, n)));
   $("level").value = game.level;
@@ -106,8 +121,8 @@ function meaningRow({ word, text, utterance, state, result }) {
 }
 
 function turnRow(turn) {
-  const taught = turn.difference ? drawChange(element("samp"), turn) : pictures(turn.state, turn.target);
-  const outcome = turn.rejected ? " ✗ you called this guess wrong" : turn.correct ? " ✓ right" : " ✗ wrong, and you taught";
+  const taught = turn.difference ? drawChange(turn) : pictures(turn.state, turn.target);
+  const outcome = turn.rejected ? " ✗ you called this guess wrong" : turn.correct ? " ✓ first guess right" : " ✗ first guess wrong, and you taught";
   return element("li", {}, element("bdi", {}, turn.utterance), outcome, taught);
 }
 
@@ -116,6 +131,15 @@ export function showExamples(game, choose) {
     element("li", {}, element("button", { onclick: () => choose(n, instruction) }, `${about} Try “${instruction}”.`));
   $("starts").hidden = !game.examples?.length;
   $("examples").replaceChildren(...(game.examples ?? []).map(row));
+}
+
+export function showOwnStates({ own_states: states = [] }, choose) {
+  const row = (text) => {
+    const line = text.replace(/\s+/g, " ");
+    const shown = element("bdi", { dir: directionOf(text) }, line.length > 60 ? `${line.slice(0, 60)}…` : line);
+    return element("li", {}, element("button", { onclick: () => choose(text) }, "Bring back ", shown));
+  };
+  $("own-states").replaceChildren(...states.map(row));
 }
 
 export function showRecord(game) {
