@@ -58,7 +58,7 @@ def figures(played: Sequence[Outcome], cpu_seconds: Sequence[Any] = ()) -> dict[
 
 
 def mean(seeds: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    columns = {name: [each.get(name) for each in seeds] for name in TITLES}
+    columns: dict[str, Any] = {name: [each.get(name) for each in seeds] for name in TITLES}
     return {name: None if None in each else float(np.mean(each)) for name, each in columns.items()}
 
 
