@@ -17,6 +17,8 @@ RECORDS: dict[str, Callable[..., Any]] = {
 def to_json(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {"dict": [[to_json(key), to_json(each)] for key, each in value.items()]}
+    if isinstance(value, memory.Memory) and value.copied is None:
+        return {"Memory": list(map(to_json, value[:-1]))}  # Only version 1 has that last field.
     if type(value) in RECORDS.values():
         return {type(value).__name__: list(map(to_json, value))}
     return list(map(to_json, value)) if isinstance(value, tuple | list) else value
