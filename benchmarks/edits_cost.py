@@ -2,7 +2,7 @@
 
     python benchmarks/edits_cost.py --out runs/edits_cost
 
-About three minutes on an idle core. If FASTFLEX_EARLIER names a checkout of release 0.4.0, its
+About eight minutes on an idle core. If FASTFLEX_EARLIER names a checkout of release 0.4.0, its
 edits learner is timed in the same run.
 """
 
