@@ -106,7 +106,7 @@ class EditsCodec(RequestCodec):
         target = self.target(answer, view.memory)
         asked = lessons.derivations(context.candidates, target)
         hindsight = lessons.in_hindsight(asked, target) if kind == CONFIRMED else None
-        note = _note([asked, *[hindsight] * bool(hindsight)], context.history.next_index())  # type: ignore[list-item]
+        note = _note([asked, hindsight] if hindsight else [asked], context.history.next_index())
         arrays = encoding.answer(context.encoded, asked, hindsight, kind, note.buffer_index)
         return after(context, view, target, kind, note), arrays
 
@@ -159,14 +159,14 @@ class EditsCodec(RequestCodec):
                 None if (*asked, node.text) in context.rejected else self._state_of(node, request)
             )
 
-        def is_doubted(choice: Choice) -> bool:
+        def was_rejected(choice: Choice) -> bool:
             """Whether the same edit was rejected for these words, in whatever state."""
-            own = candidates.parts_of(candidates.edits[choice[0]])
-            parts = {code_of(part.meaning) for part in own if part.meaning[0] != "traits"}
+            every = candidates.parts_of(candidates.edits[choice[0]])
+            parts = {code_of(part.meaning) for part in every if part.meaning[0] != "traits"}
             return not choice[1] and any(parts <= each for each in doubted)
 
         doubted = context.doubted.get(candidates.view.tokens.words, ())
-        return decoding.results(candidates, info, allowed, limit, is_doubted if doubted else None)
+        return decoding.results(candidates, info, allowed, limit, was_rejected if doubted else None)
 
     def rank(
         self, context: Context, request: Request, probabilities: np.ndarray, info: Any, limit: int
@@ -206,13 +206,9 @@ class EditsCodec(RequestCodec):
 
 
 def kind_of(answer: Any) -> int:
-    return (
-        SKIPPED
-        if isinstance(answer, Acted)
-        else REJECTED
-        if isinstance(answer, Rejected)
-        else CONFIRMED
-    )
+    if isinstance(answer, Acted):
+        return SKIPPED
+    return REJECTED if isinstance(answer, Rejected) else CONFIRMED
 
 
 def after(context: Context, view: View, target: Node, kind: int, note: Note) -> Context:

@@ -200,12 +200,8 @@ class Places:
         if not (place.facts and place.parent and place.parent.facts):
             return found
         names = _distinct_names(place.parent.facts).get(place.key or "", ())
-        return max(
-            found,
-            *map(self._tokens.match, names),
-            found,
-            key=lambda each: each.share * each.letters,
-        )
+        matches = [found, *map(self._tokens.match, names)]
+        return max(matches, key=lambda each: each.share * each.letters)
 
     def word_of(self, place: Place) -> int:
         """Of the words that name it, the one that names the fewest other places."""

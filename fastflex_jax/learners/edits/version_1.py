@@ -19,39 +19,56 @@ from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
 from fastflex_jax.storage import files
 
-# For each kind, that fixed weight, and the units of a bag of words' weights for a word and for all.
+# For each kind of trait: its fixed weight, and the scales by which a bag of words multiplied its
+# weights for one word and for every instruction.
 _KINDS: dict[str, Any] = {
-    **{"action": (0, 2.8, 1.5), "edits": (0, 1.6, 0.6), "further edit": (-8.5, 1, 1.7)},
-    **{"variant": (0, 2.4, 0.7), "unusual": (-1.9, 0.3, 1.6), "changes nothing": (-4.8, 0.3, 2.6)},
-    **{
-        "key is said": (3.6, 0.3, 3.7),
-        "name is said": (2.3, 0.3, 4.3),
-        "best named": (2, 0.3, 2.7),
-    },
-    **{"overwrites a name": (-6, 0.3, 1), "key": (0, 3, 0.3), "holds": (0, 1.8, 0.2)},
-    **{"position": (0, 1.8, 0.4), "position is said": (1.5, 0.3, 4.4), "rank": (0, 0.8, 0.4)},
-    **{"size": (0, 1.1, 0.8), "extreme": (0, 0.5, 0.2), "beside": (0, 0.1, 0.1)},
-    **{"beside what is said": (0, 1, 0.3), "offset": (0, 1.5, 0.3), "selection": (0, 0.7, 0.3)},
-    **{"value": (0, 2.2, 0.4), "involves": (0, 1.5, 0.1), "value is said": (3.3, 0.4, 3.8)},
-    **{"number is said": (5.7, 0.3, 0.9), "fits the field": (1.6, 0.1, 2.6)},
-    **{"is present": (0, 0.3, 0.9), "copied": (0, 0.6, 1.2), "context": (0, 0, 2.3)},
-    **{"copies a usual word": (-1.5, 0, 2.6), "as in turn": (0, 0.9, 0.3)},
-    **{
-        "as earlier": (0, 0.2, 0.1),
-        "just touched": (0, 0.6, 0.4),
-        "touched earlier": (0, 0.2, 0.1),
-    },
-    **{
-        "routine": (9, 0.3, 6),
-        "has another reading": (-4.2, 0.3, 1.8),
-        "routine of": (0, 1.6, 0.3),
-    },
-    **{"confirmed": (2.1, 0, 1.7), "own family": (3, 1, 1), "own": (0, 1.5, 0.7)},
+    "action": (0, 2.8, 1.5),
+    "edits": (0, 1.6, 0.6),
+    "further edit": (-8.5, 1, 1.7),
+    "variant": (0, 2.4, 0.7),
+    "unusual": (-1.9, 0.3, 1.6),
+    "changes nothing": (-4.8, 0.3, 2.6),
+    "key is said": (3.6, 0.3, 3.7),
+    "name is said": (2.3, 0.3, 4.3),
+    "best named": (2, 0.3, 2.7),
+    "overwrites a name": (-6, 0.3, 1),
+    "key": (0, 3, 0.3),
+    "holds": (0, 1.8, 0.2),
+    "position": (0, 1.8, 0.4),
+    "position is said": (1.5, 0.3, 4.4),
+    "rank": (0, 0.8, 0.4),
+    "size": (0, 1.1, 0.8),
+    "extreme": (0, 0.5, 0.2),
+    "beside": (0, 0.1, 0.1),
+    "beside what is said": (0, 1, 0.3),
+    "offset": (0, 1.5, 0.3),
+    "selection": (0, 0.7, 0.3),
+    "value": (0, 2.2, 0.4),
+    "involves": (0, 1.5, 0.1),
+    "value is said": (3.3, 0.4, 3.8),
+    "number is said": (5.7, 0.3, 0.9),
+    "fits the field": (1.6, 0.1, 2.6),
+    "is present": (0, 0.3, 0.9),
+    "copied": (0, 0.6, 1.2),
+    "context": (0, 0, 2.3),
+    "copies a usual word": (-1.5, 0, 2.6),
+    "as in turn": (0, 0.9, 0.3),
+    "as earlier": (0, 0.2, 0.1),
+    "just touched": (0, 0.6, 0.4),
+    "touched earlier": (0, 0.2, 0.1),
+    "routine": (9, 0.3, 6),
+    "has another reading": (-4.2, 0.3, 1.8),
+    "routine of": (0, 1.6, 0.3),
+    "confirmed": (2.1, 0, 1.7),
+    "own family": (3, 1, 1),
+    "own": (0, 1.5, 0.7),
 }
 # These kinds are now details of the kind "copied".
 _OF_COPIES = {
-    **{"has the same form": (0.5, 0.1, 1.1), "belongs elsewhere": (-1.5, 0.1, 2)},
-    **{"copies a new word": (0.2, 0, 0.6), "leaves a new word": (-1.1, 0, 0.6)},
+    "has the same form": (0.5, 0.1, 1.1),
+    "belongs elsewhere": (-1.5, 0.1, 2),
+    "copies a new word": (0.2, 0, 0.6),
+    "leaves a new word": (-1.1, 0, 0.6),
 }
 _KINDS |= _OF_COPIES
 
