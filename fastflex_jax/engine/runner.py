@@ -22,6 +22,7 @@ from fastflex_jax.errors import InputError, StoppedError, require_range
 from fastflex_jax.system import runtime
 
 MAX_WIDTH = 1024
+_PLAYING = set[int]()
 
 
 class Job(NamedTuple):
@@ -183,17 +184,20 @@ def _play(job: Job, progress: Progress, stop: threading.Event) -> Iterator[None]
     progress.resume()
     if done := len(progress.predictions):
         learner.restore(job.examples[:done], progress.snapshot)
-    # A learner that must run alone may have threads of its own.
-    clock = time.thread_time if job.is_thread_safe else time.process_time
-    began = clock()
-    for prediction in predict_then_learn(learner, job.examples[done:]):
-        progress.cpu_seconds.append(clock() - began)
-        progress.add(prediction)
-        yield
-        began = clock()
-        if stop.is_set() and progress.turns_left:
-            progress.pause(learner.snapshot())
-            return
+    # XLA works on threads of its own, so the sessions in play share the whole process's time.
+    _PLAYING.add(id(progress))
+    try:
+        began = time.process_time()
+        for prediction in predict_then_learn(learner, job.examples[done:]):
+            progress.cpu_seconds.append((time.process_time() - began) / len(_PLAYING))
+            progress.add(prediction)
+            yield
+            began = time.process_time()
+            if stop.is_set() and progress.turns_left:
+                progress.pause(learner.snapshot())
+                return
+    finally:
+        _PLAYING.remove(id(progress))
 
 
 def _program(job: Job) -> Program:

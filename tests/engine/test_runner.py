@@ -217,3 +217,21 @@ def test_each_host_encodes_only_its_own_unfinished_sessions(tiny_model, tmp_path
     with futures.ThreadPoolExecutor(2) as pool:
         assert list(pool.map(run, range(2))) == [expected] * 2
     assert encoded == ([6, 4], [7, 5, 3])
+
+
+def test_a_turns_time_includes_what_other_threads_spend_on_it(tmp_path, monkeypatch):
+    spent = [0.0]
+    monkeypatch.setattr(runner.time, "process_time", lambda: spent[0])
+
+    class Delegating:
+        def predict(self, question):
+            with futures.ThreadPoolExecutor(1) as pool:
+                pool.submit(spent.__setitem__, 0, spent[0] + 2).result()
+            return Prediction(None)
+
+        def learn(self, question, answer):
+            pass
+
+    journal = Journal(tmp_path)
+    Engine(journal=journal).run([runner.Job("a", [(0, 0)] * 3, Delegating)])
+    assert journal.cpu_seconds("a") == 2
