@@ -238,9 +238,13 @@ def checked_weights(
             raise InputError(f"{path}: weight {name} is {found}, but {CONFIG} says {wanted}")
         if not np.isfinite(params[name]).all():
             raise InputError(f"{path}: weight {name} is not finite")
+    require_digest(path, config, params)
+    return dict(sorted(layer_names.from_stored(params, wanted_by_path).items()))
+
+
+def require_digest(path: Path, config: dict[str, Any], params: Params) -> None:
     if config.get("weights_sha256") not in (None, weights_digest(params)):
         raise InputError(f"{path}: damaged weights: they do not match weights_sha256 in {CONFIG}")
-    return dict(sorted(layer_names.from_stored(params, wanted_by_path).items()))
 
 
 def nested(params: Params) -> Params:

@@ -6,6 +6,7 @@
 Markup('<samp>a: <del>1</del> <ins>2</ins></samp>')
 """
 
+import functools
 import json
 import math
 import reprlib
@@ -27,6 +28,7 @@ TASK = "json"
 MAX_VALUES, MAX_DEPTH, MAX_CHARACTERS = 20_000, 64, 1_000_000
 _DRAWN_CHARACTERS, _DRAWN_CHANGES = 300, 12
 ABSENT: Any = object()
+_ALWAYS_VALID = {int, bool, type(None)}
 # How each of the parser's messages starts, and what it means to someone who typed the text.
 _CAUSES = {
     "Expecting property name": "a key in double quotes must come next, with no comma before a }",
@@ -44,7 +46,9 @@ _CAUSES = {
 class JsonState:
     """States are equal if they hold the same values, of the same types, in any order of keys."""
 
-    canonical: str
+    @functools.cached_property
+    def canonical(self) -> str:
+        return _canonical(self)
 
     def __eq__(self, other: object) -> bool:
         if isinstance(other, JsonState):
@@ -83,9 +87,7 @@ def parse_state(value: Any, name: str = "state") -> Any:
     except ValueError:
         raise InputError(f"the {name} has a number that is too long") from None
     utterances.require_unicode(name, text)
-    state: Any = (JsonObject if isinstance(value, dict) else JsonList)(json.loads(text))
-    state.canonical = _canonical(state)
-    return state
+    return (JsonObject if isinstance(value, dict) else JsonList)(json.loads(text))
 
 
 def parse_turn(state: Any, utterance: Any, target: Any) -> Turn:
@@ -170,7 +172,8 @@ def _from_text(text: str, name: str) -> Any:
 
 
 def _require_json(state: Any, name: str) -> None:
-    waiting, values, characters = [(state, ())], 0, 0
+    waiting: list[tuple[Any, tuple[Any, ...]]] = [(state, ())]
+    values = characters = 0
     while waiting:
         value, path = waiting.pop()
         if isinstance(value, dict | list):
@@ -178,14 +181,15 @@ def _require_json(state: Any, name: str) -> None:
                 raise InputError(f"the {name} is nested past the limit of {MAX_DEPTH} levels")
             if (values := values + len(value)) > MAX_VALUES:
                 raise InputError(f"the {name} is over the limit of {MAX_VALUES:,} values")
-            for step, inner in value.items() if isinstance(value, dict) else enumerate(value):
-                if isinstance(value, dict) and not isinstance(step, str):
-                    raise InputError(
-                        f"the {name}{_place(path)} has the key {step!r:.40}, "
-                        "and JSON's keys are strings"
-                    )
-                characters += len(step) if isinstance(step, str) else 0
-                waiting.append((inner, (*path, step)))  # type: ignore[arg-type]
+            keys = value if isinstance(value, dict) else ()
+            if odd := [key for key in keys if not isinstance(key, str)]:
+                raise InputError(
+                    f"the {name}{_place(path)} has the key {odd[0]!r:.40}, "
+                    "and JSON's keys are strings"
+                )
+            characters += sum(map(len, keys))
+            pairs: Any = value.items() if isinstance(value, dict) else enumerate(value)
+            waiting += [(v, (*path, step)) for step, v in pairs if type(v) not in _ALWAYS_VALID]
         elif isinstance(value, str):
             characters += len(value)
         elif not (

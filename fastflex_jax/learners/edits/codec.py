@@ -1,7 +1,7 @@
 """Between a session's requests and answers, and the arrays that the model takes."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,20 +59,26 @@ class Note(NamedTuple):
     buffer_index: int
 
 
+class Rejection(NamedTuple):
+    """The texts of a state and of a wrong result, and the parts of an edit that gives it."""
+
+    state: str
+    words: tuple[str, ...]
+    result: str
+    parts: frozenset[int]
+
+
 class Context(NamedTuple):
     """A session so far.
 
     Attributes:
-      rejected: the texts of a state and of a result, with the words between them.
-      doubted: for words that have been rejected and never taught, the parts of each such edit.
       candidates, encoded: for the question that it was last asked.
       note: of the answer that it was last given.
     """
 
     memory: Memory
     history: History = History()
-    rejected: tuple[tuple[str, tuple[str, ...], str], ...] = ()
-    doubted: Mapping[tuple[str, ...], tuple[frozenset[int], ...]] = {}
+    rejections: tuple[Rejection, ...] = ()
     candidates: Candidates | None = None
     encoded: Encoded | None = None
     note: Note | None = None
@@ -106,7 +112,8 @@ class EditsCodec(RequestCodec):
         target = self.target(answer, view.memory)
         asked = lessons.derivations(context.candidates, target)
         hindsight = lessons.in_hindsight(asked, target) if kind == CONFIRMED else None
-        note = _note([asked, hindsight] if hindsight else [asked], context.history.next_index())
+        found = [asked, hindsight] if hindsight else [asked]
+        note = _note(found, target, context.history.next_index())
         arrays = encoding.answer(context.encoded, asked, hindsight, kind, note.buffer_index)
         return after(context, view, target, kind, note), arrays
 
@@ -127,7 +134,7 @@ class EditsCodec(RequestCodec):
         if (style := memory.style.having_seen(state)) != memory.style:
             state = self.tree(request.state, memory := memory._replace(style=style))
         tokens = Tokens(request.utterance)
-        is_doubted = any(words == tokens.words for _, words, _ in context.rejected)
+        is_doubted = any(each.words == tokens.words for each in context.rejections)
         given = context.history.heard, self.without, self.schema, is_doubted
         return View(state, tokens, memory, *given)
 
@@ -152,21 +159,21 @@ class EditsCodec(RequestCodec):
     ) -> list[decoding.Result]:
         """The likeliest distinct states that are valid and were not rejected."""
         candidates = context.candidates or self.listed(context, request)
-        asked = candidates.view.state.text, candidates.view.tokens.words
+        view = candidates.view
+        own = [each for each in context.rejections if each.words == view.tokens.words]
+        wrong = {each.result for each in own if each.state == view.state.text}
 
         def allowed(node: Node) -> State | None:
-            return (
-                None if (*asked, node.text) in context.rejected else self._state_of(node, request)
-            )
+            return None if node.text in wrong else self._state_of(node, request)
 
         def was_rejected(choice: Choice) -> bool:
             """Whether the same edit was rejected for these words, in whatever state."""
             every = candidates.parts_of(candidates.edits[choice[0]])
             parts = {code_of(part.meaning) for part in every if part.meaning[0] != "traits"}
-            return not choice[1] and any(parts <= each for each in doubted)
+            return not choice[1] and any(parts <= each.parts for each in own)
 
-        doubted = context.doubted.get(candidates.view.tokens.words, ())
-        return decoding.results(candidates, info, allowed, limit, was_rejected if doubted else None)
+        is_open = own and view.tokens.words not in view.memory.usages
+        return decoding.results(candidates, info, allowed, limit, was_rejected if is_open else None)
 
     def rank(
         self, context: Context, request: Request, probabilities: np.ndarray, info: Any, limit: int
@@ -213,20 +220,17 @@ def kind_of(answer: Any) -> int:
 
 def after(context: Context, view: View, target: Node, kind: int, note: Note) -> Context:
     """The session once this turn has had its answer."""
-    memory, past, rejected, tokens = view.memory, context.history, context.rejected, view.tokens
-    turn = view.state.text, tokens.words, target.text
+    memory, past, rejections, tokens = view.memory, context.history, context.rejections, view.tokens
+    turn, parts = (view.state.text, tokens.words, target.text), frozenset(note.parts)
     if kind == CONFIRMED:
-        memory = memory.with_needs(note.needs).learned(
-            tokens, view.state, target, note.is_explained
-        )
-        rejected = tuple(each for each in rejected if each != turn)
-    doubted = {w: each for w, each in context.doubted.items() if w not in memory.usages}
+        memory = memory.with_needs(note.needs)
+        memory = memory.learned(tokens, view.state, target, note.is_explained)
+        rejections = tuple(each for each in rejections if each[:3] != turn)
     if kind == REJECTED:
-        rejected = (*rejected[-_MOST_REJECTED:], turn)
-        if tokens.words not in memory.usages and not note.spans:
-            doubted[tokens.words] = (*doubted.get(tokens.words, ()), frozenset(note.parts))
+        rejection = Rejection(*turn, frozenset() if note.spans else parts)
+        rejections = (*rejections[-_MOST_REJECTED:], rejection)
     else:
-        memory = memory.after(view.state, target, frozenset(note.parts))
+        memory = memory.after(view.state, target, parts)
     if kind != SKIPPED:
         is_tagged = kind == CONFIRMED and note.is_explained
         features = history.features_of(tokens)[: None if is_tagged else 0]
@@ -235,10 +239,10 @@ def after(context: Context, view: View, target: Node, kind: int, note: Note) -> 
             past.total + 1, tokens, frozenset(note.plain), note.names, features, spans, gists
         )
         past = past.with_turn(note.buffer_index, remembered)
-    return Context(memory, past, rejected, doubted, note=note)
+    return Context(memory, past, rejections, note=note)
 
 
-def _note(found: Sequence[Derivations], buffer_index: int) -> Note:
+def _note(found: Sequence[Derivations], target: Node, buffer_index: int) -> Note:
     """From the edits that were listed, and then any that were found in hindsight."""
     view = found[0].candidates.view
     chosen = [(each, c) for each in found for group in each.explanations() for c in group]
@@ -257,9 +261,11 @@ def _note(found: Sequence[Derivations], buffer_index: int) -> Note:
         by_action.setdefault(edit.action, (each.candidates, choice))
     names = (n for n, places in view.places.naming.items() if any(p.rank > 0.5 for p in places))
     readings = [trait for part in parts for trait in part.traits if trait[0] == "reading"]
+    needs = [need for edit, _ in edits for need in edit.needs]
+    needs += view.places.needs(trees.changes(view.state, target)) if chosen else ()
     return Note(
         bool(chosen),
-        list(dict.fromkeys([*(need for edit, _ in edits for need in edit.needs), *readings])),
+        list(dict.fromkeys([*needs, *readings])),
         sorted({code_of(part.meaning) for part in parts}),
         sorted({word for n, word in enumerate(view.tokens.words) if n not in used}),
         sorted({view.tokens.words[n] for n in names}),

@@ -110,7 +110,7 @@ class Memory(NamedTuple):
             if new is None or len(new.text) > _LONGEST_VALUE:
                 continue
             blank = _said_leaves(tokens, new) if old is None else ()
-            if not is_said(tokens, new) and not (blank and trees.is_list(new)):
+            if not is_said(tokens, new, old) and not (blank and trees.is_list(new)):
                 known = values.get(key := (len(path), new.text), Value(new))
                 values[key] = known._replace(is_constant=True)
             if blank:
@@ -204,10 +204,12 @@ def _said_leaves(tokens: Tokens, node: Node) -> tuple[Path, ...]:
     )
 
 
-def is_said(tokens: Tokens, node: Node) -> bool:
+def is_said(tokens: Tokens, node: Node, old: Node | None = None) -> bool:
+    """A number is said too if its difference from the `old` one is."""
     inner = trees.core(node)
     if (number := numerals.number_in(inner)) is not None:
-        return any(number == each.value for each in tokens.numbers)
+        step = number if (before := numerals.number_in(old)) is None else abs(number - before)
+        return any(each.value in (number, step) for each in tokens.numbers)
     return tokens.has(str(inner.value) if isinstance(inner, Leaf) else node.text)
 
 

@@ -9,17 +9,19 @@ from typing import Any
 
 from fastflex_jax.domains.json.json_schemas import Facts
 from fastflex_jax.learners.edits import numerals, outlines, text_trees, trees
-from fastflex_jax.learners.edits.memory import Memory, field_of, is_empty
-from fastflex_jax.learners.edits.tokens import Match, Tokens, parts_of
+from fastflex_jax.learners.edits.memory import Memory, Need, field_of, is_empty
+from fastflex_jax.learners.edits.tokens import UNSAID, Match, Tokens, parts_of
 from fastflex_jax.learners.edits.trees import Change, Group, Leaf, Node, Path
 
-# In a larger state, edits are listed for only the likeliest so many places.
-_MOST_PLACES = 72
-_UNSAID = Match()
+# Edits are listed for only the few likeliest places, or for many once a turn has needed another.
+FEW, MANY = 16, 72
+MANY_PLACES = ("many places",)
 # A place counts as named if it has this share of the best evidence at its depth.
 _NAMED = 0.3
 # The values that describe a list or an object.
 _MOST_LABELS = 8
+# The places that so many of the latest utterances changed are likelier than others.
+_RECENT_UTTERANCES = 128
 
 
 class Place:
@@ -31,19 +33,14 @@ class Place:
       rank: 1 if no other place at its depth has more evidence.
     """
 
+    children: Sequence["Place"] = ()
+    key_match = own_match = UNSAID
+    evidence = rank = 0.0
+
     def __init__(self, node: Node, path: Path, parent: "Place | None", index: int = 0) -> None:
-        self.node, self.path, self.parent, self.index, self.depth = (
-            node,
-            path,
-            parent,
-            index,
-            len(path),
-        )
+        self.node, self.path, self.parent = node, path, parent
+        self.index, self.depth, self.is_distinct = index, len(path), parent is not None
         self.key: str | None = path[-1] if path and isinstance(path[-1], str) else None
-        self.children: list[Place] = []
-        self.is_distinct = parent is not None
-        self.key_match = self.own_match = _UNSAID
-        self.evidence = self.rank = 0.0
 
     @functools.cached_property
     def facts(self) -> Facts | None:
@@ -55,9 +52,9 @@ class Place:
             self.path[-1], trees.to_json(self.node) if is_object else None
         )
 
-    @functools.cached_property
+    @property
     def field(self) -> str:
-        return field_of(self.path, self.parent.node if self.parent else None)
+        return self.key or field_of(self.path, self.parent.node if self.parent else None)
 
     @property
     def kind(self) -> tuple[str, int]:
@@ -174,25 +171,35 @@ class Places:
         self.root, self._tokens, self._memory = Place(state, (), None), tokens, memory
         self.root.facts = facts
         self._lists = {need[1] for need in memory.needs if need[0] in ("add", "remove", "move")}
-        self.all = list(self._walk(self.root))
-        self.divided = {place.depth for place in self.all if len(place.children) > 1}
+        self.all, self.divided = [self.root], set[int]()
+        self._walk(self.root)
+        self.likely = self.all
         # For each word, the places that it names.
         self.naming: dict[int, list[Place]] = collections.defaultdict(list)
         if uses_names:
             self._find_names(tokens, memory)
 
-    @functools.cached_property
-    def likely(self) -> list[Place]:
-        if sum(place.is_distinct for place in self.all) <= _MOST_PLACES:
-            return self.all
-        chosen = {self.root, *self.foremost([p for p in self.all if p.is_distinct], _MOST_PLACES)}
+    def best(self, count: int) -> list[Place]:
+        """So many distinct places, with those above them and the wrapped ones inside them."""
+        chosen = {self.root, *self.foremost([p for p in self.all if p.is_distinct], count)}
         for place in list(chosen):
             while place.parent and place.parent not in chosen:
                 chosen.add(place := place.parent)
-        for place in self.all[1:]:
-            if not place.is_distinct and place.parent in chosen:
-                chosen.add(place)
+        chosen.update(p for p in self.all if not p.is_distinct and p.parent in chosen)
         return [place for place in self.all if place in chosen]
+
+    def near(self, changes: Sequence[Change]) -> list[Place]:
+        """The places above and just below these changes."""
+        paths = {change.path for change in changes[:MANY]}
+        above = {path[:length] for path in paths for length in range(len(path) + 1)}
+        return [p for p in self.all if p.path in above or p.path[:-1] in paths][: 4 * MANY]
+
+    def needs(self, changes: Sequence[Change]) -> list[Need]:
+        """`MANY_PLACES`, if any of these changes lies outside the few likeliest places."""
+        if MANY_PLACES in self._memory.needs:
+            return []
+        few = {place.path for place in self.best(FEW)}
+        return [MANY_PLACES] * any(c.path[: None if c.old else -1] not in few for c in changes)
 
     def key_match(self, place: Place) -> Match:
         """Of its key, or of the best said of the other names that the schema gives it."""
@@ -224,57 +231,51 @@ class Places:
             node.is_json or len(place.children) > 1 or place.depth + 1 in self._lists
         )
 
-    def narrow_to(self, changes: Sequence[Change]) -> None:
-        """Leaves as `likely` only the places above and below these changes."""
-        paths = {change.path for change in changes[:_MOST_PLACES]}
-        above = {path[:length] for path in paths for length in range(len(path) + 1)}
-        near = (p for p in self.all if p.path in above or p.path[:-1] in paths)
-        self.likely = list(itertools.islice(near, 4 * _MOST_PLACES))
-
-    def foremost(self, places: list[Place], count: int) -> list[Place]:
+    def foremost(self, places: Sequence[Place], count: int) -> Sequence[Place]:
         """Those that are named or lie in a named one, then those changed before, then the ends."""
         if len(places) <= count:
             return places
+        chosen = set(heapq.nlargest(count, places, key=self._priorities.__getitem__))
+        return [place for place in places if place in chosen]
+
+    @functools.cached_property
+    def _priorities(self) -> dict[Place, tuple[Any, ...]]:
         memory, numbers = self._memory, {number.value for number in self._tokens.numbers}
         usage = memory.usages.get(self._tokens.words)
         meant = set(_paths(usage.routines)) if usage else set()
         touched = {path for past in memory.past for path in past.touched}
+        latest = itertools.islice(reversed([*memory.usages.values()]), _RECENT_UTTERANCES)
+        edited = {path for each in latest for path in _paths(each.routines)}
+        found = {self.root: (False, 0.0, False, False, False, 0)}
+        for holder in (each for each in self.all if each.children):
+            _, evidence, is_counted, _, _, nearness = found[holder]
+            last = len(holder.children) - 1
+            for index, place in enumerate(holder.children):
+                path, is_own = place.path, place.is_distinct
+                found[place] = (
+                    path in meant,
+                    evidence + is_own * place.evidence * place.rank,
+                    is_counted or (is_own and place.key is None and index + 1 in numbers),
+                    path in touched,
+                    path in edited,
+                    nearness - min(index, last - index),
+                )
+        return found
 
-        def order(place: Place) -> tuple[Any, ...]:
-            evidence, distance, is_counted = 0.0, 0, False
-            for each in place.lineage:
-                siblings = len(each.parent.children) if each.parent else 1
-                evidence += each.evidence * each.rank
-                distance += min(each.index, siblings - 1 - each.index)
-                is_counted |= each.key is None and each.index + 1 in numbers
-            path = place.path
-            return (
-                path in meant,
-                evidence,
-                is_counted,
-                path in touched,
-                path in self._edited,
-                -distance,
-            )
-
-        chosen = set(heapq.nlargest(count, places, key=order))
-        return [place for place in places if place in chosen]
-
-    @functools.cached_property
-    def _edited(self) -> set[Path]:
-        return {path for each in self._memory.usages.values() for path in _paths(each.routines)}
-
-    def _walk(self, place: Place) -> Iterator[Place]:
-        yield place
-        if isinstance(node := place.node, Group):
-            place.children = [
-                Place(item, (*place.path, step), place, index)
-                for index, (step, item) in enumerate(zip(node.steps, node.items, strict=True))
-            ]
-            are_distinct = node.keys is not None or self.is_open_list(place)
-            for child in place.children:
-                child.is_distinct = are_distinct
-                yield from self._walk(child)
+    def _walk(self, place: Place) -> None:
+        if not isinstance(node := place.node, Group):
+            return
+        place.children = [
+            Place(item, (*place.path, step), place, index)
+            for index, (step, item) in enumerate(zip(node.steps, node.items, strict=True))
+        ]
+        self.divided.update([place.depth] * (len(node.items) > 1))
+        are_distinct = node.keys is not None or self.is_open_list(place)
+        for child in place.children:
+            child.is_distinct = are_distinct
+            self.all.append(child)
+            if type(child.node) is Group:
+                self._walk(child)
 
     def _find_names(self, tokens: Tokens, memory: Memory) -> None:
         """A name that many places share, or a value that turns set, is weaker evidence."""
@@ -283,7 +284,7 @@ class Places:
         items: dict[Place, Match] = {}
         for place in leaves:
             node: Any = place.node
-            if isinstance(node.value, bool) or not (match := tokens.match(str(node.value))).share:
+            if type(node.value) is bool or (match := tokens.match(str(node.value))) is UNSAID:
                 continue
             known = memory.values.get((place.depth, node.text))
             is_name = isinstance(node.value, str) and not node.value[:1].isdigit()
@@ -295,21 +296,21 @@ class Places:
                     holder.own_match = _together(holder.own_match, found)
                 continue
             # In text the words of one item add up. A list is named only as well as its best item.
-            items[place.parent] = _together(items.get(place.parent, _UNSAID), found)
+            items[place.parent] = _together(items.get(place.parent, UNSAID), found)
             for holder in place.lineage[:4]:
                 best_match = found if holder is place else items[place.parent]
                 holder.own_match = max(holder.own_match, best_match, key=lambda m: m.letters)
         best: dict[int, float] = collections.defaultdict(float)
-        for place in self.all:
-            if place.key is not None:
-                place.key_match = self.key_match(place)
-            place.evidence = (
-                place.key_match.letters * place.key_match.share + place.own_match.letters
-            )
+        for place in (each for each in self.all if each.key is not None):
+            place.key_match = self.key_match(place) if self.root.facts else tokens.match(place.key)  # type: ignore[arg-type]
+        named = [each for each in self.all if each.key_match.letters or each.own_match.letters]
+        for place in named:
+            by_key = place.key_match.letters * place.key_match.share
+            place.evidence = by_key + place.own_match.letters
             best[place.depth] = max(best[place.depth], place.evidence)
-        for place in self.all:
-            place.rank = place.evidence and place.evidence / best[place.depth]
-            for word in place.name.words if place.evidence else ():
+        for place in named:
+            place.rank = place.evidence / best[place.depth]
+            for word in place.name.words:
                 self.naming[word].append(place)
 
 

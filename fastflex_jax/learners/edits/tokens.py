@@ -45,6 +45,9 @@ class Match(NamedTuple):
     words: tuple[int, ...] = ()
 
 
+UNSAID = Match()
+
+
 class Tokens:
     """`words` are folded, so that case and accents make no difference."""
 
@@ -99,20 +102,23 @@ class Tokens:
         return any(folded(self.text(*span)) == wanted for span in self.spans_in(text))
 
     def match(self, name: str) -> Match:
-        if (found := self._matches.get(name)) is None:
-            parts = parts_of(name)
-            best = list(map(self._best, parts))
-            found = self._matches[name] = _UNSAID
-            if said := [places for _, places in best if places]:
-                sizes = [3 if is_unspaced(part) else min(len(part), 6) for part in parts]
-                letters = sum(size * each[0] for size, each in zip(sizes, best, strict=True))
-                # Of a word that is said twice, take the use nearest to the name's other words.
-                anchor = min(said, key=len)[0]
-                words = {min(places, key=lambda n: abs(n - anchor)) for places in said}
-                found = self._matches[name] = Match(
-                    letters / sum(sizes), letters, (*sorted(words),)
-                )
-        return found
+        grams, by_chance = _outline_of(name)
+        if len(grams & self._grams) <= by_chance:
+            return UNSAID
+        if name not in self._matches:
+            self._matches[name] = self._matched(parts_of(name))
+        return self._matches[name]
+
+    def _matched(self, parts: Sequence[str]) -> Match:
+        best = list(map(self._best, parts))
+        if not (said := [places for _, places in best if places]):
+            return UNSAID
+        sizes = [3 if is_unspaced(part) else min(len(part), 6) for part in parts]
+        letters = sum(size * each[0] for size, each in zip(sizes, best, strict=True))
+        # Of a word that is said twice, take the use nearest to the name's other words.
+        anchor = min(said, key=len)[0]
+        words = {min(places, key=lambda n: abs(n - anchor)) for places in said}
+        return Match(letters / sum(sizes), letters, (*sorted(words),))
 
     def _best(self, part: str) -> tuple[float, Sequence[int]]:
         """How like this part of a name the likest word is, and where that word is said."""
@@ -124,9 +130,6 @@ class Tokens:
                 best = max((_likeness(grams, _grams_of(w)), n) for w, n in self._places.items())
             self._likeness[part] = best if best[0] else (0.0, ())
         return self._likeness[part]
-
-
-_UNSAID = Match()
 
 
 @functools.lru_cache(maxsize=2**17)
@@ -168,13 +171,20 @@ def parts_of(name: str) -> tuple[str, ...]:
 
 @functools.lru_cache(maxsize=2**16)
 def _grams_of(part: str) -> frozenset[str]:
-    """Numbers and single letters have none, so they match only exactly."""
+    """A number or a single letter is its own only one, so it matches only exactly."""
 
     def grams(text: str) -> Iterator[str]:
         return (text[n : n + size] for size in (2, 3) for n in range(len(text) - size + 1))
 
     letters = unicodedata.normalize("NFD", part)  # A Korean syllable is several letters.
-    return frozenset(() if len(letters) < 2 or part.isdigit() else grams(f" {letters} "))
+    return frozenset([f"={part}"] if len(letters) < 2 or part.isdigit() else grams(f" {letters} "))
+
+
+@functools.lru_cache(maxsize=2**16)
+def _outline_of(name: str) -> tuple[frozenset[str], float]:
+    """The grams of all its parts, and how many can be said although no part of it is."""
+    grams = [_grams_of(part) for part in parts_of(name)]
+    return frozenset().union(*grams), _CHANCE_LIKENESS * min(map(len, grams), default=0)
 
 
 def _likeness(name: frozenset[str], word: frozenset[str]) -> float:

@@ -13,8 +13,10 @@ form. For text it is the text itself, which the node's `Layout` puts together.
 
 import collections
 import difflib
+import functools
 import itertools
 import json
+import operator
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -147,11 +149,22 @@ def group(
     elif keys is None:
         text = f"[{', '.join(texts)}]"
     else:
-        text = "{" + ", ".join(sorted(map("{!r}: {}".format, keys, texts))) + "}"
+        form, in_order = _object_form(keys)
+        text = form % in_order(texts)
     return Group(items, keys, layout, is_json, text)
 
 
+@functools.lru_cache(maxsize=256)
+def _object_form(keys: tuple[str, ...]) -> tuple[str, Callable[[list[str]], Any]]:
+    """An object's text with a gap for each value, and what puts the values in that order."""
+    labels = sorted((f"{key!r}: ", index) for index, key in enumerate(keys))
+    form = ", ".join(f"{label.replace('%', '%%')}%s" for label, _ in labels)
+    return f"{{{form}}}", operator.itemgetter(*(index for _, index in labels)) if keys else tuple
+
+
 def from_json(value: Any) -> Node:
+    if value is None or isinstance(value, int):
+        return _shared_leaf(value)
     if isinstance(value, dict):
         return group(tuple(map(from_json, value.values())), tuple(value))
     if isinstance(value, list):
@@ -159,10 +172,15 @@ def from_json(value: Any) -> Node:
     return Leaf(value, _dumps(value))
 
 
+@functools.lru_cache(maxsize=2**14, typed=True)
+def _shared_leaf(value: int | None) -> Leaf:
+    return Leaf(value, _dumps(value))
+
+
 def to_json(node: Node) -> Any:
     if isinstance(node, Leaf):
         return node.value
-    values = list(map(to_json, node.items))
+    values = [item.value if type(item) is Leaf else to_json(item) for item in node.items]
     return values if node.keys is None else dict(zip(node.keys, values, strict=True))
 
 
@@ -246,7 +264,9 @@ def changes(old: Node, new: Node, path: Path = ()) -> list[Change]:
     if isinstance(old, Leaf) or isinstance(new, Leaf) or is_list(old) != is_list(new):
         return [Change(path, old, new)]
     pairs: Iterable[tuple[Any, Node | None, Node | None]]
-    if old.keys is None:
+    if old.keys == new.keys and len(old.items) == len(new.items):
+        pairs = zip(old.steps, old.items, new.items, strict=True)
+    elif old.keys is None:
         pairs = _aligned(old.items, new.items)
     else:
         before, after = (dict(zip(each.steps, each.items, strict=True)) for each in (old, new))
@@ -255,16 +275,13 @@ def changes(old: Node, new: Node, path: Path = ()) -> list[Change]:
     for step, first, second in pairs:
         if first is None or second is None:
             found.append(Change((*path, step), first, second))
-        elif first is not second:
+        elif first.text != second.text:
             found += changes(first, second, (*path, step))
     return found or [Change(path, old, new)]  # Then only the layout differs.
 
 
 def _aligned(old: Sequence[Node], new: Sequence[Node]) -> Iterator[tuple[int, Any, Any]]:
     """Within a run of equal items, a change goes at the end, as it does on a stack."""
-    if len(old) == len(new):
-        yield from zip(itertools.count(), old, new)
-        return
     first, second = [each.text for each in old], [each.text for each in new]
     head = shared_length(first, second)
     tail = shared_length(first[head:][::-1], second[head:][::-1])

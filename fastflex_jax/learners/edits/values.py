@@ -14,7 +14,7 @@ from fastflex_jax.learners.edits import moments, numerals, text_trees, trees
 from fastflex_jax.learners.edits.memory import Template, Value, name_leaves
 from fastflex_jax.learners.edits.places import Place
 from fastflex_jax.learners.edits.readings import Number
-from fastflex_jax.learners.edits.tokens import Match, folded
+from fastflex_jax.learners.edits.tokens import UNSAID, Match, folded
 from fastflex_jax.learners.edits.trees import Leaf, Node
 from fastflex_jax.learners.edits.view import Part, Span, Traits, View
 
@@ -46,8 +46,9 @@ class Values:
         self._numbers: dict[Any, list[Written]] = {}
         self._held: dict[Any, dict[str, Leaf]] = collections.defaultdict(dict)
         for place in view.places.all:
-            if isinstance(place.node, Leaf):
-                self._held[place.kind][place.node.text] = place.node
+            # The numbers that other places hold are never offered.
+            if type(node := place.node) is Leaf and type(node.value) not in (int, float):
+                self._held[place.field, place.depth][node.text] = node
 
     def known(self, depth: int, field: str, like: Node | None, kind: Any = None) -> list[Written]:
         """Those that turns have written at this depth, and that other places of the kind hold."""
@@ -226,7 +227,7 @@ class Values:
     @functools.cached_property
     def _usable(self) -> dict[int, list[Value]]:
         """By depth, the newest first. A value that turns have always said must be said again."""
-        recent = {c.new.text for past in self._memory.past for c in past.changes if c.new}
+        recent = {c.new.text for past in self._memory.past[:1] for c in past.changes if c.new}
         found = collections.defaultdict(list)
         for (depth, text), value in reversed([*self._memory.values.items()]):
             is_said = _kind(value.node) != "number" and self._match(value.node).share
@@ -278,11 +279,11 @@ class Values:
     def _match(self, node: Node) -> Match:
         """How much of its strings is said."""
         if "names" in self._view.without:
-            return Match()
+            return UNSAID
         if isinstance(node, Leaf):
-            return self._tokens.match(node.value) if isinstance(node.value, str) else Match()
+            return self._tokens.match(node.value) if isinstance(node.value, str) else UNSAID
         texts = [leaf.value for _, leaf in itertools.islice(trees.leaves(node), 8)]
-        found = [self._tokens.match(text) for text in texts if isinstance(text, str)] or [Match()]
+        found = [self._tokens.match(text) for text in texts if isinstance(text, str)] or [UNSAID]
         words = tuple(sorted({word for each in found for word in each.words}))
         return Match(sum(each.share for each in found) / len(found), 0, words)
 

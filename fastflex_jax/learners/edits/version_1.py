@@ -14,6 +14,7 @@ import numpy as np
 from fastflex_jax.errors import InputError
 from fastflex_jax.learners.edits import network, stored
 from fastflex_jax.learners.edits.memory import Memory
+from fastflex_jax.learners.edits.places import MANY_PLACES
 from fastflex_jax.learners.edits.routines import Usage
 from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
@@ -81,9 +82,8 @@ class Original(NamedTuple):
 
 def _memory(turns: int, needs: Any, heard: Any, copied: Any, _: Any, *rest: Any) -> Memory:
     further = {("restore", "further"): needs["restore",]} if ("restore",) in needs else {}
-    return Memory(
-        turns, {**needs, **further, ("reading", "recased"): 1}, heard, *rest[:5]
-    )._replace(copied=copied)
+    needs = {**needs, **further, ("reading", "recased"): 1, MANY_PLACES: 1}
+    return Memory(turns, needs, heard, *rest[:5])._replace(copied=copied)
 
 
 RECORDS: dict[str, Callable[..., Any]] = {
@@ -97,10 +97,7 @@ RECORDS: dict[str, Callable[..., Any]] = {
 def migrated(folder: Path, config: dict[str, Any], old: Any, bundled: Any) -> dict[str, Any]:
     """The fields of the present model. `old` has the stored ones, and no weights."""
     weights = files.read_weights(path := folder / folders.WEIGHTS)
-    if config.get("weights_sha256") not in (None, folders.weights_digest(weights)):
-        raise InputError(
-            f"{path}: damaged weights: they do not match weights_sha256 in config.json"
-        )
+    folders.require_digest(path, config, weights)
     words = tuple(dict.fromkeys([*old.words, *bundled.words]))
     renamed = [("copied", *each) if each[0] in _OF_COPIES else each for each in old.traits]
     traits = tuple(dict.fromkeys([*renamed, *bundled.traits]))

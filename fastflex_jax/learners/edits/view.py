@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fastflex_jax.domains.json.json_schemas import JsonSchema
 from fastflex_jax.learners.edits import readings, trees
 from fastflex_jax.learners.edits.memory import Memory, Need
-from fastflex_jax.learners.edits.places import Place, Places
+from fastflex_jax.learners.edits.places import FEW, MANY, MANY_PLACES, Place, Places
 from fastflex_jax.learners.edits.tokens import Tokens, code_of
 from fastflex_jax.learners.edits.trees import Change, Node, Step
 
@@ -122,8 +122,8 @@ class View:
     def places(self) -> Places:
         facts = self.schema.facts(trees.to_json(self.state)) if self.schema else None
         places = Places(self.state, self.tokens, self.memory, "names" not in self.without, facts)
-        if self.hints:
-            places.narrow_to(self.hints[:-1])
+        count = MANY if self.allows(*MANY_PLACES, at_first=True) else FEW
+        places.likely = places.near(self.hints[:-1]) if self.hints else places.best(count)
         return places
 
     @functools.cached_property
