@@ -28,6 +28,7 @@ def test_sgd_has_the_users_turns_and_the_slots_that_an_intent_takes(tmp_path):
 
 def test_slurp_starts_each_turn_from_an_empty_form_and_skips_a_repeated_slot(tmp_path):
     folder = helpers.write_forms(tmp_path) / "slurp"
+    (folder / "test.jsonl").write_text((folder / "test.jsonl").read_text() + "\n \n")
     (session,) = ff.read_sessions(folder, task="json", split="test")
     empty = {"date": None, "time": None}
     assert session.turns == (

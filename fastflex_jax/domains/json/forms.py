@@ -137,7 +137,7 @@ def _dialogue(dialogue: Any, schema: Any) -> Iterator[tuple[Any, str, Any]]:
 def _slurp(paths: Sequence[Path], most: int | None) -> dict[str, list[_Conversation]]:
     """A session is a scenario, without the rows that give a slot twice."""
     scenarios = collections.defaultdict(list)
-    for row in map(json.loads, content(paths[0]).splitlines()):
+    for row in map(json.loads, filter(bytes.strip, content(paths[0]).splitlines())):
         if len(filled := dict(slots := _slots(row["sentence_annotation"]))) == len(slots):
             scenarios[row["scenario"]].append((row["sentence"], filled))
     found = {}
