@@ -20,7 +20,7 @@ MOST_EDITS = 16
 WHOLE = 1
 # What an answer is.
 SKIPPED, CONFIRMED, REJECTED = range(3)
-_IMPOSSIBLE, _TINY = -1e4, 1e-30
+_IMPOSSIBLE, _TINY = -1e4, 1e-25
 # How much of each of the first four parts a turn has, by its count of edits.
 _COUNTS = np.array(
     [(n == 2, n == 3, n >= 4, max(n - 4, 0)) for n in range(1, MOST_EDITS + 1)], np.float32
@@ -86,13 +86,15 @@ def log_total(scores: Scores, spans: Spans, turn: Fields, most: int = MOST_EDITS
     by_span = (jax.nn.one_hot(start, words).T * weights) @ jax.nn.one_hot(end - 1, words)
     by_span += jnp.tensordot(weights @ _blank_of(turn, spans), spans.shares, 1)
     # From sets that end before each word, to sets with one more edit that end before each word.
-    step = by_span @ (1 - np.tri(words, words + 1, dtype=np.float32))
+    step = _log(by_span @ (1 - np.tri(words, words + 1, dtype=np.float32)), top)
 
     def one_more(before: Array, _: None) -> tuple[Array, Array]:
-        after = before @ step
-        return after[:-1] / (after[-1] + 1e-12), jnp.log(after[-1] + _TINY) + top
+        ways = before[:, None] + step
+        best = jax.lax.stop_gradient(ways.max(0))
+        after = best + jnp.log(jnp.exp(ways - best).sum(0))
+        return after[:-1], after[-1]
 
-    sets = jnp.cumsum(jax.lax.scan(one_more, jnp.ones(words), length=most)[1])
+    sets = jax.lax.scan(one_more, jnp.zeros(words), length=most)[1]
     return jax.nn.logsumexp(jnp.concatenate([singles, (sets + scores.counts[:most])[1:]]))
 
 
@@ -114,7 +116,7 @@ def log_answer(scores: Scores, spans: Spans, turn: Fields, most: int = MOST_EDIT
     totals = jax.lax.scan(one_more, jnp.ones(len(each)), weights)[1]
     is_made = has_role.any(1)
     is_last = np.arange(most) == is_made.sum() - 1
-    several = jnp.log(totals @ is_last + _TINY) + tops @ is_made + scores.counts[:most] @ is_last
+    several = _log(totals @ is_last, tops @ is_made) + scores.counts[:most] @ is_last
     ways = (
         jnp.where(turn["gives"], scores.edits, _IMPOSSIBLE),
         jnp.where(role == WHOLE, each, _IMPOSSIBLE),
@@ -127,6 +129,11 @@ def loss(log_chance: Array, kind: Array) -> Array:
     """Of an answer with this probability. For a rejection, any other result is right."""
     otherwise = jnp.log(1.001 - jnp.exp(log_chance.clip(max=0)))
     return -jnp.select([kind == CONFIRMED, kind == REJECTED], [log_chance, otherwise])
+
+
+def _log(weights: Array, shift: Array) -> Array:
+    """Too small a weight is impossible, however large the shift, and has no gradient."""
+    return jnp.where(weights > _TINY, jnp.log(weights.clip(_TINY)) + shift, _IMPOSSIBLE)
 
 
 def _blank_of(turn: Fields, spans: Spans) -> Float[Array, "edits blanks"]:

@@ -165,7 +165,7 @@ def log_chance(
     weights: Array, spans: Spans, turn: Fields, most: int = likelihood.MOST_EDITS
 ) -> Array:
     given = likelihood.scores_of(weights, turn), spans, turn, most
-    return likelihood.log_answer(*given) - likelihood.log_total(*given)
+    return (likelihood.log_answer(*given) - likelihood.log_total(*given)).clip(max=0)
 
 
 def remember(
