@@ -42,7 +42,7 @@ if TYPE_CHECKING:
     from fastflex_jax.sessions.turns import Turn as Turn
     from fastflex_jax.system.runtime import one_core_per_program as one_core_per_program
 
-__version__ = "0.4.0"
+__version__ = "0.5.0"
 
 _EXPORTS = {
     "api.learners": "Learner load_learner make_learner",

@@ -51,8 +51,8 @@ EXPERIMENT = Experiment(
     __doc__,
     {
         "two_cores": Size(
-            Stage(4500, 150, Recipe(8000, 4000, 2, 48, 6e-3)),
-            Stage(720, 30, Recipe(1100, 1100, 2, 48, 2e-3, seed=1)),
+            Stage(5200, 120, Recipe(10_000, 5000, 2, 48, 6e-3)),
+            Stage(860, 20, Recipe(1000, 1000, 2, 48, 3e-3, seed=1)),
         ),
         "paper": Size(
             Stage(100_000, 500, Recipe(40_000, 2000, 8, 96, 4e-3)),

@@ -298,3 +298,17 @@ def test_a_cell_of_a_table_holds_json(tmp_path):
     (session,) = ff.read_sessions(path, task="json")
     assert json.dumps(session.turns) == '[[{"a": 1}, "up", {"a": 1.0}], [[], "add", [true]]]'
     assert session.conversations == (0, 1)
+
+
+def test_a_user_who_has_always_named_things_can_start_to_use_a_nickname():
+    names = [f"{first}{last}" for first in ("ba", "ko", "mi", "su", "te") for last in "dfglnprvxz"]
+    state = dict.fromkeys(names, 5)
+    learner = taught([(state, f"{name} to 7", {**state, name: 7}) for name in names[:14]])
+    assert learner.predict(state, f"{names[25]} to 9") == {**state, names[25]: 9}
+    turns = [ff.Turn(state, f"my favourite to {n}", {**state, "mip": n}) for n in range(10, 16)]
+    assert all(first_guesses(learner, turns)[-2:])
+
+
+def test_a_key_with_a_percent_sign_is_kept():
+    learner = taught([({"%s": 1, "a%": 2}, "a to 3", {"%s": 1, "a%": 3})])
+    assert learner.predict({"%s": 1, "a%": 2}, "a to 4") == {"%s": 1, "a%": 4}

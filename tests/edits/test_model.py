@@ -1,14 +1,16 @@
 """The edits model as pure functions, and Algorithm 1 on it."""
 
+import collections
 import itertools
 import math
+import random
 
 import jax
 import numpy as np
 import pytest
 
 import fastflex_jax as ff
-from fastflex_jax.learners.edits import curriculum, likelihood
+from fastflex_jax.learners.edits import curriculum, likelihood, word_classes
 from tests.edits.speakers import first_guesses, switches, taught
 
 pytestmark = pytest.mark.slow
@@ -57,6 +59,19 @@ def test_the_total_is_the_sum_over_all_sets_of_edits_whose_words_do_not_overlap(
     assert likelihood.log_total(scores, spans, turn) == pytest.approx(math.log(total), abs=1e-4)
 
 
+@pytest.mark.parametrize("score", [5.0, 50.0, 500.0])
+def test_a_lone_edit_has_all_the_probability_however_large_its_score(score):
+    turn = {"words": np.arange(1, 5), "claims": np.array([[1, 3]]), "blanks": np.array([0])}
+    spans = likelihood.spans_of(np.zeros((4, 1, 3), "f"), turn)
+
+    def total(edits):
+        scores = likelihood.Scores(edits, np.zeros(likelihood.MOST_EDITS, "f"))
+        return likelihood.log_total(scores, spans, turn)
+
+    found, gradient = jax.jit(jax.value_and_grad(total))(np.array([score], "f"))
+    assert (found, gradient[0]) == pytest.approx((score, 1))
+
+
 def test_gradient_steps_learn_what_a_model_with_no_rule_cannot(model):
     no_rule = model.with_params(
         {n: w * (not n.startswith("rule")) for n, w in model.params.items()}
@@ -76,3 +91,19 @@ def test_the_bundled_model_takes_text_too_and_is_under_a_megabyte(model):
 def test_a_simulated_session_follows_from_its_seed():
     for seed in "abcdefgh":
         assert curriculum.lesson(seed, 8, ()) == curriculum.lesson(seed, 8, ())
+
+
+def test_a_made_up_field_takes_the_words_that_are_near_each_other():
+    groups = [[f"{letter}{n}" for n in range(40)] for letter in "abc"]
+    turns = [ff.Turn({}, f"the {word} please", {}) for group in groups for word in group]
+
+    def embed(word):
+        return np.array([word[0] == letter for letter in "abc"], "f")
+
+    examples = word_classes.examples(random.Random(0), [ff.Session("", tuple(turns))], embed)
+    letters = collections.defaultdict(set)
+    for request, target in itertools.islice(examples, 200):
+        for field, value in target.items():
+            assert value is None or value in request.utterance
+            letters[field].update((value or "")[:1])
+    assert {len(each) for each in letters.values() if each} == {1}

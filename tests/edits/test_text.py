@@ -50,7 +50,8 @@ def test_lines_that_an_edit_does_not_touch_are_unchanged_in_every_guess(seed):
     def text(level):
         return "\n".join([*lines[:2], f"hall:  {level}", *lines[2:]])
 
-    learner = taught([(text(n), f"hall to {n + 7}", text(n + 7)) for n in (1, 12, 30)])
+    turns = [(text(n), f"hall to {n + 7}", text(n + 7)) for n in (1, 12, 30)]
+    learner = taught(turns, without=["several"])  # So each guess is one edit.
     guesses = learner.rank(text(5), "hall to 44", 30)
     assert guesses[0].state == text(44)
     for guess in guesses:
@@ -165,3 +166,14 @@ def test_white_space_counts_in_files_and_scores_unless_words_are_asked_for(fastf
 def test_a_number_out_of_range_in_pasted_json_is_named():
     with pytest.raises(ff.InputError, match="1e-99999999999999999999 is out of range"):
         ff.make_learner(task="text").predict('{"a": 1e-99999999999999999999}', "more")
+
+
+def test_a_comment_is_edited_only_for_a_user_who_has_edited_one():
+    def text(old, new):
+        return f"# limit={old}\nrate={new}\nsize=3"
+
+    learner = taught([(text(1, n), f"rate to {n + 2}", text(1, n + 2)) for n in (4, 7)])
+    assert all("# limit=1" in each.state for each in learner.rank(text(1, 5), "limit to 8", 5))
+    for n in (2, 6):
+        learner.learn(text(1, 5), f"limit to {n}", text(n, 5))
+    assert learner.predict(text(1, 5), "limit to 8") == text(8, 5)

@@ -23,9 +23,13 @@ from tests.play.player import paste, teach, visit
 from tests.play.test_server import act, new_game
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("optimised_edits")]
-# By example, the result of its suggestion. The checklist's still takes more than three rejections.
+# By example, the result of its suggestion.
 SUGGESTED = {
-    "text": {0: "milk, eggs, bread, green tea", 2: "kitchen off 21 | bedroom off 18 | hall on 20"},
+    "text": {
+        0: "milk, eggs, bread, green tea",
+        1: "- [ ] call Ann\n- [x] pay rent\n- [x] book train",
+        2: "kitchen off 21 | bedroom off 18 | hall on 20",
+    },
     "json": {
         0: {"milk": 3, "eggs": 6, "apples": 4},
         1: {"todo": ["write docs"], "doing": ["plan launch"], "done": ["fix login"]},

@@ -3,7 +3,7 @@
 import itertools
 import random
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from fastflex_jax.domains.blocks.simulation import simulator as blocks
@@ -11,16 +11,17 @@ from fastflex_jax.domains.blocks.world import COLOURS
 from fastflex_jax.domains.json.simulation import requests, users, writing
 from fastflex_jax.domains.json.simulation.language import Language
 from fastflex_jax.domains.text.simulation import random_speakers, string_editors
-from fastflex_jax.learners.edits import trees
+from fastflex_jax.learners.edits import trees, word_classes
 from fastflex_jax.learners.edits.codec import OwnFamily
+from fastflex_jax.learners.edits.semantics import Semantics
 from fastflex_jax.sessions import invented_words
 from fastflex_jax.sessions.turns import Opening, Rejected, Request, Session
 
 Examples = Iterator[tuple[Request, Any]]
-SHARES = {
+_SHARES = {
     "programs": 0.52,
-    "dialogues": 0.2,
-    "requests": 0.11,
+    "dialogues": 0.17,
+    "requests": 0.14,
     "blocks": 0.08,
     "word rules": 0.03,
     "word edits": 0.025,
@@ -28,7 +29,7 @@ SHARES = {
     "arbitrary": 0.015,
 }
 # A sentence encoder has most to say about real words, so these sources count for more with one.
-SHARES_WITH_ENCODER = SHARES | {"dialogues": 0.5, "requests": 0.3}
+_SHARES_WITH_ENCODER = _SHARES | {"dialogues": 0.45, "requests": 0.15, "word classes": 0.55}
 # This share of the sessions is written as text. Long texts take too long to list.
 _AS_TEXT, _LONGEST_TEXT = 0.38, 330
 
@@ -40,10 +41,11 @@ class Lesson(NamedTuple):
 
 
 def lesson(
-    seed: str, turns: int, dialogues: Sequence[Session], shares: Mapping[str, float] = SHARES
+    seed: str, turns: int, dialogues: Sequence[Session], semantics: Semantics | None = None
 ) -> Lesson:
     """A pure function of its seed. `dialogues` has a session for each service."""
     rng = random.Random(seed)
+    shares = _SHARES_WITH_ENCODER if semantics and dialogues else _SHARES
     (source,) = rng.choices([*shares], [*shares.values()])
     makers: dict[str, Callable[[], Examples]] = {
         "programs": lambda: users.User(rng).examples(),
@@ -51,6 +53,7 @@ def lesson(
             _dialogues(rng, dialogues, turns) if dialogues else requests.examples(rng)
         ),
         "requests": lambda: requests.examples(rng),
+        "word classes": lambda: word_classes.examples(rng, dialogues, semantics.embedding),  # type: ignore[union-attr]
         "blocks": lambda: _blocks(rng, turns),
         "word rules": lambda: iter(next(string_editors.sessions(seed, turns)).examples()),
         "word edits": lambda: _word_edits(rng),
@@ -60,9 +63,10 @@ def lesson(
     examples: list[tuple[Request, Any]] = []
     while 2 * len(examples) < turns:
         examples = list(itertools.islice(makers[source](), turns))
-    is_short = len(str(examples[0][0].state)) < _LONGEST_TEXT
-    if source == "programs" and is_short and rng.random() < _AS_TEXT:
-        return Lesson("programs as text", list(_rewritten(iter(examples), writing.writer(rng))))
+    first = examples[0][0].state
+    if source == "programs" and len(str(first)) < _LONGEST_TEXT and rng.random() < _AS_TEXT:
+        as_text = _rewritten(iter(examples), writing.writer(rng, first))
+        return Lesson("programs as text", list(as_text))
     return Lesson(source, examples, [_scaling] * (source == "programs" and rng.random() < 0.1))
 
 

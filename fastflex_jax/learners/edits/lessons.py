@@ -75,7 +75,7 @@ def in_hindsight(asked: Derivations, target: Node) -> Derivations | None:
     changes = trees.changes(view.state, target)
     if asked.explanations() and not any(_is_new_step(view, change) for change in changes[:4]):
         return None
-    memory = view.memory.with_hints(view.tokens, changes)
+    memory = view.memory.with_hints(view.tokens, view.state, changes)
     memory = memory._replace(style=memory.style.having_seen(target), usages={})
     hints = [*changes, Change((), view.state, target)]
     everything = View(

@@ -96,7 +96,7 @@ class Memory(NamedTuple):
     def with_needs(self, needs: Iterable[Need]) -> "Memory":
         return self._replace(needs=_counted(self.needs, needs, _MOST_NEEDS))
 
-    def with_hints(self, tokens: Tokens, changes: Sequence[Change]) -> "Memory":
+    def with_hints(self, tokens: Tokens, state: Node, changes: Sequence[Change]) -> "Memory":
         """With the parts of a target that the instruction does not give, as yet unused."""
         values, keys, templates = dict(self.values), dict(self.keys), dict(self.templates)
         is_terse = self.is_terse
@@ -109,7 +109,7 @@ class Memory(NamedTuple):
                 keys.setdefault((len(path) - 1, path[-1]), 0)
             if new is None or len(new.text) > _LONGEST_VALUE:
                 continue
-            blank = _said_leaves(tokens, new) if old is None else ()
+            blank = _said_leaves(tokens, state, new) if old is None else ()
             if not is_said(tokens, new, old) and not (blank and trees.is_list(new)):
                 known = values.get(key := (len(path), new.text), Value(new))
                 values[key] = known._replace(is_constant=True)
@@ -122,7 +122,7 @@ class Memory(NamedTuple):
     def learned(self, tokens: Tokens, state: Node, target: Node, is_explained: bool) -> "Memory":
         """`is_explained` says whether edits other than a routine gave the target."""
         changes = trees.changes(state, target)
-        memory = self.with_hints(tokens, changes)
+        memory = self.with_hints(tokens, state, changes)
         values, keys = dict(memory.values), []
         for path, old, new in changes[:16]:
             if old is None and isinstance(path[-1], str):
@@ -193,15 +193,16 @@ def name_leaves(node: Node, is_name: Any) -> tuple[Path, ...]:
     return tuple(path for path, _ in longest)
 
 
-def _said_leaves(tokens: Tokens, node: Node) -> tuple[Path, ...]:
+def _said_leaves(tokens: Tokens, state: Node, node: Node) -> tuple[Path, ...]:
+    """Of a record's strings, one that the state does not hold is likelier to be its name."""
     is_alone = isinstance(trees.core(node), Leaf)
-    return name_leaves(
-        node,
-        lambda leaf: (
-            tokens.match(leaf.value).share == 1
-            and (is_alone or leaf.is_json or numerals.number_in(leaf) is None)
-        ),
-    )
+
+    def is_name(leaf: Leaf) -> bool:
+        is_word = is_alone or leaf.is_json or numerals.number_in(leaf) is None
+        return is_word and tokens.match(leaf.value).share == 1
+
+    new = node.is_json and name_leaves(node, lambda n: is_name(n) and n.text not in state.text)
+    return new or name_leaves(node, is_name)
 
 
 def is_said(tokens: Tokens, node: Node, old: Node | None = None) -> bool:

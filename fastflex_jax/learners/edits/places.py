@@ -15,7 +15,7 @@ from fastflex_jax.learners.edits.trees import Change, Group, Leaf, Node, Path
 
 # Edits are listed for only the few likeliest places, or for many once a turn has needed another.
 FEW, MANY = 16, 72
-MANY_PLACES = ("many places",)
+MANY_PLACES, COMMENTS = ("many places",), ("comments",)
 # A place counts as named if it has this share of the best evidence at its depth.
 _NAMED = 0.3
 # The values that describe a list or an object.
@@ -82,6 +82,10 @@ class Place:
             return outlines.is_comment(self.node.text) is not None
         is_among_lines = self.index and self.parent.is_distinct
         return bool(is_among_lines) and self.parent.node.text.endswith(f"# {self.node.text}")
+
+    @property
+    def is_in_a_comment(self) -> bool:
+        return any(each.is_comment for each in self.lineage)
 
     @functools.cached_property
     def headings(self) -> list[tuple[int, str] | None]:
@@ -179,9 +183,12 @@ class Places:
         if uses_names:
             self._find_names(tokens, memory)
 
-    def best(self, count: int) -> list[Place]:
+    def best(self, count: int, with_comments: bool) -> list[Place]:
         """So many distinct places, with those above them and the wrapped ones inside them."""
-        chosen = {self.root, *self.foremost([p for p in self.all if p.is_distinct], count)}
+        able = [place for place in self.all if place.is_distinct]
+        if not (with_comments or self.root.node.is_json):
+            able = [place for place in able if not place.is_in_a_comment]
+        chosen = {self.root, *self.foremost(able, count)}
         for place in list(chosen):
             while place.parent and place.parent not in chosen:
                 chosen.add(place := place.parent)
@@ -195,11 +202,17 @@ class Places:
         return [p for p in self.all if p.path in above or p.path[:-1] in paths][: 4 * MANY]
 
     def needs(self, changes: Sequence[Change]) -> list[Need]:
-        """`MANY_PLACES`, if any of these changes lies outside the few likeliest places."""
-        if MANY_PLACES in self._memory.needs:
-            return []
-        few = {place.path for place in self.best(FEW)}
-        return [MANY_PLACES] * any(c.path[: None if c.old else -1] not in few for c in changes)
+        """Whether any of these changes lies in a comment, or outside the few likeliest places."""
+        paths = {change.path[: None if change.old else -1] for change in changes}
+        is_text, needs = not self.root.node.is_json, self._memory.needs
+        found = [COMMENTS] * (
+            is_text and any(p.path in paths and p.is_in_a_comment for p in self.all)
+        )
+        if MANY_PLACES in needs or paths <= {
+            place.path for place in self.best(FEW, COMMENTS in needs)
+        }:
+            return found
+        return [*found, MANY_PLACES]
 
     def key_match(self, place: Place) -> Match:
         """Of its key, or of the best said of the other names that the schema gives it."""

@@ -32,7 +32,10 @@ from fastflex_jax.training.steps import Total
 # A session is padded to the first of these that holds nearly all of its turns.
 SIZES = [
     dict(zip(("words", "blanks", "edits", "traits", "entries"), each, strict=True))
-    for each in ((32, 12, 64, 80, 160), (16, 8, 192, 176, 384), (20, 10, 576, 352, 1024))
+    for each in (
+        *((14, 4, 96, 112, 224), (16, 8, 192, 176, 384), (32, 12, 64, 80, 160)),
+        *((24, 20, 112, 112, 224), (20, 10, 576, 352, 1024)),
+    )
 ]
 _MOST_WORDS, _MOST_TRAITS, _WIDTH = 900, 600, 48
 # A word or a trait gets a row of its own if this share of the sessions has it.
@@ -110,12 +113,21 @@ def training(
 def with_encoder(
     start: EditsModel, dialogues: Sequence[Session], sessions: int, held_out: int, recipe: Recipe
 ) -> Pretraining:
-    """It goes on from a trained model. The layers that read the encoder start at zero."""
+    """It trains the layers that read the encoder, which start at zero, and the tagger's own.
+
+    Listing with an encoder is slow, and the other weights would overfit so few sessions.
+    """
+
+    def trains(path: str) -> bool:
+        return path not in start.params or (path.startswith("tagger/") and "words" not in path)
+
     model = dataclasses.replace(start, encoder=semantics.MINILM)
     new = jax.device_get(model.scorer.initial_params(jax.random.key(recipe.seed)))
     model = dataclasses.replace(model, params={**new, **start.params})
     corpus = Corpus(sessions, held_out, recipe.turns, recipe.seed)
-    return Pretraining(start=model, recipe=recipe, corpus=corpus, dialogues=dialogues)
+    return Pretraining(
+        start=model, recipe=recipe, corpus=corpus, dialogues=dialogues, trains=trains
+    )
 
 
 def untrained(corpus: Corpus, dialogues: Sequence[Session]) -> EditsModel:
@@ -185,8 +197,8 @@ def _encoded(model: EditsModel, lesson: curriculum.Lesson) -> Iterator[tuple[Arr
 
 
 def _listed(model: EditsModel, corpus: Corpus, dialogues: Sequence[Session], number: int) -> Listed:
-    shares = curriculum.SHARES_WITH_ENCODER if model.encoder else curriculum.SHARES
-    lesson = curriculum.lesson(f"{corpus.seed} {number}", corpus.turns, dialogues, shares)
+    encoder = semantics.Semantics(model.encoder) if model.encoder else None
+    lesson = curriculum.lesson(f"{corpus.seed} {number}", corpus.turns, dialogues, encoder)
     turns = [batches.trimmed(*turn[:2]) for turn in _encoded(model, lesson)]
     fitting = np.mean([[batches.fits(turn, each) for each in SIZES] for turn in turns], 0).clip(
         max=0.9

@@ -119,7 +119,7 @@ def _listed(
         asked, after, row = _row(codec, memory, request, state)
         view = asked.candidates.view
         if row["gives"][UNLISTED]:
-            hinted = memory.with_hints(view.tokens, trees.changes(view.state, target))
+            hinted = memory.with_hints(view.tokens, view.state, trees.changes(view.state, target))
             asked, after, row = _row(codec, hinted, request, state)
         memory = after.learned(view.tokens, view.state, target, True)
         own = [numbers.setdefault(trait, len(numbers)) for trait in asked.encoded.traits]

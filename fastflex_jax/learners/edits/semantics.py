@@ -59,10 +59,10 @@ class Semantics:
         by_trait = np.zeros(rows, np.float32)
         for number, trait in enumerate(traits):
             if trait and trait[0] in _NAMING_KINDS and isinstance(trait[-1], str):
-                by_trait[number] = (own.embeddings @ self._embedding(trait[-1])).max()
+                by_trait[number] = (own.embeddings @ self.embedding(trait[-1])).max()
         rates = np.zeros((1 + len(own.words), MOST_BLANKS, FIELD_FEATURES), np.int8)
         if fields := [field for field, _ in candidates.blanks]:
-            names = np.stack([self._embedding(field) for field in fields])
+            names = np.stack([self.embedding(field) for field in fields])
             rates[1:, : len(fields)] = _quantised(
                 _field_features(own, earlier, by_turn, past, fields, names)
             )
@@ -82,11 +82,11 @@ class Semantics:
         overlaps = (starts[:, None] < lasts) & (firsts < ends[:, None])
         words = _unit(overlaps.astype(np.float32) @ by_layer[_WORD_LAYER])
         return Vectors(
-            _unit(by_layer[-1].mean(0)), words, np.stack([*map(self._embedding, tokens.typed)])
+            _unit(by_layer[-1].mean(0)), words, np.stack([*map(self.embedding, tokens.typed)])
         )
 
     @functools.lru_cache(maxsize=2**14)  # noqa: B019
-    def _embedding(self, name: str) -> np.ndarray:
+    def embedding(self, name: str) -> np.ndarray:
         return _unit(self.encoder.embedding(" ".join(parts_of(name))).astype(np.float32))
 
 

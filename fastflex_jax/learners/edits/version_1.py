@@ -14,7 +14,7 @@ import numpy as np
 from fastflex_jax.errors import InputError
 from fastflex_jax.learners.edits import network, stored
 from fastflex_jax.learners.edits.memory import Memory
-from fastflex_jax.learners.edits.places import MANY_PLACES
+from fastflex_jax.learners.edits.places import COMMENTS, MANY_PLACES
 from fastflex_jax.learners.edits.routines import Usage
 from fastflex_jax.models import folders
 from fastflex_jax.models.folders import Params
@@ -82,7 +82,7 @@ class Original(NamedTuple):
 
 def _memory(turns: int, needs: Any, heard: Any, copied: Any, _: Any, *rest: Any) -> Memory:
     further = {("restore", "further"): needs["restore",]} if ("restore",) in needs else {}
-    needs = {**needs, **further, ("reading", "recased"): 1, MANY_PLACES: 1}
+    needs = {**needs, **further, ("reading", "recased"): 1, MANY_PLACES: 1, COMMENTS: 1}
     return Memory(turns, needs, heard, *rest[:5])._replace(copied=copied)
 
 

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from fastflex_jax.domains.json.json_schemas import JsonSchema
 from fastflex_jax.learners.edits import readings, trees
 from fastflex_jax.learners.edits.memory import Memory, Need
-from fastflex_jax.learners.edits.places import FEW, MANY, MANY_PLACES, Place, Places
+from fastflex_jax.learners.edits.places import COMMENTS, FEW, MANY, MANY_PLACES, Place, Places
 from fastflex_jax.learners.edits.tokens import Tokens, code_of
 from fastflex_jax.learners.edits.trees import Change, Node, Step
 
@@ -122,8 +122,11 @@ class View:
     def places(self) -> Places:
         facts = self.schema.facts(trees.to_json(self.state)) if self.schema else None
         places = Places(self.state, self.tokens, self.memory, "names" not in self.without, facts)
-        count = MANY if self.allows(*MANY_PLACES, at_first=True) else FEW
-        places.likely = places.near(self.hints[:-1]) if self.hints else places.best(count)
+        if self.hints:
+            places.likely = places.near(self.hints[:-1])
+        else:
+            count = MANY if self.allows(*MANY_PLACES, at_first=True) else FEW
+            places.likely = places.best(count, self.allows(*COMMENTS, in_doubt=True))
         return places
 
     @functools.cached_property

@@ -10,20 +10,21 @@ def _split(text: str, sign: str | None = None) -> list[str]:
 
 _VERBS = {
     "on": "turn on the {x}|turn {x} on|switch on {x}|switch the {x} on|enable {x}|activate the {x}|"
-    "{x} on|start the {x}|open the {x}|put the {x} on|I want {x} on|{x} is done|check {x}|"
-    "tick off {x}|mark {x} as done|finished {x}|turn on the {f} in {x}|{x} {f} on|"
-    "enable {f} for {x}|{x} is {f}|mark {x} as {f}|lock the {x}|yes to {x}|completed {x}",
+    "{x} on|start the {x}|open the {x}|put the {x} on|I want {x} on|turn on the {f} in {x}|"
+    "{x} {f} on|enable {f} for {x}|{x} is {f}|mark {x} as {f}|lock the {x}|yes to {x}",
     "off": "turn off the {x}|turn {x} off|switch off {x}|switch the {x} off|disable {x}|{x} off|"
-    "deactivate the {x}|stop the {x}|close the {x}|shut the {x} off|kill the {x}|uncheck {x}|"
-    "{x} is not done|reopen {x}|turn off the {f} in {x}|{x} {f} off|disable {f} for {x}|"
-    "{x} is not {f}|mute {x}|unlock the {x}|untick {x}",
+    "deactivate the {x}|stop the {x}|close the {x}|shut the {x} off|kill the {x}|mute {x}|"
+    "turn off the {f} in {x}|{x} {f} off|disable {f} for {x}|{x} is not {f}|unlock the {x}",
+    "tick": "{x} is done|check {x}|tick off {x}|mark {x} as done|finished {x}|completed {x}|"
+    "{x} done|tick {x}|{x} is finished|mark {x} as {f}",
+    "untick": "uncheck {x}|{x} is not done|reopen {x}|untick {x}|{x} is not {f}",
     "toggle": "toggle {x}|flip the {x}|switch {x} over|toggle {f} for {x}",
     "set": "set {x} to {v}|set the {x} to {v}|{x} {v}|{x} to {v}|make the {x} {v}|"
     "change {x} to {v}|"
     "{x} is {v}|{x} is now {v}|{x} should be {v}|put {x} at {v}|use {v} for {x}|update {x} to {v}|"
     "set the {f} of {x} to {v}|{x} {f} {v}|change the {f} in the {x} to {v}|set {x} {f} to {v}|"
     "{v} for the {x}|make it {v} for {x}|switch {x} to {v}|{f} of {x} is {v}|turn the {x} to {v}|"
-    "{x} at {v}",
+    "{x} at {v}|turn the {x} up to {v}|bring {x} down to {v}|raise {x} to {v}|lower the {x} to {v}",
     "increase": "{n} more {x}|add {n} to {x}|add {n} {x}|raise {x} by {n}|increase the {x} by {n}|"
     "{x} up by {n}|{x} plus {n}|another {n} {x}|bump the {f} of {x} by {n}|give {x} {n} more|"
     "got {n} {x}|increase {x} {f} by {n}|{x} gains {n}",
@@ -74,6 +75,11 @@ _VERBS = {
     "undo": "undo|undo that|go back|take that back|revert|never mind|put it back",
     "same": "same for {x}|{x} too|and the {x}|also {x}|do the same to {x}|now {x}",
     "all": "everything|all|all of them|every one",
+    "top": "maximum|max|full|the highest|the most",
+    "bottom": "minimum|min|the lowest|the least",
+    "level": "level|setting|value",
+    "%": "percent|degrees|points",
+    "in": "in the|at the|by the",
     "it": "it|that|that one|this",
     "and": "and|and|and|,|and then|, and|and also",
     "before": "please|can you|could you|ok|hey|now|I'd like you to|would you|could you please|just|"

@@ -14,7 +14,6 @@ Slots = dict[str, Any]
 Change = tuple[str, str, Callable[[Any, random.Random], tuple[Any, Slots]]]
 _KINDS = ["number"] * 3 + ["bool", "choice"] * 2 + ["switch", "text", "code"]
 _SIGNS = ("increase", 1), ("decrease", -1)
-_EXTREMES = ("maximum", "minimum"), ("max", "min"), ("full", "zero"), ("the highest", "the lowest")
 
 
 def names(rng: random.Random, language: Language, count: int) -> list[str]:
@@ -37,19 +36,21 @@ def names(rng: random.Random, language: Language, count: int) -> list[str]:
 
 
 class Field:
-    """A "counter" is a number that commands only add to and take from."""
+    """A "counter" is a number that commands only add to and take from. A "check" marks a task."""
 
     def __init__(self, rng: random.Random, language: Language, name: str, kind: str | None) -> None:
         self.name, self._rng, self._language = name, rng, language
         self._is_counter = kind == "counter"
-        self.kind = (
-            "number" if kind else rng.choice(_KINDS + ["date", "time"] * language.is_english)
+        kind = kind or rng.choice(_KINDS + ["date", "time"] * language.is_english)
+        self.kind = "number" if self._is_counter else kind
+        self._top = rng.choice([6, 10, 30, 100, 100, 100, 1000])
+        self._unit, self._bottom = rng.choice([1] * 8 + [5, 0.5, 50]), rng.choice([0, 0, 1])
+        # How often a user asks for an end of its range, and what they may say after a number.
+        self._extremes = rng.choice([0, 0, 0, 0.3, 0.6])
+        self._signs = rng.choice(
+            [[""], [""], ["", "%"], ["%", "%", f" {language.small_word('%')}"]]
         )
-        self._top, self._unit = (
-            rng.choice([6, 10, 30, 100, 100, 1000]),
-            rng.choice([1] * 8 + [5, 0.5, 50]),
-        )
-        self._extremes = rng.choice(_EXTREMES) if rng.random() < 0.3 else None
+        self._is_translated = not language.is_english and rng.random() < 0.3
         self._calendar: Calendar | None = None
         self.values: list[Any] = [True, False]
         if self.kind == "switch":
@@ -60,7 +61,7 @@ class Field:
         elif self.kind == "code":
             form = rng.choice(["{:02}:{:02}", "{}.{}", "{}.{}", "2031-{:02}-{:02}", "A{}-{}"])
             self.values = [form.format(rng.randint(1, 12), rng.randint(1, 28)) for _ in range(60)]
-        elif self.kind != "bool":
+        elif self.kind not in ("bool", "check"):
             self.values = names(rng, language, rng.randint(3, 6) if self.kind == "choice" else 40)
 
     def value(self, rng: random.Random) -> Any:
@@ -72,11 +73,15 @@ class Field:
         """A new value, and the slot that says it."""
         if self._calendar:
             return self._calendar.said(old, rng)
-        if self.kind == "number" and self._extremes and rng.random() < 0.5:
-            end = rng.randrange(2)
-            return (self._top, 0)[end] * self._unit, {"v": Idea(("end", end), self._extremes[end])}
+        if self.kind == "number" and rng.random() < self._extremes:
+            end = rng.choice(["top", "bottom"])
+            idea = Idea(end, rng.choice(english.PHRASES[end]), "level")
+            return (self._top if end == "top" else self._bottom) * self._unit, {"v": idea}
         value = self.value(rng)
-        return value, {"v": Name(value) if self.kind in ("choice", "switch") else value}
+        if self.kind in ("choice", "switch"):
+            return value, {"v": Idea(value, value) if self._is_translated else Name(value)}
+        sign = rng.choice(self._signs) if self.kind == "number" else ""
+        return value, {"v": f"{value:g}{sign}" if sign else value}
 
     def changes(self) -> list[Change]:
         rng, setting = self._rng, [("set", "v", self.said)]
@@ -84,6 +89,8 @@ class Field:
             return self._calendar.changes()
         if self.kind == "switch" and not self._language.is_english and rng.random() < 0.5:
             return [*setting]
+        if self.kind == "check":
+            return [_constant("tick", True), *[_constant("untick", False)] * (rng.random() < 0.7)]
         if self.kind in ("bool", "switch"):
             found = [_constant("on", self.values[0]), _constant("off", self.values[1])]
             toggle: Change = "toggle", "", lambda old, _: (not old, {})

@@ -17,10 +17,14 @@ class Name(str):
 
 
 class Idea(NamedTuple):
-    """Something that the state does not spell, such as a position, with its English."""
+    """Something that the state does not spell, such as a position, with its English.
+
+    Ideas of one `sort` may be said with a word that they share.
+    """
 
     key: Hashable
     english: str
+    sort: str = ""
 
 
 class Language:
@@ -30,8 +34,9 @@ class Language:
         self.has_spaces = self.is_english or rng.random() < 0.75
         self._alphabet = rng.sample(_CHARACTERS, rng.choice([80, 200, 400]))
         self._words: dict[Hashable, Any] = {}
-        self._variety = rng.choice([1, 1, 2, 2, 3, 5, 12])
+        self._variety = rng.choice([1, 1, 2, 2, 3, 5, 12, 12])
         self._rambling = rng.choice([0, 0, 0.1, 0.3, 0.6])
+        self._qualifying = rng.choice([0, 0, 0, 0, 0.15, 0.4])
         self._slips = rng.choice([0, 0, 0.003, 0.03, 0.1])
         self._inflecting = rng.choice([0, 0, 0, 0.15, 0.7]) * self.has_spaces
         self._nicknames = rng.choice([0, 0, 0, 0, 0, 0, 0.1, 0.3, 1])
@@ -61,7 +66,7 @@ class Language:
         return known[int(len(known) * self._rng.random() ** 1.5)]
 
     def small_word(self, kind: str) -> str:
-        """For "and", "it", "all", or filler "before" or "after" an instruction."""
+        """For a word such as "and" or "it", or for filler "before" or "after" an instruction."""
         if self.is_english:
             return self._rng.choice(english.PHRASES[kind])
         return self.word_for(kind, 5 if kind in ("before", "after") else 1)
@@ -96,11 +101,9 @@ class Language:
             *first, last = map(self.spoken, value)
             return self.joined(", ".join(first), self.word_for_and(), last)
         if isinstance(value, Idea):
-            return (
-                value.english
-                if self.is_english
-                else self.word_for(value.key, 1 + (self._variety > 2))
-            )
+            shared = self.small_word(value.sort) if value.sort and self._rng.random() < 0.3 else ""
+            own = self.word_for(value.key, 1 + (self._variety > 2) + (self._variety > 3))
+            return self.joined(value.english if self.is_english else own, shared)
         if isinstance(value, int | float):
             return self._number(value)
         return self._name(value) if isinstance(value, Name) else str(value)
@@ -115,6 +118,8 @@ class Language:
             * (self._rng.random() < self._rambling)
             for kind in ("before", "after")
         )
+        if self._rng.random() < self._qualifying:  # Such as a room that the state does not have.
+            after = self.joined(self.small_word("in"), self.word_for("somewhere", 3), after)
         text = self.joined(before, text, after)
         return text[0].upper() + text[1:] if self._capitalises else text
 
@@ -150,7 +155,7 @@ class Language:
                 ("misused", verb), _SLOT.sub("", other).split() or ["do"]
             )[0]
         shared = self.word_for(("light verb", len(verb) % 2), 2) * (rng.random() < 0.3)
-        return self.joined(shared, self.word_for(verb, min(self._variety, 3)))
+        return self.joined(shared, self.word_for(verb, min(self._variety, 6)))
 
     def _name(self, name: str) -> str:
         rng = self._rng

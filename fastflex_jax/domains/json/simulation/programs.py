@@ -40,21 +40,45 @@ class Program(NamedTuple):
 
 
 def records(rng: random.Random, language: Language, kind: str | None = None) -> Program:
-    """Named things, each a lone value or a record, in an object or in a list."""
-    pool, size = names(rng, language, 18), rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
-    is_flat = rng.random() < 0.45
-    count = rng.choice([1, 1, 1, 2, 3]) if is_flat else rng.choice([1, 2, 2, 3, 4])
+    """Named things, each a lone value or a record, in an object or in a list.
+
+    With a `kind`, every field is of that kind.
+    """
+    is_flat = rng.random() < (0.75 if kind == "check" else 0.45)
+    count = rng.choice([1, 1, 1, 2, 3] if is_flat else [1, 2, 2, 3, 4]) if kind != "check" else 1
     fields = [Field(rng, language, name, kind) for name in names(rng, language, count)]
     label = None if is_flat or rng.random() < 0.55 else language.noun() + "_"[: rng.random() < 0.1]
-    is_mixed, is_open = not label and rng.random() < 0.4, rng.random() < (0.7 if label else 0.35)
-    is_mixed &= not is_open
+    is_open = rng.random() < (0.7 if label or kind == "check" else 0.35)
+    is_mixed = not label and not is_open and rng.random() < 0.4
+    counts = [1] if is_flat else [1, min(len(fields), 2)] if is_mixed else [len(fields)]
+    owned = {name: rng.sample(fields, rng.choice(counts)) for name in names(rng, language, 18)}
+    size = rng.choice([1, 2, 3, 3, 4, 4, 5, 6, 8, 12])
+    return _records(rng, fields, owned, size, is_flat, label, is_open)
+
+
+def appliances(rng: random.Random, language: Language) -> Program:
+    """Most can be switched, and some have settings."""
+    kinds = zip(names(rng, language, 5), ["bool", "choice", *["number"] * 3], strict=False)
+    fields = [Field(rng, language, name, kind) for name, kind in kinds]
     owned = {
-        name: rng.sample(
-            fields,
-            1 if is_flat else rng.randint(1, min(len(fields), 2)) if is_mixed else len(fields),
-        )
-        for name in pool
+        name: [f for f in fields if rng.random() < (0.7 if f is fields[0] else 0.17)]
+        or [rng.choice(fields)]
+        for name in names(rng, language, rng.randint(3, 11))
     }
+    return _records(rng, fields, owned, len(owned))
+
+
+def _records(
+    rng: random.Random,
+    fields: Sequence[Field],
+    owned: dict[str, list[Field]],
+    size: int,
+    is_flat: bool = False,
+    label: str | None = None,
+    is_open: bool = False,
+) -> Program:
+    """With a `label`, the state is a list, and each record has its name under that key."""
+    pool, is_mixed = [*owned], any(len(each) < len(fields) for each in owned.values())
     defaults = {field.name: field.value(rng) for field in fields}
 
     def made(name: str, values: Callable[[Field], Any]) -> Any:
@@ -153,7 +177,7 @@ def records(rng: random.Random, language: Language, kind: str | None = None) -> 
                 needed = rng.choice([f"x{slots}{must_name}", slots])
                 own = verb if "x" in needed else f"{verb} all"
                 commands.append(Command(own, needed, "", functools.partial(run, True)))
-        if is_open and field.kind == "bool" and rng.random() < 0.4:
+        if is_open and field.kind in ("bool", "check") and rng.random() < 0.4:
             commands.append(Command("purge", "", "v", functools.partial(purge, field)))
         if rng.random() < 0.06:
             swaps = rng.random() < 0.6
@@ -367,9 +391,9 @@ def nested(rng: random.Random, language: Language) -> Program:
     )
 
 
-def counters(rng: random.Random, language: Language) -> Program:
-    """Only here does saying a command again change the state again."""
-    return records(rng, language, "counter")
-
-
-KINDS: dict[Any, float] = {records: 0.46, lists: 0.25, counters: 0.1, places: 0.11, nested: 0.08}
+# Only with counters does saying a command again change the state again.
+counters, checklists = (functools.partial(records, kind=kind) for kind in ("counter", "check"))
+KINDS: dict[Any, float] = {
+    **{records: 0.33, appliances: 0.13, checklists: 0.07, counters: 0.09},
+    **{lists: 0.22, places: 0.09, nested: 0.07},
+}

@@ -96,6 +96,10 @@ def examples(rng: random.Random) -> Iterator[tuple[Request, Any]]:
             rng.choice([0, 0.1, 0.4, 0.9]),
         )
         pool = [words(lengths) for _ in range(rng.choice([3, 6, 20]))]
+        pool += rng.sample(
+            common[:30], rng.choice([0, 0, 2, 4])
+        )  # These are filler in other turns.
+        rng.shuffle(pool)
         leads = [
             rng.choice(["", rng.choice(small), language.noun()]) for _ in range(rng.randint(1, 4))
         ]
@@ -108,7 +112,7 @@ def examples(rng: random.Random) -> Iterator[tuple[Request, Any]]:
             written,
         )
 
-    fields = [field() for _ in range(rng.choice([2, 3, 5, 8, 12]))]
+    fields = [field() for _ in range(rng.choice([2, 3, 5, 8, 8, 12]))]
     fields += [
         each
         for each in _english_fields(rng, language)
@@ -121,10 +125,10 @@ def examples(rng: random.Random) -> Iterator[tuple[Request, Any]]:
             language.joined(*rng.sample(common[:20], rng.randint(0, 2))),
             [_zipf(rng, fields) for _ in range(4)],
         )
-        for _ in range(rng.randint(2, 8))
+        for _ in range(rng.choice([2, 3, 5, 8, 12, 20]))
     ]
     empty = dict.fromkeys(sorted(each.name for each in fields)) if rng.random() < 0.8 else {}
-    state, goes_on, noise = empty, rng.choice([0, 0, 0.7]), rng.choice([0, 0.05, 0.15])
+    state, goes_on, noise = empty, rng.choice([0, 0, 0.7]), rng.choice([0, 0.05, 0.15, 0.25])
     counts = rng.choice([[0, 0, 1, 1, 1, 2], [0, 1, 1, 2, 2, 3], [0, 0, 0, 1, 1, 2], [1, 2, 3, 4]])
     case: Any = rng.choice([str, str.lower])
     while True:

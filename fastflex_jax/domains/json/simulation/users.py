@@ -18,11 +18,12 @@ _MOST_TRIES = 1000
 # The rates of each kind of turn, among which a user's own is drawn. The rest are plain commands.
 _RATES = {
     "several": [0, 0, 0, 0.05, 0.15, 0.3, 0.5],
-    "idle": [0, 0.02, 0.02, 0.03, 0.08, 0.15, 0.35],
+    "idle": [0, 0, 0.02, 0.02, 0.03, 0.08, 0.15, 0.35],
     "absent": [0.01, 0.02, 0.05, 0.12],
     "referring": [0, 0, 0, 0, 0, 0.05, 0.3, 0.8],
     "routine": [0, 0, 0, 0.05, 0.15, 0.4],
-    "mistake": [0, 0, 0.01, 0.04],
+    "habit": [0] * 10 + [0.5, 0.9],
+    "mistake": [0, 0, 0.01, 0.02, 0.06],
     "repeated": [0, 0.02, 0.1],
 }
 
@@ -34,7 +35,7 @@ class User:
         self._program = kind(rng, self._language)
         self._commands = rng.sample(
             self._program.commands,
-            min(len(self._program.commands), rng.choice([1, 2, 4, 9, 9, 9, 9, 9])),
+            min(len(self._program.commands), rng.choice([1, 2, 4, 9, 9, 9, 14, 14])),
         )
         self._weights = [rng.uniform(0.3, 1) for _ in self._commands]
         phrases = {each[:3]: self._language.phrases(*each[:3]) for each in self._commands}
@@ -46,11 +47,12 @@ class User:
         self._further = rng.choice([[1, 1, 1, 2, 2, 3], [1] * 8 + [2]])
         self._own: dict[str, list[str]] = {}
         self._routines = [self._routine() for _ in range(rng.randint(1, 3))]
+        self._habit: tuple[int, Draw, str] | None = None
         self._last: tuple[int, Draw, Any] | None = None
 
     def examples(self) -> Iterator[Example]:
         rng, state, opens = self._rng, self._program.start(), True
-        restarts, rejects = rng.choice([0.02, 0.02, 0.2, 1]), rng.choice([0] * 8 + [0.15, 0.6])
+        restarts, rejects = rng.choice([0.02, 0.02, 0.2, 1]), rng.choice([0] * 8 + [0.15, 0.3, 0.6])
         drifts, keeps_idle = rng.random() < 0.12, rng.random() < 0.25
         for _ in range(_MOST_TRIES):
             if drifts and rng.random() < 0.05:
@@ -94,8 +96,10 @@ class User:
             return name, target, False
         if kind == "referring" and self._last:
             return *self._referring(state, target, number), False
-        slots = self._commands[number].run(target, draw)
         phrase = rng.choice(self._phrases[number])
+        if kind == "habit":  # The same order, in the same words.
+            number, draw, phrase = self._habit = self._habit or (number, draw, phrase)
+        slots = self._commands[number].run(target, draw)
         if kind == "several":
             return self._several(state, target, number, phrase, slots), target, False
         if kind == "idle" or (
@@ -201,6 +205,7 @@ class User:
         first, second = (rng.randrange(len(phrases)) for _ in range(2))
         if self._commands[first][1:3] == self._commands[second][1:3]:
             phrases[first], phrases[second] = phrases[second], phrases[first]
+        self._habit = self._habit and (self._habit[0], self._draw(), self._habit[2])
         self._routines[0] = self._routines[0][0], self._routine()[1]
 
     def _phrases_of(self, verb: str, slots: str) -> list[str]:

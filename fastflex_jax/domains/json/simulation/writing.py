@@ -6,12 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 
-def writer(rng: random.Random) -> Callable[[Any], str]:
-    """Lines, one line, or pasted JSON."""
+def writer(rng: random.Random, example: Any) -> Callable[[Any], str]:
+    """Lines, one line, or pasted JSON, for states like the `example`."""
+    is_checklist = isinstance(example, dict) and {*map(type, example.values())} == {bool}
     if rng.random() < 0.12:
         indent = rng.choice([None, 2])
         return lambda state: json.dumps(state, indent=indent, ensure_ascii=False)
-    gap = rng.choice(["\n", "\n", "\n", " | ", " | ", "; ", ", "])
+    gap = rng.choice(["\n"] * (3 + 9 * is_checklist) + [" | ", " | ", "; ", ", "])
     bullet = rng.choice(["", "- ", "- ", "* ", "{}. "]) * (gap == "\n")
     # These lines repeat the state's names. No command is about them.
     sign, comments = rng.choice(["# ", "# ", "#", "// "]), dict[Any, str]()
@@ -19,7 +20,8 @@ def writer(rng: random.Random) -> Callable[[Any], str]:
     heading = rng.choice([None, "[{}]", "## {}", "{}:"]) if gap == "\n" else None
     nothing = rng.choice(["-", ""])
     colon, has_labels = rng.choice([": ", ": ", "=", " "]), gap != ", " and rng.random() < 0.5
-    truth = rng.choice([("no", "yes"), ("off", "on"), ("false", "true"), ("[ ]", "[x]")])
+    truths = [("no", "yes"), ("off", "on"), ("false", "true")]
+    truth = rng.choice(truths + [("[ ]", "[x]")] * (1 + 8 * is_checklist))
 
     def plain(value: Any, equals: str) -> str:
         if isinstance(value, dict) and has_labels:
