@@ -52,7 +52,7 @@ EXPERIMENT = Experiment(
     {
         "two_cores": Size(
             Stage(5200, 120, Recipe(10_000, 5000, 2, 48, 6e-3)),
-            Stage(860, 20, Recipe(1000, 1000, 2, 48, 3e-3, seed=1)),
+            Stage(720, 10, Recipe(900, 900, 2, 48, 3e-3, seed=1)),
         ),
         "paper": Size(
             Stage(100_000, 500, Recipe(40_000, 2000, 8, 96, 4e-3)),

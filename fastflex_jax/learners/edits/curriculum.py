@@ -29,7 +29,7 @@ _SHARES = {
     "arbitrary": 0.015,
 }
 # A sentence encoder has most to say about real words, so these sources count for more with one.
-_SHARES_WITH_ENCODER = _SHARES | {"dialogues": 0.45, "requests": 0.15, "word classes": 0.55}
+_SHARES_WITH_ENCODER = _SHARES | {"dialogues": 0.5, "requests": 0.2, "word classes": 0.5}
 # This share of the sessions is written as text. Long texts take too long to list.
 _AS_TEXT, _LONGEST_TEXT = 0.38, 330
 

@@ -40,8 +40,9 @@ def examples(
     extends = {name: rng.random() < 0.5 for name in classes}
     noise, unrelated = rng.choice([0.05, 0.15, 0.25]), rng.choice([0.1, 0.3, 0.5])
     while True:
-        (members,) = rng.choices([*classes.values()], weights.tolist())
-        words = rng.choice(sentences if rng.random() < unrelated else uses[rng.choice(members)])
+        (field,) = rng.choices([*classes], weights.tolist())
+        said = field if field in uses and rng.random() < 0.2 else rng.choice(classes[field])
+        words = rng.choice(sentences if rng.random() < unrelated else uses[said])
         target, end = dict(empty), 0
         for name, run in itertools.groupby(words, lambda word: field_of.get(word.lower())):
             start, end = end, end + len([*run])
@@ -55,7 +56,10 @@ def examples(
 def _classes(
     rng: random.Random, words: Sequence[str], embed: Callable[[str], np.ndarray]
 ) -> dict[str, list[str]]:
-    """By name. Each lacks some of the nearest words, since no real field follows the encoder."""
+    """By name. Each lacks some of the nearest words, since no real field follows the encoder.
+
+    A field's own name is never one of its values.
+    """
     vectors, language = np.stack([*map(embed, words)]), Language(rng)
     vectors -= vectors.mean(0)
     found, taken = {}, set[str]()
@@ -64,8 +68,8 @@ def _classes(
         cosines = vectors[seeds] @ vectors.T
         best = np.sort(cosines)[:, -size:].min(1).argmax()  # Its class hangs together best.
         seed, nearest = seeds[best], np.argsort(-cosines[best])[:size]
-        near = (words[n] for n in nearest if n == seed or rng.random() < 0.75)
+        near = (words[n] for n in nearest if n != seed and rng.random() < 0.75)
         if members := [word for word in near if word not in taken]:
             found[words[seed] if rng.random() < 0.5 else language.word()] = members
-            taken.update(members)
+            taken.update([*members, words[seed]])
     return found
