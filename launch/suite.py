@@ -3,7 +3,7 @@
     python launch/suite.py --out runs/suite
     python launch/suite.py --split test --out runs/suite_test
 
-About 40 minutes on two cores for the validation split, of which the language model takes a third.
+On two cores, the validation split takes about 30 minutes and the test split about an hour.
 It needs `.[benchmarks,hub]`, and downloads two models, unless --only leaves those learners out.
 """
 
@@ -160,7 +160,7 @@ def headline(figures: Figures) -> list[Any]:
         "† marks a domain that the learner was trained or tuned on. A learner cannot take, or was "
         f"not run on, a data set whose cell is empty. `{FEW_SHOT}` is a prompted language model of "
         f"135 million weights, scored on only {figures['sample']} turns of each. "
-        "`one_copy` is `ensemble` with one copy in place of seven."
+        "`one_copy` is `ensemble` with one copy in place of seven. Free English has no test split."
     )
     return [Table([f"online accuracy (%), {figures['split']}", *figures["rows"]], rows), note]
 

@@ -73,8 +73,8 @@ def test_the_real_encoder_favours_the_field_whose_earlier_values_a_new_word_is_l
         ("piano", "a"),
     ]
     turns = [(empty, f"note {word.lower()}", {**empty, key: word.lower()}) for word, key in said]
-    learners = [taught(turns, model=ff.load_model(name)) for name in ("edits", "edits-minilm")]
-    for word, key in (("guitar", "a"), ("france", "b"), ("flute", "a"), ("japan", "b")):
-        asked = empty, f"note {word}", {**empty, key: word}
-        without, with_encoder = (each.explain(*asked).confidence for each in learners)
-        assert with_encoder > without
+    new = ("guitar", "a"), ("france", "b"), ("flute", "a"), ("japan", "b")
+    for name, knows_words in (("edits", False), ("edits-minilm", True)):
+        learner = taught(turns, model=ff.load_model(name))
+        right = (learner.predict(empty, f"note {w}") == {**empty, key: w} for w, key in new)
+        assert all(right) == knows_words

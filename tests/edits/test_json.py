@@ -182,6 +182,9 @@ def test_it_follows_a_change_of_meaning_and_survives_a_mistake():
     learner = taught(turns, without=["repetition"])
     assert all(first_guesses(learner, counters("bump", "a", 5, 2)))
     assert all(first_guesses(learner, counters("bump", "b", 10, 3))[5:])
+    learner = taught(turns)
+    assert all(first_guesses(learner, counters("bump", "a", 5, 2))[1:])
+    assert all(first_guesses(learner, counters("bump", "b", 10, 3))[5:])
 
 
 @pytest.mark.parametrize(
