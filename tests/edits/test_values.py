@@ -118,6 +118,19 @@ def test_a_relative_date_may_count_from_today_in_the_state():
 
 
 @pytest.mark.parametrize(
+    "written",
+    [
+        lambda due: {"today": "2031-03-03", "due": due},
+        lambda due: {"created": "2029-01-01", "due": due, "clock": {"currentDate": "2031-03-03"}},
+        lambda due: f"today: 2031-03-03\ndue: {due}",
+        lambda due: f"due {due} | today is 2031-03-03",
+    ],
+)
+def test_tomorrow_is_the_day_after_the_state_says_that_today_is(written):
+    assert guesses(written("2031-04-10"), "due tomorrow")[0] == written("2031-03-04")
+
+
+@pytest.mark.parametrize(
     ("state", "said", "target"),
     [
         ({"rice": 150, "oil": 4}, "double the rice", {"rice": 300, "oil": 4}),

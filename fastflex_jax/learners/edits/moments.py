@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import regex
 
-from fastflex_jax.learners.edits.tokens import Tokens
+from fastflex_jax.learners.edits.tokens import Tokens, parts_of
 
 _DATES = (
     *("%Y-%m-%d", "%Y/%m/%d", "%d.%m.%Y", "%d/%m/%Y", "%m/%d/%Y"),
@@ -25,6 +25,7 @@ _BOTH = [f"%Y-%m-%d{gap}{time}{zone}" for gap in "T " for time in _TIMES[:2] for
 _LOOKS_LIKE_ONE = regex.compile(r"\d:\d\d|\d{4}[-/]\d|[ ./]\d{4}$")
 _TIME = regex.compile(r"\d+:\d|\d* ?[ap]\.?m\b|noon|midnight")
 _LEADING_ZERO = regex.compile(r"(?<![\d:])0(?=\d)")
+_TODAY = regex.compile(r"(today( ?s)?|now|current)( ?(date|day|time))*( is)?")
 # The minutes that the two words before an hour add to it.
 _OFFSETS = {("half", "past"): 30, ("quarter", "past"): 15, ("quarter", "to"): -15}
 # The search for dates slows down on long text, so it reads only so many characters.
@@ -75,6 +76,14 @@ def stamps_of(text: str) -> Sequence[Stamp]:
         ways = (Stamp(moment, form, each, text.islower()) for each in paddings)
         found += [each for each in ways if each.written(moment) == text][:1]
     return found
+
+
+def names_today(key: str) -> bool:
+    """
+    >>> names_today("currentDate"), names_today("current_lease_end")
+    (True, False)
+    """
+    return bool(_TODAY.fullmatch(" ".join(parts_of(key))))
 
 
 def said(tokens: Tokens, old: Stamp, base: dt.datetime) -> Iterator[Said]:

@@ -19,6 +19,8 @@ from fastflex_jax.learners.edits.trees import Leaf, Node
 from fastflex_jax.learners.edits.view import Part, Span, Traits, View
 
 _MOST_KNOWN, _MOST_DETAILS, _EXAMPLES = 10, 8, 12
+# Stored models know these two readings of a date by these names.
+_USUAL_BASE, _OTHER_BASE = "from its own date", "from another date"
 
 
 class Written(NamedTuple):
@@ -129,10 +131,7 @@ class Values:
     def said_moments(
         self, like: Node, kind: tuple[str, int], facts: Facts | None = None
     ) -> list[Written]:
-        """Dates and times in the format of `like`, or else of other places of its kind.
-
-        They count from its own date, or from the outermost date of another kind in the state.
-        """
+        """Dates and times in the format of `like`, or else of other places of its kind."""
         own = like.value if isinstance(like, Leaf) else False
         formatted = facts and facts.formatted
         if not isinstance(own, str | None) or not (
@@ -141,11 +140,9 @@ class Values:
             return []
         found: dict[str, Written] = {}
         for stamp in moments.stamps_of(own or "".join(self.examples(kind)[:1]) or formatted or ""):
-            others = [moment for other, moment in self._dates if other != kind][:1] * stamp.has_date
-            bases = zip(("another date", "its own date"), (*others, stamp.moment), strict=False)
-            for base, moment in bases if others else [("its own date", stamp.moment)]:
+            for base, moment in self._bases(stamp, kind):
                 for new, words, reading in moments.said(self._tokens, stamp, moment):
-                    text, readings = stamp.written(new), (reading, f"from {base}", stamp.format)
+                    text, readings = stamp.written(new), (reading, base, stamp.format)
                     if text not in found and not self._tokens.has(text):
                         part = self._view.having(*(("reading", each) for each in readings))
                         found[text] = Written(trees.string(text, like.is_json), (part,), words)
@@ -213,6 +210,24 @@ class Values:
                 write = functools.partial(_named, node, blank, name.write, steps)
                 variant = self._view.having(shape, *details, *[("unusual", "older")] * number)
                 yield Form(write, (*name.parts, variant), words)
+
+    def _bases(self, stamp: moments.Stamp, kind: tuple[str, int]) -> list[tuple[str, Any]]:
+        """What a date may count from: usually today, if the state has it, or else its own date."""
+        if stamp.has_date and self._today:
+            return [(_USUAL_BASE, self._today), (_OTHER_BASE, stamp.moment)]
+        others = [(_OTHER_BASE, day) for other, day in self._dates if other != kind]
+        return [*others[: stamp.has_date], (_USUAL_BASE, stamp.moment)]
+
+    @functools.cached_property
+    def _today(self) -> Any:
+        """The date whose key says that it is today's. In text, its key is the words before it."""
+        for place in self._view.places.all:
+            text = str(place.node.value) if isinstance(place.node, Leaf) else ""
+            for stamp in (each for each in moments.stamps_of(text) if each.has_date):
+                around = (each.node.text.partition(text)[0] for each in place.lineage)
+                if moments.names_today(place.key or next(filter(str.strip, around), "")):
+                    return stamp.moment
+        return None
 
     @functools.cached_property
     def _dates(self) -> list[tuple[tuple[str, int], Any]]:
