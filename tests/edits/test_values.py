@@ -48,6 +48,8 @@ def plain(*values):
         ("1 1/2", {"1", "0.5", "1.5"}),
         ("40%", {"40", "0.4"}),
         ("three hundred and two", {"302"}),
+        ("2.5 million", {"2500000"}),
+        ("1.5k", {"1.5", "1500"}),
         ("minus four", {"4", "-4"}),
         ("zweiundzwanzig", {"22"}),
         ("1/0", set()),
@@ -102,6 +104,19 @@ def test_a_date_or_a_time_counts_from_the_state(held, said, written):
     (stamp,) = moments.stamps_of(held)
     found = moments.said(Tokens(said), stamp, stamp.moment)
     assert {stamp.written(each.moment) for each in found} == written
+
+
+@pytest.mark.parametrize(("said", "stored"), [("2 hours", 120), ("90 seconds", 1.5), ("25", 25)])
+def test_a_duration_is_in_the_unit_that_its_key_names(said, stored):
+    state = {"timer_minutes": 10, "min_stay": 1}
+    turns = [
+        (state, "set timer to 15 minutes", {**state, "timer_minutes": 15}),
+        (state, "set stay to 3 days", {**state, "min_stay": 3}),
+        (state, "set timer to 40 minutes", {**state, "timer_minutes": 40}),
+    ]
+    learner = taught(turns)
+    assert learner.predict(state, f"set timer to {said}") == {**state, "timer_minutes": stored}
+    assert learner.predict(state, "set stay to 2 days") == {**state, "min_stay": 2}
 
 
 def guesses(state, utterance, **options):

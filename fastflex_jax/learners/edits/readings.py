@@ -22,6 +22,7 @@ _FRACTION = regex.compile(r"(\d{1,4})[/\u2044]([1-9]\d{0,3})")
 _LOCALES = {"decimal point": ("en", "en_IN", "de_CH"), "decimal comma": ("de", "fr")}
 _LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pt")
 _PARTS = {"half": Decimal("0.5"), "quarter": Decimal("0.25")}
+_SCALES = {"hundred": 100, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400, "weeks": 604_800}
 _UNITS = {
     spelling: unit
@@ -30,7 +31,7 @@ _UNITS = {
 }
 _UNIT = regex.compile(r"(?<=\d)\p{L}+$")
 # Any other reading is listed only once a session has needed it.
-USUAL = frozenset({"", *_LOCALES, "fraction", "spaced", "negative", "en"})
+USUAL = frozenset({"", *_LOCALES, "fraction", "spaced", "negative", "thousands", "en"})
 PERCENTAGE, IN_MINUTES = "percentage", "in minutes"
 
 
@@ -60,11 +61,18 @@ class _Word(NamedTuple):
 def numbers_in(words: Sequence[str]) -> list[Number]:
     """The usual readings come first. `words` are in lower case."""
     found = [Number((n,), *each) for n, word in enumerate(words) for each in _readings_of(word)]
-    found += _in_words(words)
+    scaled = [each for number in found for each in _scaled(number, words)]
+    parts = {n for each in scaled if len(each.words) > 1 for n in each.words}
+    found = [each for each in found + _in_words(words) if not parts.issuperset(each.words)] + scaled
     found += [each for number in found for each in _joined(number, found, words)]
     articles = [Number((n,), Decimal(1)) for n, word in enumerate(words) if word in ("a", "an")]
     found += [each for number in found + articles for each in _converted(number, words)]
     return sorted(found, key=lambda each: (each.reading not in USUAL, each.words[0]))
+
+
+def units_in(words: Sequence[str]) -> set[str]:
+    """The readings that give a duration in a unit that these words of a key name."""
+    return {f"in {word}" for word in words if word in _SECONDS}
 
 
 @functools.lru_cache(maxsize=2**14)
@@ -116,6 +124,15 @@ def _languages_of(word: str) -> frozenset[str]:
     return frozenset(
         each for each in _LANGUAGES if text_to_num.find_numbers([_Word(word)], each, 0)
     )
+
+
+def _scaled(number: Number, words: Sequence[str]) -> Iterator[Number]:
+    """Digits with a scale: "2 million", or "1.5k", whose letter may also be a unit."""
+    (index,) = number.words
+    if scale := _SCALES.get("".join(words[index + 1 : index + 2])):
+        yield Number((index, index + 1), _rounded(number.value * scale), number.reading)
+    elif _UNIT.findall(words[index]) == ["k"]:
+        yield Number(number.words, _rounded(number.value * 1000), "thousands")
 
 
 def _joined(number: Number, found: Sequence[Number], words: Sequence[str]) -> Iterator[Number]:

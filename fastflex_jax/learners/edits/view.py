@@ -13,7 +13,7 @@ from fastflex_jax.domains.json.json_schemas import JsonSchema
 from fastflex_jax.learners.edits import readings, trees
 from fastflex_jax.learners.edits.memory import Memory, Need
 from fastflex_jax.learners.edits.places import COMMENTS, FEW, MANY, MANY_PLACES, Place, Places
-from fastflex_jax.learners.edits.tokens import Tokens, code_of
+from fastflex_jax.learners.edits.tokens import Tokens, code_of, parts_of
 from fastflex_jax.learners.edits.trees import Change, Node, Step
 
 # Its kind, which `network.KINDS` lists, and then any details.
@@ -131,11 +131,22 @@ class View:
 
     @functools.cached_property
     def numbers(self) -> list[readings.Number]:
-        """Those that are said, in the readings that are usual or that the session has needed."""
+        """Those that are said, in the readings that are usual or that the session has needed.
+
+        A duration is only in the unit of the field that is named, if its key has one.
+        """
+        keys = (place.key for place in self.places.likely if place.key and place.evidence)
+        units = readings.units_in([word for key in keys for word in parts_of(key)])
+        durations = {each[:2] for each in self.tokens.numbers if each.reading in units}
+        converted = {words for words, _ in durations}
         found = {
             each[:2]: each
             for each in reversed(self.tokens.numbers)
-            if each.reading in readings.USUAL or self.allows("reading", each.reading)
+            if each[:2] in durations
+            or (
+                each.words not in converted
+                and (each.reading in readings.USUAL or self.allows("reading", each.reading))
+            )
         }
         return [*reversed(found.values())][:_MOST_NUMBERS]
 
