@@ -218,6 +218,22 @@ def test_a_section_that_is_named_decides_between_equal_keys():
     assert taught(turns).predict(text(state), "pump port 7") == text({**state, "pump": 7})
 
 
+@pytest.mark.parametrize("serials", ["1. 2. 3.", "0. 1. 2.", "01) 02) 03)", "a. b. c.", "A) B) C)"])
+def test_a_list_keeps_its_way_of_counting(serials):
+    def listed(*items):
+        return "".join(f"{n} {item}\n" for n, item in zip(serials.split(), items, strict=False))
+
+    state = listed("peel", "chop", "boil")
+    assert guesses(state, "remove peel")[0] == listed("chop", "boil")
+    assert guesses(listed("peel", "chop"), "add boil")[0] == state
+
+
+@pytest.mark.parametrize("sign", ["#", "//", ";", "--", "%", "/*"])
+def test_a_setting_that_is_commented_out_stays_so(sign):
+    comment = f"{sign} debug = 0\n"
+    assert guesses(f"{comment}port = 80", "set debug to 1")[0].startswith(comment)
+
+
 @pytest.mark.parametrize("renumbers", [True, False])
 @pytest.mark.slow
 def test_a_numbered_list_counts_on_unless_its_writer_leaves_gaps(renumbers):

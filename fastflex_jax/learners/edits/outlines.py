@@ -10,12 +10,12 @@ import regex
 
 from fastflex_jax.learners.edits.text_trees import ANY_NUMBER, SERIAL_NUMBER, Style
 
-is_comment = regex.compile(r"\s*(?:#|//|;|<!--)").match
+is_comment = regex.compile(r"\s*(?:#|//|/\*|;|<!--|-- |% )").match
 _HEADING = regex.compile(r"\s*(?:\[+([^\]]{2,})\]+|#+ ([^=:]+)|([^:=]+):)\s*")
 
 
 def unnumbered(text: str, style: Style) -> str:
-    """If its lists count up from 1, their numbers are only layout, and one sign replaces each."""
+    """If its lists count up with no gap, their numbers are layout, and one sign replaces each."""
     if style.numbers_stay or ANY_NUMBER in text:
         return text
     plain = SERIAL_NUMBER.sub(rf"\1{ANY_NUMBER}", text)
@@ -27,13 +27,26 @@ def numbered(text: str, original: str) -> str:
     if ANY_NUMBER not in text or ANY_NUMBER in original:
         return text
     lines, counts = [], dict[int, int]()
+    firsts = {len(indent): first for indent, first in reversed(SERIAL_NUMBER.findall(original))}
     for line in text.splitlines(keepends=True):
         indent, is_item = len(line) - len(line.lstrip()), line.lstrip().startswith(ANY_NUMBER)
         if line.strip():
             counts = {depth: n for depth, n in counts.items() if depth < indent + is_item}
         counts[indent] = counts.get(indent, 0) + is_item
-        lines.append(line.replace(ANY_NUMBER, str(counts[indent])))
+        lines.append(line.replace(ANY_NUMBER, _serial(firsts.get(indent, "1"), counts[indent])))
     return "".join(lines)
+
+
+def _serial(first: str, count: int) -> str:
+    """A list starts at 0, 1 or the first letter, and keeps its padding.
+
+    >>> _serial("01", 3), _serial("0", 3), _serial("A", 3)
+    ('03', '2', 'C')
+    """
+    if first.isdecimal():
+        return str(count - (not int(first))).zfill(len(first))
+    laps, index = divmod(count - 1, 26)
+    return chr(ord("A" if first.isupper() else "a") + index) * (laps + 1)
 
 
 def headings(lines: Sequence[str]) -> list[tuple[int, str] | None]:

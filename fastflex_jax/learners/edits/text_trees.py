@@ -37,7 +37,7 @@ TRUTH_VALUES = {"[x]": "true", "[ ]": "false"}
 _CHECKBOX = r"\[[^\]\n]?\]"
 # Unicode keeps this code point for a program's own use. It stands for the number of a list's item.
 ANY_NUMBER = "\ufdd0"
-SERIAL_NUMBER = regex.compile(r"^([ \t]*)\d{1,3}(?=[.)] )", regex.MULTILINE)
+SERIAL_NUMBER = regex.compile(r"^([ \t]*)(\d{1,3}|[a-z]|[A-Z](?=\)))(?=[.)] )", regex.MULTILINE)
 _BULLET = regex.compile(rf"\s*(?:(?:[-*+•]|{ANY_NUMBER}[.)])\s+)?")
 _WORD = regex.compile(rf'{_CHECKBOX}|(?:(?!{_COLON})[^\s()\[\]{{}}"])+')
 _JSON_TOKEN = regex.compile(r'"(?:[^"\\]|\\.)*+"|[\[\]{}]|[^\s,:\[\]{}"]+')
