@@ -156,8 +156,8 @@ def moves(view: View, values: Values) -> Edits:
     """Moves an item within its list or to another, or pours the end of one list onto another."""
     places = view.places
     for depth in sorted({place.depth for place in places.likely}):
-        holders = [p for p in places.likely if p.depth == depth and isinstance(p.node, Group)]
-        holders = places.foremost(holders, _MOST_PAIRED)
+        groups = [p for p in places.likely if p.depth == depth and isinstance(p.node, Group)]
+        holders = places.foremost(groups, _MOST_PAIRED)
         items = places.foremost([p for p in places.likely if p.parent in holders], _MOST_PAIRED)
         for item in items:
             is_likely = (
