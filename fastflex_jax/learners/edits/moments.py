@@ -79,7 +79,8 @@ def stamps_of(text: str) -> Sequence[Stamp]:
 
 
 def names_today(key: str) -> bool:
-    """
+    """Whether a date under this key is the present one.
+
     >>> names_today("currentDate"), names_today("current_lease_end")
     (True, False)
     """

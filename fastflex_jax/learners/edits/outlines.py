@@ -44,7 +44,8 @@ def _serial(first: str, count: int) -> str:
     ('03', '2', 'C')
     """
     if first.isdecimal():
-        return str(count - (not int(first))).zfill(len(first))
+        start = min(int(first), 1)
+        return str(start + count - 1).zfill(len(first))
     laps, index = divmod(count - 1, 26)
     return chr(ord("A" if first.isupper() else "a") + index) * (laps + 1)
 

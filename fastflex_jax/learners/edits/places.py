@@ -202,17 +202,17 @@ class Places:
         return [p for p in self.all if p.path in above or p.path[:-1] in paths][: 4 * MANY]
 
     def needs(self, changes: Sequence[Change]) -> list[Need]:
-        """Whether any of these changes lies in a comment, or outside the few likeliest places."""
+        """`COMMENTS` if a change is in one, and `MANY_PLACES` if it is not among the likeliest."""
         paths = {change.path[: None if change.old else -1] for change in changes}
-        is_text, needs = not self.root.node.is_json, self._memory.needs
-        found = [COMMENTS] * (
-            is_text and any(p.path in paths and p.is_in_a_comment for p in self.all)
-        )
-        if MANY_PLACES in needs or paths <= {
-            place.path for place in self.best(FEW, COMMENTS in needs)
-        }:
-            return found
-        return [*found, MANY_PLACES]
+        is_text, known = not self.root.node.is_json, self._memory.needs
+        found: list[Need] = []
+        if is_text and any(place.path in paths and place.is_in_a_comment for place in self.all):
+            found.append(COMMENTS)
+        if MANY_PLACES not in known:
+            few = {place.path for place in self.best(FEW, COMMENTS in known)}
+            if not paths <= few:
+                found.append(MANY_PLACES)
+        return found
 
     def key_match(self, place: Place) -> Match:
         """Of its key, or of the best said of the other names that the schema gives it."""

@@ -113,9 +113,9 @@ def training(
 def with_encoder(
     start: EditsModel, dialogues: Sequence[Session], sessions: int, held_out: int, recipe: Recipe
 ) -> Pretraining:
-    """It trains the layers that read the encoder, which start at zero, and the tagger's own.
+    """It trains the new layers that read the encoder, and the tagger except for its embeddings.
 
-    Listing with an encoder is slow, and the other weights would overfit so few sessions.
+    The rest stays frozen, since listing with an encoder is slow and so there are few sessions.
     """
 
     def trains(path: str) -> bool:

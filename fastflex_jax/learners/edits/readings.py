@@ -6,7 +6,7 @@
 
 import functools
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import NamedTuple
 
@@ -62,15 +62,16 @@ def numbers_in(words: Sequence[str]) -> list[Number]:
     """The usual readings come first. `words` are in lower case."""
     found = [Number((n,), *each) for n, word in enumerate(words) for each in _readings_of(word)]
     scaled = [each for number in found for each in _scaled(number, words)]
-    parts = {n for each in scaled if len(each.words) > 1 for n in each.words}
-    found = [each for each in found + _in_words(words) if not parts.issuperset(each.words)] + scaled
+    # Neither word of "2 million" is a number by itself.
+    taken = {n for each in scaled if len(each.words) > 1 for n in each.words}
+    found = [each for each in found + _in_words(words) if not taken.issuperset(each.words)] + scaled
     found += [each for number in found for each in _joined(number, found, words)]
     articles = [Number((n,), Decimal(1)) for n, word in enumerate(words) if word in ("a", "an")]
     found += [each for number in found + articles for each in _converted(number, words)]
     return sorted(found, key=lambda each: (each.reading not in USUAL, each.words[0]))
 
 
-def units_in(words: Sequence[str]) -> set[str]:
+def units_in(words: Iterable[str]) -> set[str]:
     """The readings that give a duration in a unit that these words of a key name."""
     return {f"in {word}" for word in words if word in _SECONDS}
 

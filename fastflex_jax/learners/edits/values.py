@@ -1,6 +1,7 @@
 """What an edit may write: a value seen before, a number that is said, or a span in some form."""
 
 import collections
+import datetime as dt
 import functools
 import heapq
 import itertools
@@ -211,22 +212,24 @@ class Values:
                 variant = self._view.having(shape, *details, *[("unusual", "older")] * number)
                 yield Form(write, (*name.parts, variant), words)
 
-    def _bases(self, stamp: moments.Stamp, kind: tuple[str, int]) -> list[tuple[str, Any]]:
+    def _bases(self, stamp: moments.Stamp, kind: tuple[str, int]) -> list[tuple[str, dt.datetime]]:
         """What a date may count from: usually today, if the state has it, or else its own date."""
-        if stamp.has_date and self._today:
+        if not stamp.has_date:
+            return [(_USUAL_BASE, stamp.moment)]
+        if self._today:
             return [(_USUAL_BASE, self._today), (_OTHER_BASE, stamp.moment)]
         others = [(_OTHER_BASE, day) for other, day in self._dates if other != kind]
-        return [*others[: stamp.has_date], (_USUAL_BASE, stamp.moment)]
+        return [*others[:1], (_USUAL_BASE, stamp.moment)]
 
     @functools.cached_property
-    def _today(self) -> Any:
+    def _today(self) -> dt.datetime | None:
         """The date whose key says that it is today's. In text, its key is the words before it."""
         for place in self._view.places.all:
             text = str(place.node.value) if isinstance(place.node, Leaf) else ""
-            for stamp in (each for each in moments.stamps_of(text) if each.has_date):
-                around = (each.node.text.partition(text)[0] for each in place.lineage)
-                if moments.names_today(place.key or next(filter(str.strip, around), "")):
-                    return stamp.moment
+            if dates := [each.moment for each in moments.stamps_of(text) if each.has_date]:
+                before = (each.node.text.partition(text)[0] for each in place.lineage)
+                if moments.names_today(place.key or next(filter(str.strip, before), "")):
+                    return dates[0]
         return None
 
     @functools.cached_property

@@ -136,18 +136,15 @@ class View:
         A duration is only in the unit of the field that is named, if its key has one.
         """
         keys = (place.key for place in self.places.likely if place.key and place.evidence)
-        units = readings.units_in([word for key in keys for word in parts_of(key)])
-        durations = {each[:2] for each in self.tokens.numbers if each.reading in units}
-        converted = {words for words, _ in durations}
-        found = {
-            each[:2]: each
-            for each in reversed(self.tokens.numbers)
-            if each[:2] in durations
-            or (
-                each.words not in converted
-                and (each.reading in readings.USUAL or self.allows("reading", each.reading))
-            )
-        }
+        units = readings.units_in(word for key in keys for word in parts_of(key))
+        durations = {(n.words, n.value) for n in self.tokens.numbers if n.reading in units}
+
+        def is_listed(number: readings.Number) -> bool:
+            if any(number.words == words for words, _ in durations):
+                return (number.words, number.value) in durations
+            return number.reading in readings.USUAL or self.allows("reading", number.reading)
+
+        found = {(n.words, n.value): n for n in reversed(self.tokens.numbers) if is_listed(n)}
         return [*reversed(found.values())][:_MOST_NUMBERS]
 
     def allows(self, *need: Any, at_first: bool = False, in_doubt: bool = False) -> bool:

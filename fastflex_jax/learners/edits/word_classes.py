@@ -56,9 +56,9 @@ def examples(
 def _classes(
     rng: random.Random, words: Sequence[str], embed: Callable[[str], np.ndarray]
 ) -> dict[str, list[str]]:
-    """By name. Each lacks some of the nearest words, since no real field follows the encoder.
+    """Each made-up field's name, and the words that fill it, which never include that name.
 
-    A field's own name is never one of its values.
+    A field lacks some of the nearest words, since no real field follows the encoder exactly.
     """
     vectors, language = np.stack([*map(embed, words)]), Language(rng)
     vectors -= vectors.mean(0)
@@ -66,7 +66,7 @@ def _classes(
     for _ in range(rng.choice([3, 5, 8, 11])):
         seeds, size = rng.choices(range(len(words)), k=3), rng.choice([4, 8, 16, 32])
         cosines = vectors[seeds] @ vectors.T
-        best = np.sort(cosines)[:, -size:].min(1).argmax()  # Its class hangs together best.
+        best = np.sort(cosines)[:, -size:].min(1).argmax()  # The seed with the tightest class.
         seed, nearest = seeds[best], np.argsort(-cosines[best])[:size]
         near = (words[n] for n in nearest if n != seed and rng.random() < 0.75)
         if members := [word for word in near if word not in taken]:

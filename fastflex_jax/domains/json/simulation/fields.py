@@ -47,9 +47,10 @@ class Field:
         self._unit, self._bottom = rng.choice([1] * 8 + [5, 0.5, 50]), rng.choice([0, 0, 1])
         # How often a user asks for an end of its range, and what they may say after a number.
         self._extremes = rng.choice([0, 0, 0, 0.3, 0.6])
-        self._signs = rng.choice(
+        self._suffixes = rng.choice(
             [[""], [""], ["", "%"], ["%", "%", f" {language.small_word('%')}"]]
         )
+        # Whether its users say its values in words that the state does not spell.
         self._is_translated = not language.is_english and rng.random() < 0.3
         self._calendar: Calendar | None = None
         self.values: list[Any] = [True, False]
@@ -80,8 +81,8 @@ class Field:
         value = self.value(rng)
         if self.kind in ("choice", "switch"):
             return value, {"v": Idea(value, value) if self._is_translated else Name(value)}
-        sign = rng.choice(self._signs) if self.kind == "number" else ""
-        return value, {"v": f"{value:g}{sign}" if sign else value}
+        suffix = rng.choice(self._suffixes) if self.kind == "number" else ""
+        return value, {"v": f"{value:g}{suffix}" if suffix else value}
 
     def changes(self) -> list[Change]:
         rng, setting = self._rng, [("set", "v", self.said)]

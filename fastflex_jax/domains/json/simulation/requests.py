@@ -96,9 +96,8 @@ def examples(rng: random.Random) -> Iterator[tuple[Request, Any]]:
             rng.choice([0, 0.1, 0.4, 0.9]),
         )
         pool = [words(lengths) for _ in range(rng.choice([3, 6, 20]))]
-        pool += rng.sample(
-            common[:30], rng.choice([0, 0, 2, 4])
-        )  # These are filler in other turns.
+        # Some values are words that are filler in other turns.
+        pool += rng.sample(common[:30], rng.choice([0, 0, 2, 4]))
         rng.shuffle(pool)
         leads = [
             rng.choice(["", rng.choice(small), language.noun()]) for _ in range(rng.randint(1, 4))
